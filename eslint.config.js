@@ -6,15 +6,15 @@ import tseslint from 'typescript-eslint';
 const mayImport = {
   model: [],
   policy: ['model'],
-  engine: ['model', 'policy'],
+  engine: ['model', 'policy', 'machines'],
   report: ['model', 'policy'],
   runbook: ['model', 'policy', 'engine', 'report', 'config'],
   config: ['model'],
   transport: ['model'],
-  probe: ['model', 'transport'],
+  machines: ['model', 'transport'],
   store: ['model', 'transport'],
   alerts: ['model', 'transport'],
-  providers: ['model', 'transport', 'probe', 'config'],
+  providers: ['model', 'transport', 'machines', 'config'],
 };
 const folders = [...Object.keys(mayImport), 'compose', 'demo', 'functions', 'infra', 'test'];
 const withoutPackages = new Set(['model', 'policy']);

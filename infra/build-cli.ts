@@ -1,11 +1,15 @@
-import { chmod, copyFile, rm, writeFile } from 'node:fs/promises';
+import { chmod, cp, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 import { configJsonSchema } from '../shared/config/schema.ts';
 import { providerDefinitions } from '../shared/providers/registry.ts';
 
 /** Read at run time, from beside the code. */
-const ASSETS = ['shared/probe/probe.sh', 'shared/report/html/report-page.css', 'shared/report/html/report-page.js'];
+const ASSETS = [
+  'shared/machines/probe/script',
+  'shared/report/html/report-page.css',
+  'shared/report/html/report-page.js',
+];
 
 const dist = join(process.argv[2] ?? '.', 'dist');
 
@@ -21,6 +25,6 @@ await build({
   format: 'esm',
   target: 'node20',
 });
-for (const asset of ASSETS) await copyFile(asset, join(dist, basename(asset)));
+for (const asset of ASSETS) await cp(asset, join(dist, basename(asset)), { recursive: true });
 await writeFile(join(dist, 'lastcall.schema.json'), JSON.stringify(configJsonSchema(providerDefinitions), null, 2));
 await chmod(join(dist, 'lastcall.js'), 0o755);

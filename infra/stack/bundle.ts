@@ -1,4 +1,4 @@
-import { copyFile, writeFile } from 'node:fs/promises';
+import { cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { BUNDLED_CONFIG, encodeConfig } from '../../functions/lambda/bundled-config.ts';
@@ -32,7 +32,7 @@ export async function bundle(kind: FunctionKind, { config, files }: StackPlan, f
     banner: { js: BANNER },
     logLevel: 'error',
   });
-  await copyFile(join(ROOT, 'shared/probe/probe.sh'), join(folder, 'probe.sh'));
+  await cp(join(ROOT, 'shared/machines/probe/script'), join(folder, 'script'), { recursive: true });
   const written = { ...files, [BUNDLED_CONFIG]: encodeConfig(config), 'package.json': '{ "type": "module" }\n' };
   await Promise.all(Object.entries(written).map(([name, text]) => writeFile(join(folder, name), text)));
 }

@@ -20,6 +20,8 @@ const busyAbove = z.strictObject({
 
 const rules = z.strictObject({
   idleAfter: key(durationOrOff, '1h', 'How long a target must be `idle` before `onIdle` applies.'),
+  quietAfter: key(durationOrOff, '4h', 'How long a target must be `quiet` before `onQuiet` applies.'),
+  stuckAfter: key(durationOrOff, '1h', 'How long busy GPUs must show no sign of progress for a target to be `stuck`.'),
   hungAfter: key(durationOrOff, '20m', 'How long a target must be `hung` before `onHung` applies.'),
   pendingAfter: key(
     durationOrOff,
@@ -40,6 +42,17 @@ const rules = z.strictObject({
     'How long a session with no input counts as work. With `off` it counts for as long as it is open.',
   ),
   onIdle: key(response, 'stop', 'What happens to an idle target. `stop` and `terminate` both delete a pod or worker.'),
+  onQuiet: key(
+    response,
+    'alert',
+    'What happens to a quiet target. `stop` and `terminate` end the work that is alive on it.',
+  ),
+  onStuck: key(response, 'alert', 'What happens to a stuck target.'),
+  background: key(
+    z.array(z.string().min(1)),
+    [],
+    "More programs that are part of the machine, and so no work. `*` matches anything. A scope's list adds to the top-level one.",
+  ),
   onHung: key(response, 'stop', 'What happens to a hung target. A static host that hangs is only alerted on.'),
   onExpired: key(response, 'stop', 'What happens at `maxAge` or at a `deadline` tag.'),
   onPending: key(
@@ -79,6 +92,7 @@ export function resolvePolicy(top: PolicyBlock = {}, own: PolicyBlock = {}): Pol
     ...top,
     ...own,
     busyAbove: { ...defaultsOf(busyAbove), ...top.busyAbove, ...own.busyAbove },
+    background: [...(top.background ?? []), ...(own.background ?? [])],
     onPendingInstance: own.onPending ?? 'alert',
   };
 }

@@ -1,5 +1,5 @@
 import { SECOND } from '../model/time.ts';
-import { TICKS_PER_SECOND } from '../probe/blocks.ts';
+import { TICKS_PER_SECOND } from '../machines/probe/blocks.ts';
 
 export interface Load {
   cpuCores: number;

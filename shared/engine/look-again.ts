@@ -35,13 +35,13 @@ export async function lookAgain(
     run,
     members.map(({ target }) => target),
   );
-  const listed: { target: Target; previous: Heartbeat }[] = [];
+  const listed: { target: Target; previous: Heartbeat; hostKey?: string }[] = [];
   const unread = new Map<string, string>();
   for (const previous of members) {
     const answer = answerFor(previous.target);
     const isOurs = answer.state === 'present' && owns(run, answer.target);
     if (isOurs && answer.target.group?.id === unit.group?.id) {
-      listed.push({ target: answer.target, previous });
+      listed.push({ target: answer.target, previous, hostKey: previous.hostKey });
     } else if (!isPool) {
       return answer.state === 'cannot-tell'
         ? { state: 'unsure', reason: answer.message }

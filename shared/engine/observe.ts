@@ -3,8 +3,8 @@ import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Observation } from '../model/observation.ts';
 import type { Look, Reread } from '../model/provider.ts';
 import type { Target } from '../model/target.ts';
-import { assess } from '../policy/assess.ts';
-import { advance, needsPair, ofSameLife, pinnedKey, type Sighting } from '../policy/window.ts';
+import { assess } from './assess.ts';
+import { advance, longestGap, needsPair, ofSameLife, pinnedKey, type Sighting } from '../policy/window.ts';
 import type { Run } from './engine.ts';
 import { CALL_TIME, WRITE_TIME } from './timing.ts';
 
@@ -61,11 +61,14 @@ export async function reread(run: Run, targets: Target[]): Promise<(target: Targ
 }
 
 /** Completes the target with what is too costly to ask in a listing. */
-export async function vet<T extends { target: Target }>(run: Run, holder: T): Promise<T> {
+export async function vet<T extends { target: Target; hostKey?: string }>(run: Run, holder: T): Promise<T> {
   const { provider } = run.scope;
   const ask = provider.vet?.bind(provider);
   if (!ask) return holder;
-  return { ...holder, target: await call(run, 'reading its protection', (by) => ask(holder.target, by)) };
+  return {
+    ...holder,
+    target: await call(run, 'reading its protection', (by) => ask(holder.target, by, holder.hostKey)),
+  };
 }
 
 /** One provider call, which settles in time even if the provider does not keep its word. */
@@ -98,7 +101,8 @@ function sight(run: Run, subject: Subject, observations: Map<string, Observation
   const observation = observations.get(target.id) ?? noObservation('the look failed', 'the provider did not report it');
   const now = run.deadline.clock.now();
   const previous = ofSameLife(subject.previous, target)?.evidence;
-  const assessment = assess(observation, { target, policy: run.scope.policy, now, previous });
+  const afterGap = previous && startedAt - previous.at > longestGap(run.scope);
+  const assessment = assess(observation, { target, policy: run.scope.policy, now, previous, afterGap });
   const hostKey = observation.kind === 'machine' ? observation.hostKey : undefined;
   return { target, assessment, startedAt, endedAt: now, hostKey };
 }

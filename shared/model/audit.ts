@@ -1,5 +1,6 @@
 import type { Cause } from './heartbeat.ts';
-import type { Action } from './target.ts';
+import type { Verdict } from './observation.ts';
+import type { Action, BlockCode } from './target.ts';
 import type { Instant } from './time.ts';
 
 export type AuditEvent =
@@ -17,6 +18,10 @@ export type AuditEvent =
   | 'would-act'
   /** Dry-run: a target that would have been ended has been seen busy since. */
   | 'would-have-interrupted'
+  /** Dry-run: it is due, and `blockedBy` would have kept it running under `enforce` too. */
+  | 'would-be-blocked'
+  /** Dry-run: the end of such a stretch. `verdict` is what it was then, and is absent if it had gone. */
+  | 'no-longer-due'
   | 'held'
   | 'released'
   | 'paused'
@@ -36,6 +41,8 @@ export interface AuditEntry {
   owner?: string;
   cause?: Cause;
   action?: Action;
+  blockedBy?: BlockCode[];
+  verdict?: Verdict;
   reasons: string[];
   /** The operator, for a runbook command. */
   by?: string;

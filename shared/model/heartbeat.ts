@@ -6,7 +6,7 @@ import type { Duration, Instant } from './time.ts';
 export type Step = 'watching' | 'warned' | 'acting' | 'confirmed';
 
 /** Why an action is due. */
-export type Cause = 'idle' | 'hung' | 'pending' | 'orphaned' | 'expired' | 'reap';
+export type Cause = 'idle' | 'quiet' | 'stuck' | 'hung' | 'pending' | 'orphaned' | 'expired' | 'reap';
 
 /** A delivered warning. */
 export interface Warning {
@@ -64,7 +64,8 @@ interface StoredItem {
 export interface Heartbeat
   extends
     StoredItem,
-    Pick<Assessment, 'verdict' | 'reasons' | 'cause' | 'readings' | 'contact' | 'bootedAt' | 'extraWait' | 'window'> {
+    Pick<Assessment, 'verdict' | 'reasons' | 'cause' | 'readings' | 'contact' | 'bootedAt' | 'extraWait' | 'window'>,
+    Pick<Assessment, 'work' | 'moreWork' | 'closes' | 'objections' | 'witnessed'> {
   type: 'target';
   target: Target;
   /** The start of the unbroken window in which the verdict has held. */

@@ -1,7 +1,7 @@
 import type { MachineObservation, Sample } from './machine.ts';
 import type { PodObservation } from './pod.ts';
 import type { Policy } from './policy.ts';
-import type { Target } from './target.ts';
+import type { Block, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
 import type { WorkerObservation } from './worker.ts';
 
@@ -14,7 +14,7 @@ export interface NoObservation {
 
 export type Observation = MachineObservation | PodObservation | WorkerObservation | NoObservation;
 
-export type Verdict = 'busy' | 'idle' | 'hung' | 'pending' | 'orphaned' | 'unknown';
+export type Verdict = 'busy' | 'stuck' | 'quiet' | 'idle' | 'hung' | 'pending' | 'orphaned' | 'unknown';
 
 /** What one look leaves for the next to compare with. */
 export interface Evidence {
@@ -33,12 +33,29 @@ export interface Reading {
   unit: string;
 }
 
+/** A program that would be interrupted. Only its name is ever kept, since command lines hold secrets. */
+export interface Work {
+  program: string;
+  user: string;
+  since: Instant;
+}
+
 export interface Assessment {
   verdict: Verdict;
   reasons: string[];
   /** For `unknown`: a few words with no name or number in them, by which alerts and coverage group targets. */
   cause?: string;
   readings?: Reading[];
+  /** The work that is alive, cut short so that a heartbeat stays small. Absent when the processes were not read. */
+  work?: Work[];
+  /** How many more programs `work` leaves out. */
+  moreWork?: number;
+  /** What is no job and yet closes with the machine, such as a notebook's variables. The warning names each. */
+  closes?: string[];
+  /** Why ending it would do harm or save nothing, as far as only a look can tell. Absent, the last look's stand. */
+  objections?: Block[];
+  /** For `hung`: something besides the stall says so, such as a status check or a stale progress file. */
+  witnessed?: boolean;
   /** Absent when nothing was read; the previous evidence is then kept. */
   evidence?: Evidence;
   /** Whether the target answered at all. The breaker counts those that once did and now do not. */
@@ -66,4 +83,6 @@ export interface AssessContext {
   now: Instant;
   /** From the same provider-level life, with the time it was taken. Absent on first sight. */
   previous?: Evidence & { at: Instant };
+  /** So long has passed since `previous` that the time in between does not count as observed. */
+  afterGap?: boolean;
 }

@@ -13,6 +13,8 @@ export interface BusyThresholds {
 
 export interface Policy {
   idleAfter: Duration;
+  quietAfter: Duration;
+  stuckAfter: Duration;
   hungAfter: Duration;
   pendingAfter: Duration;
   maxAge: Duration;
@@ -21,7 +23,11 @@ export interface Policy {
   bootGrace: Duration;
   sessionGrace: Duration;
   busyAbove: BusyThresholds;
+  /** More names of programs that are no work. `*` matches anything. */
+  background: string[];
   onIdle: Response;
+  onQuiet: Response;
+  onStuck: Response;
   onHung: Response;
   onExpired: Response;
   /** For jump pods, their Services and orphaned workers. */

@@ -36,6 +36,8 @@ export interface OrderedMember {
   /** The `Evidence.life` that the decision was taken on. */
   life?: Evidence['life'];
   hostKey?: string;
+  /** The outcome of the latest call for it is known, and was `called`. */
+  called?: boolean;
 }
 
 /** One open action, on a target or on members of one group. */
@@ -57,7 +59,10 @@ export type Outcome =
   | { state: 'failed'; message: string };
 
 export type Confirmation =
+  /** The ordered action's own end state has been seen. */
   | { state: 'ended' }
+  /** Something else ended it, or it began a new life. The action is closed as not done, with these words in the history. */
+  | { state: 'overtaken'; message: string }
   /** The action has had no effect. A retry looks again first. */
   | { state: 'running' }
   /**
@@ -97,12 +102,12 @@ export interface Provider {
   list(cursor: string | undefined, deadline: Deadline): Promise<ListingPage>;
   /** Whether this scope selects a target, which any scope of any provider may have listed. Makes no call. */
   matches(target: Target): boolean;
-  /** Every running member, whatever the scope's filters. Throws rather than give a partial list. */
+  /** Every running member, also one that has the group in `otherGroups`, whatever the scope's filters. Throws rather than give a partial list. */
   members(group: GroupRef, deadline: Deadline): Promise<Target[]>;
   /** Fresh tags, state and life, whatever the scope's filters. */
   reread(targets: Target[], deadline: Deadline): Promise<ByTarget<Reread>>;
   /** Adds to `abilities` and `stillBills` what is too costly to ask in a listing, such as termination protection. */
-  vet?(target: Target, deadline: Deadline): Promise<Target>;
+  vet?(target: Target, deadline: Deadline, hostKey?: string): Promise<Target>;
   observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation>>;
   /**
    * The only destructive method, and only the gate calls it. Idempotent and resumable; what is already gone counts as

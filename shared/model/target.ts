@@ -28,6 +28,8 @@ export type BlockCode =
   | 'termination-protection'
   | 'controller'
   | 'finalizer'
+  | 'in-use'
+  | 'bills-when-off'
   | 'unsupported';
 
 /** Why an action does not happen. The message is a plain sentence that includes the fix. */
@@ -87,7 +89,12 @@ export interface Target {
   orchestrator?: string;
   /** The account and region, or the cluster and namespace. */
   place?: string;
+  /** The group that it is decided and ended with. */
   group?: GroupRef;
+  /** Further groups that it is in. Each vetoes its end as `group` does. */
+  otherGroups?: GroupRef[];
+  /** Equal for targets that are reached in the same way. A stall counts only on a route that has been seen to work. */
+  route?: string;
   fleet?: FleetRef;
   settings: TargetSettings;
   abilities: { stop: Ability; terminate: Ability };

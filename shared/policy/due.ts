@@ -30,7 +30,7 @@ export function dueByVerdict(member: Heartbeat, policy: Policy, breakerClosedAt 
 
 function ruleFor(
   { target }: Heartbeat,
-  verdict: 'idle' | 'hung' | 'pending' | 'orphaned',
+  verdict: 'idle' | 'quiet' | 'stuck' | 'hung' | 'pending' | 'orphaned',
   policy: Policy,
 ): { window: Duration; response: Response } {
   switch (verdict) {
@@ -38,6 +38,10 @@ function ruleFor(
       const own = target.settings.idleAfter;
       return { window: own === 'off' ? Infinity : (own ?? policy.idleAfter), response: policy.onIdle };
     }
+    case 'quiet':
+      return { window: policy.quietAfter, response: policy.onQuiet };
+    case 'stuck':
+      return { window: policy.stuckAfter, response: policy.onStuck };
     case 'hung':
       return { window: policy.hungAfter, response: TRAITS[target.kind].static ? 'alert' : policy.onHung };
     case 'pending':

@@ -55,9 +55,9 @@ export function ownerBlocks(target: Target, { controls, now }: Situation): Block
 
 /** Doubts about our own judgement. An operator's `reap` overrides them. */
 export function cautionBlocks(member: Heartbeat, cause: Cause, { rules, controls, now }: Situation): Block[] {
-  if (cause === 'reap') return [];
+  const blocks = [...(member.objections ?? [])];
+  if (cause === 'reap') return blocks;
   const { target } = member;
-  const blocks: Block[] = [];
   if (cause === 'hung' && controls.breaker?.open) {
     blocks.push({ code: 'breaker', message: `the breaker is open: ${controls.breaker.open.reason}` });
   }

@@ -21,7 +21,7 @@ export function lapseForce(open: OpenAction, now: Instant): OpenAction {
 }
 
 export function mayBeWorking({ verdict }: Heartbeat): boolean {
-  return verdict === 'busy' || verdict === 'unknown';
+  return verdict === 'busy' || verdict === 'stuck' || verdict === 'quiet' || verdict === 'unknown';
 }
 
 /** Whether a fresh look at the members that still run bears out the decision that was taken on one of them. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 
 const time = z.iso.datetime();
-const verdict = z.enum(['busy', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
+const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
 
 /** Estimates in US dollars. An amount that is not known is absent, never 0. */
 const targetMoneySchema = z.object({

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { PROBE_COMMAND, probeScript } from '../../shared/probe/script.ts';
+import { PROBE_COMMAND, probeScript } from '../../shared/machines/probe/script.ts';
 import { ensureTool } from '../rig/tools.js';
 import { amount, atMost, median, note } from './figures.ts';
 import { PROBE_DEADLINE, withFleet } from './fleet.ts';

@@ -1,7 +1,7 @@
 // What one probe costs its target, with no GPU and apart from the login.
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { probeScript } from '../../shared/probe/script.ts';
+import { probeScript } from '../../shared/machines/probe/script.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { amount, atMost, note } from './figures.ts';
 

@@ -22,7 +22,7 @@ export async function runWorker([program, ...args], job) {
   return JSON.parse(stdout);
 }
 
-/** The command line of a TypeScript worker, bundled as the product is and beside it, where probe.sh lies. */
+/** The command line of a TypeScript worker, bundled as the product is and beside it, where the probe script lies. */
 export async function nodeWorker(name, nodeOptions = []) {
   const outfile = join(dirname(cliFile()), `bench-${name}.js`);
   const settings = { bundle: true, packages: 'external', platform: 'node', format: 'esm' };

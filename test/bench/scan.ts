@@ -1,4 +1,4 @@
-import { PROBE_COMMAND, probeScript } from '../../shared/probe/script.ts';
+import { PROBE_COMMAND, probeScript } from '../../shared/machines/probe/script.ts';
 import { LOGINS_AT_ONCE } from '../../shared/transport/ssh/turns.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { ensureTool } from '../rig/tools.js';

@@ -53,6 +53,11 @@ describe('values', () => {
     });
     expect(scopes[0].settings.policy).toEqual({
       idleAfter: HOUR,
+      quietAfter: 4 * HOUR,
+      stuckAfter: HOUR,
+      onQuiet: 'alert',
+      onStuck: 'alert',
+      background: [],
       hungAfter: 20 * MINUTE,
       pendingAfter: 10 * MINUTE,
       maxAge: Infinity,

@@ -9,7 +9,7 @@ import { LONGEST_VALUE } from '../../shared/config/target-settings.ts';
 import * as yaml from '../../shared/config/yaml-limits.ts';
 import { MOST_YAML_BYTES } from '../../shared/config/yaml.ts';
 import { formatDuration } from '../../shared/model/time.ts';
-import { LONGEST_TERMINAL_WARNING } from '../../shared/probe/tell.ts';
+import { LONGEST_TERMINAL_WARNING } from '../../shared/machines/probe/tell.ts';
 import { LARGEST_PAGE } from '../../shared/providers/dask/scheduler-http.ts';
 import { LONGEST_PATTERN, MOST_TAG_FILTERS, MOST_TAG_VALUES } from '../../shared/providers/ec2/schema.ts';
 import * as hosts from '../../shared/providers/hosts/limits.ts';

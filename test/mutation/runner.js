@@ -9,7 +9,11 @@ import { bind } from 'jest-each';
 import { globSync } from 'tinyglobby';
 
 /** Only tests that load no server, SDK or ssh client. They may use `describe`, `test` and `expect`, but no hook. */
-const TEST_FILES = ['test/policy/*.test.ts', '!test/policy/assess-machine.test.ts', 'test/engine/gate.test.ts'];
+const TEST_FILES = [
+  'test/policy/*.test.ts',
+  'test/machines/assess-{reasons,signals}.test.ts',
+  'test/engine/gate.test.ts',
+];
 
 const require = createRequire(import.meta.url);
 

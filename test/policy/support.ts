@@ -8,6 +8,8 @@ export const OFF = Infinity;
 
 const DEFAULTS = {
   idleAfter: HOUR,
+  quietAfter: 4 * HOUR,
+  stuckAfter: HOUR,
   hungAfter: 20 * MINUTE,
   pendingAfter: 10 * MINUTE,
   maxAge: OFF,
@@ -17,6 +19,9 @@ const DEFAULTS = {
   sessionGrace: 4 * HOUR,
   busyAbove: { cpuCores: 0.5, gpuPercent: 5, networkKBps: 100, diskKBps: 500 },
   onIdle: 'stop',
+  onQuiet: 'alert',
+  onStuck: 'alert',
+  background: [],
   onHung: 'stop',
   onExpired: 'stop',
   onPending: 'terminate',

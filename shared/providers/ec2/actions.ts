@@ -50,6 +50,8 @@ export function createActions(account: Account, forceStopAfter: Duration) {
     switch (standing.state) {
       case 'cannot-tell':
         return { state: 'failed', message: standing.message };
+      case 'overtaken':
+        return { state: 'withdrawn', message: standing.message };
       case 'ended':
         return { state: 'called', note: 'it had already ended' };
       case 'underway':

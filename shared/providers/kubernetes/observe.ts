@@ -3,7 +3,7 @@ import { messageOf } from '../../model/errors.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
-import { probeMachine } from '../../probe/probe.ts';
+import { probeMachine } from '../../machines/probe/probe.ts';
 import { statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
 import { NODES } from '../../transport/kubernetes/resources.ts';
 import type { Tunnel } from '../../transport/ssh/port.ts';

@@ -1,6 +1,6 @@
 import type { Provider } from '../../model/provider.ts';
 import { SECOND } from '../../model/time.ts';
-import { tellTerminals } from '../../probe/tell.ts';
+import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { ProviderContext } from '../definition.ts';
 import { openCluster } from './access.ts';
 import type { KubernetesConfig } from './config.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { AuditEntry } from '../../model/audit.ts';
 import { exactly, number, text } from './exact.ts';
-import { cause } from './item.ts';
-import { action } from './target.ts';
+import { cause, verdict } from './item.ts';
+import { action, blockCode } from './target.ts';
 
 export const auditSchema = exactly<AuditEntry>()(
   z.object({
@@ -18,6 +18,8 @@ export const auditSchema = exactly<AuditEntry>()(
       'would-warn',
       'would-act',
       'would-have-interrupted',
+      'would-be-blocked',
+      'no-longer-due',
       'held',
       'released',
       'paused',
@@ -31,6 +33,8 @@ export const auditSchema = exactly<AuditEntry>()(
     owner: text.optional(),
     cause: cause.optional(),
     action: action.optional(),
+    blockedBy: z.array(blockCode).optional(),
+    verdict: verdict.optional(),
     reasons: z.array(text),
     by: text.optional(),
   }),

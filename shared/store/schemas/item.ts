@@ -4,9 +4,11 @@ import type { Sample } from '../../model/machine.ts';
 import { exactly, flag, json, number, text } from './exact.ts';
 import { action, block, groupRef, target } from './target.ts';
 
-export const cause = exactly<Cause>()(z.enum(['idle', 'hung', 'pending', 'orphaned', 'expired', 'reap']));
+export const cause = exactly<Cause>()(
+  z.enum(['idle', 'quiet', 'stuck', 'hung', 'pending', 'orphaned', 'expired', 'reap']),
+);
 
-const verdict = z.enum(['busy', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
+export const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
 const counters = z.record(text, number);
 const warning = z.object({ at: number, covers: z.array(text) });
 
@@ -33,7 +35,15 @@ const openAction = exactly<OpenAction>()(
     attempts: number,
     attemptedAt: number,
     members: z.array(
-      z.object({ target, action, life: text.optional(), hostKey: text.optional(), cause, endedAt: number.optional() }),
+      z.object({
+        target,
+        action,
+        life: text.optional(),
+        hostKey: text.optional(),
+        called: flag.optional(),
+        cause,
+        endedAt: number.optional(),
+      }),
     ),
     forced: flag.optional(),
     progress: json.optional(),
@@ -66,6 +76,11 @@ const heartbeat = storedItem.extend({
   reasons: z.array(text),
   cause: text.optional(),
   readings: z.array(z.object({ signal: text, value: number, busyAbove: number, unit: text })).optional(),
+  work: z.array(z.object({ program: text, user: text, since: number })).optional(),
+  moreWork: number.optional(),
+  closes: z.array(text).optional(),
+  objections: z.array(block).optional(),
+  witnessed: flag.optional(),
   contact: z.enum(['answered', 'stalled', 'silent', 'refused']).optional(),
   bootedAt: number.optional(),
   extraWait: number.optional(),

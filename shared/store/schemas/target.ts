@@ -4,32 +4,31 @@ import { exactly, flag, json, number, text } from './exact.ts';
 
 export const action = exactly<Action>()(z.enum(['stop', 'terminate', 'delete']));
 
-export const block = exactly<Block>()(
-  z.object({
-    code: z.enum([
-      'dry-run',
-      'pause',
-      'protect',
-      'hold',
-      'breaker',
-      'budget',
-      'boot-grace',
-      'alert-only',
-      'undelivered-warning',
-      'unreadable-setting',
-      'group',
-      'min-workers',
-      'relaunch',
-      'cannot-stop',
-      'local-disks',
-      'termination-protection',
-      'controller',
-      'finalizer',
-      'unsupported',
-    ]),
-    message: text,
-  }),
-);
+export const blockCode = z.enum([
+  'dry-run',
+  'pause',
+  'protect',
+  'hold',
+  'breaker',
+  'budget',
+  'boot-grace',
+  'alert-only',
+  'undelivered-warning',
+  'unreadable-setting',
+  'group',
+  'min-workers',
+  'relaunch',
+  'cannot-stop',
+  'local-disks',
+  'termination-protection',
+  'controller',
+  'finalizer',
+  'in-use',
+  'bills-when-off',
+  'unsupported',
+]);
+
+export const block = exactly<Block>()(z.object({ code: blockCode, message: text }));
 
 export const groupRef = exactly<GroupRef>()(
   z.object({ id: text, name: text, pool: z.object({ keep: number }).optional() }),
@@ -68,6 +67,8 @@ export const target = exactly<Target>()(
     orchestrator: text.optional(),
     place: text.optional(),
     group: groupRef.optional(),
+    otherGroups: z.array(groupRef).optional(),
+    route: text.optional(),
     fleet: z.object({ id: text, command: text }).optional(),
     settings,
     abilities: z.object({ stop: ability, terminate: ability }),

@@ -1,6 +1,6 @@
 // The job and the answer are those of peers.py. Unlike the peers, lastcall also parses what each probe printed.
 import pLimit from 'p-limit';
-import { probeMachine } from '../../../shared/probe/probe.ts';
+import { probeMachine } from '../../../shared/machines/probe/probe.ts';
 import { createSshClient } from '../../../shared/transport/ssh/client.ts';
 import { deadline, job, log } from './job.ts';
 import { cpuSeconds } from './usage.js';

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE, systemClock } from '../../shared/model/time.ts';
-import { assessMachine } from '../../shared/policy/assess-machine.ts';
-import { parseProbe } from '../../shared/probe/parse.ts';
-import { PROBE_COMMAND, probeScript } from '../../shared/probe/script.ts';
+import { assessMachine } from '../../shared/machines/assess.ts';
+import { parseProbe } from '../../shared/machines/probe/parse.ts';
+import { PROBE_COMMAND, probeScript } from '../../shared/machines/probe/script.ts';
 import { createSshClient } from '../../shared/transport/ssh/client.ts';
 import { startMachines } from '../rig/machines.ts';
 

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { parseNvidiaSmi } from '../../shared/probe/parse-gpu.ts';
-import { parseSessions } from '../../shared/probe/parse-sessions.ts';
-import { parseProbe } from '../../shared/probe/parse.ts';
-import { waitsWithin } from '../../shared/probe/script.ts';
+import { parseNvidiaSmi } from '../../shared/machines/probe/parse-gpu.ts';
+import { parseSessions } from '../../shared/machines/probe/parse-sessions.ts';
+import { parseProbe } from '../../shared/machines/probe/parse.ts';
+import { waitsWithin } from '../../shared/machines/probe/script.ts';
 import { assess } from './support.ts';
 
 /** The script's own output on a machine with one NVIDIA H200. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { printable } from '../model/text.ts';
+import { printable } from '../../model/text.ts';
 
 const BLOCK = /^@lastcall ([a-z-]+)\n((?:(?!@lastcall |@end )[^\n]*\n)*)@end (\d+)\n/gm;
 

@@ -1,7 +1,7 @@
 import type { AssessContext, Assessment, Observation } from '../model/observation.ts';
-import { assessMachine } from './assess-machine.ts';
-import { assessPod } from './assess-pod.ts';
-import { assessWorker } from './assess-worker.ts';
+import { assessMachine } from '../machines/assess.ts';
+import { assessPod } from '../policy/assess-pod.ts';
+import { assessWorker } from '../policy/assess-worker.ts';
 
 export function assess(observation: Observation, context: AssessContext): Assessment {
   switch (observation.kind) {

@@ -2,8 +2,8 @@ import { chmodSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, wri
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { MINUTE } from '../../shared/model/time.ts';
-import { probeMachine } from '../../shared/probe/probe.ts';
-import { PROBE_COMMAND } from '../../shared/probe/script.ts';
+import { probeMachine } from '../../shared/machines/probe/probe.ts';
+import { PROBE_COMMAND } from '../../shared/machines/probe/script.ts';
 import { startMachines } from '../rig/machines.ts';
 import { makeKey } from '../rig/sshd.ts';
 import { describeWith } from '../rig/suite.ts';

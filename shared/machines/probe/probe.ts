@@ -1,8 +1,8 @@
-import type { Deadline } from '../model/deadline.ts';
-import type { MachineObservation } from '../model/machine.ts';
-import type { Look } from '../model/provider.ts';
-import type { Duration } from '../model/time.ts';
-import type { SshClient, SshRoute } from '../transport/ssh/port.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import type { MachineObservation } from '../../model/machine.ts';
+import type { Look } from '../../model/provider.ts';
+import type { Duration } from '../../model/time.ts';
+import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
 import { parseProbe } from './parse.ts';
 import { PROBE_COMMAND, type ProbeOptions, probeScript } from './script.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { shellWord } from '../model/text.ts';
-import { type Duration, SECOND } from '../model/time.ts';
+import { shellWord } from '../../model/text.ts';
+import { type Duration, SECOND } from '../../model/time.ts';
 
 export interface ProbeOptions {
   pair: boolean;
@@ -16,7 +16,10 @@ export const PROBE_COMMAND = ['sh', '-s', 'lastcall-probe'] as const;
 
 const LONGEST_RUN = 600 * SECOND;
 
-const source = readFileSync(new URL('./probe.sh', import.meta.url), 'utf8').replace(/^ *#.*\n|^ +/gm, '');
+const source = ['tools', 'counters', 'sessions', 'accelerators', 'main']
+  .map((part) => readFileSync(new URL(`./script/${part}.sh`, import.meta.url), 'utf8'))
+  .join('')
+  .replace(/^ *#.*\n|^ +/gm, '');
 
 /**
  * bash takes a script from a pipe one byte at a time. Asked for a length, it reads in one go; one older than 4.1

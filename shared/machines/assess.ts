@@ -1,8 +1,8 @@
 import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.ts';
 import type { AssessContext, Assessment, Evidence } from '../model/observation.ts';
 import { SECOND } from '../model/time.ts';
-import { counterSignals } from './assess-machine-counters.ts';
-import { containerSignals, gpuSignals, progressSignals, sessionSignal, type Signal } from './assess-machine-signals.ts';
+import { counterSignals } from './counters.ts';
+import { containerSignals, gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
 
 /** `idle` only if the whole probe arrived, and every signal was read and is quiet. */
 export function assessMachine(observation: MachineObservation, context: AssessContext): Assessment {

@@ -1,7 +1,7 @@
-import type { Deadline } from '../model/deadline.ts';
-import { printable, shellWord } from '../model/text.ts';
-import type { Duration } from '../model/time.ts';
-import type { SshClient, SshRoute } from '../transport/ssh/port.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import { printable, shellWord } from '../../model/text.ts';
+import type { Duration } from '../../model/time.ts';
+import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
 import { excerpt } from './blocks.ts';
 import { PROBE_COMMAND } from './script.ts';
 

@@ -1,8 +1,8 @@
 // Pods, Dask workers and schedulers: each state's verdict, its boundaries, and the words that an owner reads.
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { assess } from '../../shared/policy/assess.ts';
-import { ago, NOW, policyOf, targetOf } from './support.ts';
+import { assess } from '../../shared/engine/assess.ts';
+import { ago, NOW, policyOf, targetOf } from '../policy/support.ts';
 
 const look = (observation, { previous, policy } = {}) =>
   assess(observation, { target: targetOf(), policy: policyOf(policy), now: NOW, previous });

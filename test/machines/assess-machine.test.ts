@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { assess, NOW } from '../probe/support.ts';
+import { assess, NOW } from './support.ts';
 
 const sample = (uptimeSeconds, { cpu = 0, network = 0, disk = 0, ...rest } = {}) => ({
   bootId: 'first-boot',

@@ -1,7 +1,7 @@
 // Each signal of a machine at its threshold, and the words that an owner reads for it.
 import { describe, expect, test } from '@jest/globals';
-import { assess } from '../../shared/policy/assess.ts';
-import { NOW, OFF, policyOf, targetOf } from './support.ts';
+import { assess } from '../../shared/engine/assess.ts';
+import { NOW, OFF, policyOf, targetOf } from '../policy/support.ts';
 
 const KB = 1000;
 const QUIET = 'CPU 0 cores, network 0 KB/s, disk 0 KB/s';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../model/machine.ts';
+import { type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../../model/machine.ts';
 import { count, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 
 const forms = {

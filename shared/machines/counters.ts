@@ -2,7 +2,7 @@ import type { Counters, MachineObservation, Sample } from '../model/machine.ts';
 import type { AssessContext } from '../model/observation.ts';
 import type { BusyThresholds } from '../model/policy.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
-import { above, amount, type Signal } from './assess-machine-signals.ts';
+import { above, amount, type Signal } from './signals.ts';
 
 const KB = 1000;
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.ts';
-import { formatDuration, SECOND } from '../model/time.ts';
-import type { SshResult } from '../transport/ssh/port.ts';
+import type { MachineObservation, ProbeFailure, Sample } from '../../model/machine.ts';
+import { formatDuration, SECOND } from '../../model/time.ts';
+import type { SshResult } from '../../transport/ssh/port.ts';
 import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND } from './blocks.ts';
 import { parseGpus } from './parse-gpu.ts';
 import { parseSample } from './parse-sample.ts';

@@ -1,0 +1,46 @@
+# Reads how busy a Linux machine is. It writes nothing, needs no root, and uses builtins wherever it can.
+#
+# The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit` and
+# `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
+# removes whole-line comments and indentation.
+# shellcheck shell=sh disable=SC2015,SC2154,SC2317
+
+probe() {
+  read_login
+  [ -z "$in_pod" ] || find_cgroups
+  sample first
+  if [ -n "$pause" ]; then
+    announce_wait
+    sleep "$pause"
+    sample second
+  fi
+  flush
+  read_sessions
+  seal sessions
+  if [ -n "$progress_file" ]; then
+    announce_wait
+    within "$file_limit" read_progress || { say unread its file system did not answer && seal progress; }
+  fi
+  read_accelerators
+  read_process self && say spent "$ticks"
+  seal end
+  flush
+}
+
+main() {
+  # After a disconnect the script still runs to its end, and so cleans up.
+  trap '' PIPE
+  export LC_ALL=C
+  PATH=$PATH:/usr/bin:/bin:/usr/local/bin:/usr/local/nvidia/bin:/opt/bin:/run/current-system/sw/bin:/usr/lib/wsl/lib
+  body='' out='' own_proc='' contained='' suspects='' cpu_cgroup='' io_cgroup=''
+  first_line /proc/self/stat && [ "${line%% *}" = $$ ] && own_proc=1
+  if [ -n "$in_pod" ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -e /run/systemd/container ] ||
+    [ -d /var/run/secrets/kubernetes.io ]; then
+    contained=1
+  fi
+  within "$limit" probe
+}
+
+# A child that read standard input would eat the script.
+main </dev/null 2>/dev/null
+exit
