@@ -71,6 +71,7 @@ const tools = {
   node24: conda('nodejs=24'),
   kubernetes: conda('kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd=3.4'),
   dask: conda('python=3.12', 'distributed'),
+  jupyter: conda('python=3.12', 'jupyter_server', 'ipykernel', 'websocket-client'),
   lambda: conda('aws-lambda-runtime-interface-emulator'),
   compiler: debian(['g++', 'xz', 'unzip'], ['g++', 'xz-utils', 'unzip']),
   ric: lambdaRuntimeClient,
@@ -80,6 +81,10 @@ const tools = {
 const benchmarkTools = {
   peers: conda('python=3.14', 'asyncssh', 'parallel-ssh'),
   pdsh: debian(['pdsh'], ['pdsh']),
+  ray: conda('python=3.12', 'ray-default'),
+  slurm: conda('slurm'),
+  'code-server': conda('code-server'),
+  ollama: conda('ollama=*=cpu*', 'python=3.12', 'gguf'),
   // Stryker 10 needs Node 22.
   stryker: npm('@stryker-mutator/core@9.6'),
 };
