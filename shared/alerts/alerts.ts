@@ -26,7 +26,7 @@ export function createAlerts(settings: AlertSettings, { log, secrets }: { log: L
     async send(alert, deadline) {
       log[ROUTINE.includes(alert.kind) ? 'info' : 'warn'](headline(alert), { event: toEvent(alert) });
       const ownRoutes = routes.filter((route) => shareOf(alert, route));
-      if (ownRoutes.length === 0) return { delivered: true, errors: [] };
+      if (ownRoutes.length === 0) return { delivered: true, undelivered: [], errors: [] };
 
       // The caller keeps half of its time for what follows the alert.
       const limit = deadline.atMost(Math.min(LONGEST_SEND, deadline.remaining / 2));
@@ -40,7 +40,7 @@ export function createAlerts(settings: AlertSettings, { log, secrets }: { log: L
 
       const delivery = deliveryOf(alert, ownRoutes, progress);
       if (delivery.errors.length > 0)
-        log.error('an alert sink failed', { kind: alert.kind, scope: alert.scope, ...delivery });
+        log.error('an alert sink failed', { kind: alert.kind, scope: alert.scope, errors: delivery.errors });
       return delivery;
     },
 
@@ -59,8 +59,10 @@ function deliveryOf(alert: Alert, routes: Route[], progress: Dispatch | undefine
   // A target that no route takes has the log for its sink.
   const routed = routes.flatMap((route) => shareOf(alert, route)?.targets ?? []);
   const failed = routes.filter((route) => !progress?.accepted.has(route));
+  const undelivered = [...new Set(routed.map(({ id }) => id))].filter((id) => !progress?.reached.has(id));
   return {
-    delivered: routed.length > 0 ? routed.every(({ id }) => progress?.reached.has(id)) : failed.length < routes.length,
+    delivered: routed.length > 0 ? undelivered.length === 0 : failed.length < routes.length,
+    undelivered,
     errors: failed.map((route) => `${route.name}: ${progress?.errors.get(route) ?? 'it did not answer in time.'}`),
   };
 }

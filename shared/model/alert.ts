@@ -39,7 +39,9 @@ export interface Alert {
 export interface Delivery {
   /** A configured sink accepted it, for every target in it. With none configured, the log is the sink. */
   delivered: boolean;
-  /** Why sinks failed, with no secret in it. */
+  /** Ids of the alert's targets that no sink of theirs accepted. */
+  undelivered: string[];
+  /** Why sinks failed. They hold no secret but name other people's sinks, so they are for the log and the operator only. */
   errors: string[];
 }
 

@@ -18,8 +18,12 @@ import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
 import { fleet, hastyClock, plenty, recordingLog, warning } from './examples.ts';
 
-const DELIVERED = { delivered: true, errors: [] };
-const undelivered = (cause) => ({ delivered: false, errors: [expect.stringContaining(cause)] });
+const DELIVERED = { delivered: true, undelivered: [], errors: [] };
+const undelivered = (cause) => ({
+  delivered: false,
+  undelivered: ['ec2:us-east-1:i-0abc'],
+  errors: [expect.stringContaining(cause)],
+});
 
 describeWith('moto')('against moto', () => {
   let moto;

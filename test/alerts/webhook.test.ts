@@ -9,7 +9,7 @@ import { createSecrets } from '../../shared/transport/secrets.ts';
 import { until } from '../rig/wait.ts';
 import { fleet, hastyClock, plenty, recordingLog, target, warning } from './examples.ts';
 
-const DELIVERED = { delivered: true, errors: [] };
+const DELIVERED = { delivered: true, undelivered: [], errors: [] };
 const HANG = 'hang';
 const RESET = 'reset';
 
@@ -68,7 +68,11 @@ describe('a failing webhook', () => {
   ])('answering %j has not delivered, after %d requests, and its URL stays secret', async (answer, count, cause) => {
     answers.a = [answer];
     const delivery = await send({ webhook: url('a') });
-    expect(delivery).toEqual({ delivered: false, errors: [expect.stringContaining(cause)] });
+    expect(delivery).toEqual({
+      delivered: false,
+      undelivered: ['ec2:us-east-1:i-0abc'],
+      errors: [expect.stringContaining(cause)],
+    });
     expect(requests).toHaveLength(count);
     expect(log.lines.at(-1).level).toBe('error');
     expect(JSON.stringify([delivery, log.lines])).not.toMatch(/s3cret|127\.0/);
@@ -93,7 +97,11 @@ describe('a failing webhook', () => {
   test('whose Retry-After outlasts the deadline is not called again before it', async () => {
     answers.a = [[429, { 'retry-after': '120' }], 200];
     const alerts = alertsTo({ webhook: url('a') });
-    const limited = { delivered: false, errors: [expect.stringContaining('rate limited')] };
+    const limited = {
+      delivered: false,
+      undelivered: ['ec2:us-east-1:i-0abc'],
+      errors: [expect.stringContaining('rate limited')],
+    };
     expect(await alerts.send(warning(), plenty(clock))).toEqual(limited);
     expect(await alerts.send(warning(), plenty(clock))).toEqual(limited);
     expect(requests).toHaveLength(1);
@@ -114,7 +122,11 @@ describe('a failing webhook', () => {
     const sending = alertsTo({ webhook: url('a') }).send(warning(), deadline);
     await until('the request', () => requests.length === 1);
     clock.skip(deadline.remaining - 6 * SECOND);
-    expect(await sending).toEqual({ delivered: false, errors: [expect.stringMatching(/^alerts.webhook: .*did not/)] });
+    expect(await sending).toEqual({
+      delivered: false,
+      undelivered: ['ec2:us-east-1:i-0abc'],
+      errors: [expect.stringMatching(/^alerts.webhook: .*did not/)],
+    });
   });
 
   test("that hangs does not hide another's acceptance", async () => {
@@ -155,8 +167,12 @@ describe('routing by owner', () => {
   test("one owner's failing sink leaves it undelivered, unless a general sink took it", async () => {
     answers.vision = [404];
     const errors = [expect.stringContaining('alerts.owners.vision-?.webhook')];
-    expect(await send({ owners: owners() }, alert)).toEqual({ delivered: false, errors });
-    expect(await send({ webhook: url('all'), owners: owners() }, alert)).toEqual({ delivered: true, errors });
+    expect(await send({ owners: owners() }, alert)).toEqual({
+      delivered: false,
+      undelivered: ['ec2:us-east-1:v1'],
+      errors,
+    });
+    expect(await send({ webhook: url('all'), owners: owners() }, alert)).toEqual({ ...DELIVERED, errors });
   });
 
   test('a sink that is named twice gets one message', async () => {

@@ -115,9 +115,14 @@ export function standInWatchdog(instances, { scopes = [{}], policy, ...top } = {
   const sent = [];
   const alerts = {
     failing: false,
+    /** Owners whose own sink is down, where there is no general one. */
+    failingFor: [],
     async send(alert) {
-      if (!alerts.failing) sent.push(alert);
-      return { delivered: !alerts.failing, errors: alerts.failing ? ['the sink is down'] : [] };
+      const lost = alert.targets.filter(({ owner }) => alerts.failing || alerts.failingFor.includes(owner));
+      const targets = alert.targets.filter((target) => !lost.includes(target));
+      const delivered = !alerts.failing && lost.length === 0;
+      if (delivered || targets.length > 0) sent.push({ ...alert, targets });
+      return { delivered, undelivered: lost.map(({ id }) => id), errors: delivered ? [] : ['the sink is down'] };
     },
   };
   const ignore = () => {};

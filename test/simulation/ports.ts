@@ -48,9 +48,9 @@ export function faultySink(history) {
       };
       try {
         await deadline.clock.call(`sending a ${alert.kind} alert`, deadline, deliver, { takes: history.latency() });
-        return { delivered: true, errors: [] };
+        return { delivered: true, undelivered: [], errors: [] };
       } catch (error) {
-        return { delivered: false, errors: [error.message] };
+        return { delivered: false, undelivered: alert.targets.map(({ id }) => id), errors: [error.message] };
       }
     },
   };
