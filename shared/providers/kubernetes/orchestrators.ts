@@ -1,3 +1,4 @@
+import { uniqueBy } from '../../model/collections.ts';
 import { labelOf, type Labels, type Selector } from './selector.ts';
 
 export interface Named {
@@ -75,15 +76,14 @@ export interface GroupLabel {
   value: string;
 }
 
-/** The `groupBy` label, then that of its cluster. The first names its group. */
+/** The `groupBy` label, then those of its clusters. The first names the group that it is ended with. */
 export function groupLabels(labels: Labels, groupBy: string | undefined): GroupLabel[] {
-  const cluster = skypilotCluster(labels);
-  return [
+  const all = [
     { key: groupBy, value: groupBy && labelOf(labels, groupBy) },
-    cluster
-      ? { key: SKYPILOT_CLUSTER_LABELS[0], value: cluster }
-      : { key: RAY_CLUSTER_LABEL, value: labels[RAY_CLUSTER_LABEL] },
+    { key: SKYPILOT_CLUSTER_LABELS[0], value: skypilotCluster(labels) },
+    { key: RAY_CLUSTER_LABEL, value: labels[RAY_CLUSTER_LABEL] },
   ].flatMap(({ key, value }) => (key && value ? [{ key, value }] : []));
+  return uniqueBy(all, ({ key }) => key);
 }
 
 /** What an orchestrator launches replacements into, and its own command that ends that for good. */

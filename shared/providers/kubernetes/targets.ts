@@ -1,7 +1,7 @@
 import type { Ability, Target } from '../../model/target.ts';
 import type { Clock } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { type Detail, placeId } from './detail.ts';
+import { type Detail, KEY, placeId } from './detail.ts';
 import { judgeJumpPod, judgeJumpService, whyNotRunning } from './judge.ts';
 import { type Kubectl, kubectlFor } from './kubectl.ts';
 import { controllerOf, isLive, isRunning, isTerminating, type Pod, type Service } from './objects.ts';
@@ -82,8 +82,18 @@ export async function serviceTarget(scope: ClusterScope, service: Service, aroun
   return baseTarget(scope, service, { type: 'service', selector: service.spec.selector, seen }, []);
 }
 
-async function machineOf({ config }: ClusterScope, pod: Pod, around: Surroundings): Promise<Detail['machine']> {
-  const { container, probe, jumpPod } = config.instances ?? {};
+const jumpPodOf = ({ config: { instances } }: ClusterScope, pod: Pod) =>
+  instances?.probe === 'jump-pod' ? (jumpPodOfInstance(pod.metadata) ?? instances.jumpPod) : undefined;
+
+/** Through the API server, and then through the jump pod if it has one. */
+function routeOf(scope: ClusterScope, pod: Pod): string {
+  const jumpPod = jumpPodOf(scope, pod);
+  const way = jumpPod ? `${pod.metadata.namespace}/${jumpPod}` : (scope.config.instances?.probe ?? 'port-forward');
+  return `${KEY}:${scope.client.cluster}:${way}`;
+}
+
+async function machineOf(scope: ClusterScope, pod: Pod, around: Surroundings): Promise<Detail['machine']> {
+  const { container } = scope.config.instances ?? {};
   const working = workingContainer(pod, container);
   const running = pod.status.containerStatuses.filter(({ state }) => state.running).map(({ name }) => name);
   const isKnown = working.isNamed || runsWorkBesideSshd(pod.metadata.labels) || running.length < 2;
@@ -93,7 +103,7 @@ async function machineOf({ config }: ClusterScope, pod: Pod, around: Surrounding
     node: pod.spec.nodeName,
     hostNetwork: pod.spec.hostNetwork,
   };
-  const name = probe === 'jump-pod' ? (jumpPodOfInstance(pod.metadata) ?? jumpPod) : undefined;
+  const name = jumpPodOf(scope, pod);
   if (name === undefined) return machine;
   const jump = await around.podNamed({ namespace: pod.metadata.namespace, name });
   const runs = jump !== undefined && isLive(jump) && isRunning(jump);
@@ -134,14 +144,19 @@ export async function podTarget(scope: ClusterScope, pod: Pod, around: Surroundi
   if (isJump) return target;
 
   const place = placeId(scope.client.cluster, namespace);
-  const [group] = groupLabels(labels, scope.groupBy);
+  const [group, ...otherGroups] = groupLabels(labels, scope.groupBy).map(({ key, value }) => ({
+    id: `${place}:group/${key}=${value}`,
+    name: value,
+  }));
   const fleet = fleetOf(labels);
   return {
     ...target,
     kind: 'pod',
     // Time behind a gate is not age, so a pod with no node has none yet.
     startedAt: pod.status.startTime ?? (pod.spec.nodeName ? creationTimestamp : undefined),
-    group: group && { id: `${place}:group/${group.key}=${group.value}`, name: group.value },
+    group,
+    otherGroups: otherGroups.length > 0 ? otherGroups : undefined,
+    route: routeOf(scope, pod),
     fleet: fleet && { id: `${place}:fleet/${fleet.name}`, command: fleet.command },
   };
 }
