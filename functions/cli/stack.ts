@@ -10,6 +10,7 @@ import { MINUTE, systemClock } from '../../shared/model/time.ts';
 import { coverageOf } from '../../shared/report/coverage.ts';
 import { totalsOf } from '../../shared/report/money.ts';
 import { type Reply, replySchema } from '../../shared/report/reply.ts';
+import { commonWorkOf } from '../../shared/report/work.ts';
 import { awsErrorCode } from '../../shared/transport/aws.ts';
 import { functionName, invoke } from '../../shared/transport/lambda.ts';
 
@@ -54,7 +55,13 @@ export async function invokeStack(address: StackAddress, payload: Payload): Prom
     reply = joined(reply, await askOnce(address, { ...payload, limit, cursor: reply.next }));
   }
   // Each page sums up only itself.
-  return { ...reply, coverage: reply.coverage && coverageOf(reply), money: reply.money && totalsOf(reply.targets) };
+  const { targets, coverage, commonWork, money } = reply;
+  return {
+    ...reply,
+    coverage: coverage && coverageOf(reply),
+    commonWork: commonWork && commonWorkOf(targets, [commonWork.listed]),
+    money: money && totalsOf(targets),
+  };
 }
 
 const rowsOf = ({ history, targets }: Reply) => (history ?? targets).length;

@@ -1,5 +1,6 @@
 import { formatInstant } from '../model/time.ts';
 import type { TargetView } from './reply.ts';
+import { workText } from './work.ts';
 
 type Cell = string | number | undefined;
 
@@ -30,6 +31,9 @@ const COLUMNS: Record<string, (view: TargetView) => Cell> = {
   reasons: ({ reasons }) => asText(reasons.join('; ')),
   observed_utc: ({ observedAt }) => utc(observedAt),
   id: ({ id }) => asText(id),
+  work: (view) => asText(view.work && workText(view)),
+  estimated_usd_per_day_while_quiet: ({ money }) => money?.quietPerDay,
+  estimated_usd_per_day_while_stuck: ({ money }) => money?.stuckPerDay,
 };
 
 /** Where a spreadsheet may start a cell: with semicolons as its separator, it loses track of the quotes. */

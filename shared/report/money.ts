@@ -19,6 +19,12 @@ export function isWasting(view: Standing): boolean {
   return isRunning(view) && (view.verdict === 'idle' || view.verdict === 'hung');
 }
 
+const runsAs = (verdict: Standing['verdict']) => (view: Standing) => isRunning(view) && view.verdict === verdict;
+const [isQuiet, isStuck] = [runsAs('quiet'), runsAs('stuck')];
+
+/** It costs money and gets nothing done, but work is alive on it, which only its owner can judge. */
+export const awaitsOwner = (view: Standing) => isQuiet(view) || isStuck(view);
+
 export function moneyOf(
   { target, wasted }: Pick<Heartbeat, 'target' | 'wasted'>,
   view: Standing & Pick<TargetView, 'intent'>,
@@ -28,6 +34,8 @@ export function moneyOf(
   return {
     ...quote,
     perDay: isWasting(view) ? cost(DAY) : undefined,
+    quietPerDay: isQuiet(view) ? cost(DAY) : undefined,
+    stuckPerDay: isStuck(view) ? cost(DAY) : undefined,
     wastedSeconds: Math.round(wasted / SECOND),
     wasted: cost(wasted),
     savesHourly: view.intent?.action ? savingOf(target, view.intent.cause, quote) : undefined,
@@ -65,10 +73,12 @@ export function plus({ dollars, targets, unpriced }: Sum, amount: number | undef
 }
 
 export function totalsOf(views: TargetView[]): MoneyTotals {
-  const sum = (counts: (view: TargetView) => boolean, field: 'perDay' | 'wasted' | 'savesHourly') =>
+  const sum = (counts: (view: TargetView) => boolean, field: keyof MoneyTotals & keyof TargetMoney) =>
     views.filter(counts).reduce((total, { money }) => plus(total, money?.[field]), NOTHING);
   return {
     perDay: sum(isWasting, 'perDay'),
+    quietPerDay: sum(isQuiet, 'quietPerDay'),
+    stuckPerDay: sum(isStuck, 'stuckPerDay'),
     wasted: sum(({ money }) => (money?.wastedSeconds ?? 0) > 0, 'wasted'),
     savesHourly: sum((view) => outlookOf(view) === 'coming', 'savesHourly'),
     wouldSaveHourly: sum((view) => outlookOf(view) === 'dry-run', 'savesHourly'),

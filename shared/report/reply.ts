@@ -12,6 +12,9 @@ const targetMoneySchema = z.object({
   whyUnknown: z.string().optional(),
   /** What it burns, while it is idle or hung. */
   perDay: z.number().optional(),
+  /** What it costs while it has that verdict. Work is alive on it, so neither counts as waste. */
+  quietPerDay: z.number().optional(),
+  stuckPerDay: z.number().optional(),
   /** All the idle and hung time that was observed, and its cost at today's price. */
   wastedSeconds: z.number(),
   wasted: z.number().optional(),
@@ -26,6 +29,8 @@ const sumSchema = z.object({ dollars: z.number().optional(), targets: z.number()
 
 const moneyTotalsSchema = z.object({
   perDay: sumSchema,
+  quietPerDay: sumSchema,
+  stuckPerDay: sumSchema,
   wasted: sumSchema,
   /** By the actions of the next 24 hours that nothing blocks. */
   savesHourly: sumSchema,
@@ -71,6 +76,12 @@ const targetViewSchema = z.object({
   readings: z
     .array(z.object({ signal: z.string(), value: z.number(), busyAbove: z.number(), unit: z.string() }))
     .optional(),
+  /** What would be interrupted. Absent when the processes were not read. */
+  work: z.array(z.object({ program: z.string(), user: z.string(), since: time })).optional(),
+  /** How many more programs `work` leaves out. */
+  moreWork: z.number().optional(),
+  /** What is no job, and yet closes with the machine. */
+  closes: z.array(z.string()).optional(),
   timeline: z.array(z.object({ at: time, verdict })).optional(),
   money: targetMoneySchema.optional(),
 });
@@ -101,6 +112,14 @@ const coverageSchema = z.object({
   unseen: z.array(z.object({ cause: z.string(), count: z.number(), examples: z.array(z.string()) })),
   /** Scopes that may hold more than was listed. */
   failedScopes: z.array(z.string()),
+});
+
+const commonWorkSchema = z.object({
+  programs: z.array(z.object({ program: z.string(), count: z.number(), examples: z.array(z.string()) })),
+  /** What every scope's `background` holds already. */
+  listed: z.array(z.string()),
+  /** YAML with both, to go under `policy`. */
+  line: z.string(),
 });
 
 const findingSchema = z.object({
@@ -145,6 +164,7 @@ export const replySchema = z.object({
   history: z.array(historyEntrySchema).optional(),
   dryRun: dryRunSchema.optional(),
   coverage: coverageSchema.optional(),
+  commonWork: commonWorkSchema.optional(),
   findings: z.array(findingSchema).optional(),
   /** Over this page's `targets`. `totalsOf` gives it for pages that were joined. */
   money: moneyTotalsSchema.optional(),
@@ -155,6 +175,7 @@ export const replySchema = z.object({
 export type TargetView = z.infer<typeof targetViewSchema>;
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 export type Coverage = z.infer<typeof coverageSchema>;
+export type CommonWork = z.infer<typeof commonWorkSchema>;
 export type ScopedFinding = z.infer<typeof findingSchema>;
 export type DryRunSummary = z.infer<typeof dryRunSchema>;
 export type TargetMoney = z.infer<typeof targetMoneySchema>;

@@ -10,7 +10,7 @@ export interface Screen {
   now: Instant;
 }
 
-export type Style = 'bold' | 'dim' | 'green' | 'yellow' | 'red';
+export type Style = 'bold' | 'dim' | 'green' | 'yellow' | 'red' | 'cyan' | 'magenta';
 
 /** Text that may be a user's. It is made printable before it is styled, so no caller can forget to. */
 export type Cell = string | { text: string; style: Style | undefined };
@@ -19,11 +19,14 @@ const STYLES: Record<string, Style> = {
   busy: 'green',
   ok: 'green',
   confirmed: 'green',
+  quiet: 'cyan',
+  stuck: 'magenta',
   idle: 'yellow',
   pending: 'yellow',
   orphaned: 'yellow',
   warned: 'yellow',
   warning: 'yellow',
+  'would-be-blocked': 'yellow',
   hung: 'red',
   acting: 'red',
   acted: 'red',

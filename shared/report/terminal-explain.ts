@@ -14,6 +14,8 @@ export function explanation(view: TargetView, screen: Screen): string[][] {
   const tabled = (titles: string[], rows: Cell[][]) => (rows.length > 0 ? table(inner, titles, rows) : []);
   return [
     section(titleOf(view, screen), say([...view.reasons, ...factsOf(view, screen)])),
+    section('Work', tabled(['PROGRAM', 'USER', 'RUNNING FOR'], workOf(view, screen))),
+    section('Closes with it', say(view.closes ?? [])),
     section('Readings', tabled(['SIGNAL', 'READING', 'BUSY ABOVE', ''], readingsOf(view))),
     section('Timeline', tabled(['FROM', 'VERDICT', 'FOR'], timelineOf(view, screen))),
     section('Money (estimates)', say(moneyFacts(view))),
@@ -44,10 +46,16 @@ function factsOf(view: TargetView, screen: Screen): string[] {
   return Object.entries(facts).flatMap(([label, value]) => (value ? [`${label}: ${value}`] : []));
 }
 
+function workOf({ work = [], moreWork, observedAt }: TargetView, { now }: Screen): Cell[][] {
+  const seenAt = observedAt ? Date.parse(observedAt) : now;
+  const rows = work.map(({ program, user, since }) => [program, user, lengthOf(Date.parse(since), seenAt)]);
+  return moreWork ? [...rows, [`and ${moreWork} more`]] : rows;
+}
+
 function readingsOf({ readings = [] }: TargetView): Cell[][] {
   return readings.map(({ signal, value, busyAbove, unit }) => {
     const inUnit = (amount: number) => `${amount}${unit === '%' ? '' : ' '}${unit}`;
-    return [signal, inUnit(value), inUnit(busyAbove), value > busyAbove ? marked('busy') : 'quiet'];
+    return [signal, inUnit(value), inUnit(busyAbove), value > busyAbove ? marked('busy') : 'under'];
   });
 }
 

@@ -1,9 +1,10 @@
 import { groupBy } from '../model/collections.ts';
 import { counted } from '../model/text.ts';
-import { formatDollars } from './money.ts';
-import type { Coverage, Reply, TargetView } from './reply.ts';
-import { lengthOf, marked, paragraph, type Screen } from './screen.ts';
+import { formatDollars, isRunning } from './money.ts';
+import type { CommonWork, Coverage, Reply, TargetView } from './reply.ts';
+import { lengthOf, marked, painted, paragraph, type Screen } from './screen.ts';
 import { table } from './table.ts';
+import { commonWorkWords, workText } from './work.ts';
 
 export function fleetTable(targets: TargetView[], screen: Screen): string[] {
   if (targets.length === 0) return [];
@@ -19,13 +20,20 @@ export function fleetTable(targets: TargetView[], screen: Screen): string[] {
     view.owner ?? '',
     hasScopes ? view.scope : '',
     view.blockedBy.join(', '),
-    [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join('; '),
+    [...comingAction(view, screen), ...view.reasons, ...running(view), ...(view.trouble ? [view.trouble] : [])].join(
+      '; ',
+    ),
   ]);
   return table(
     screen,
     ['TARGET', 'VERDICT', 'FOR', 'EST/H', 'STEP', 'NAME', 'OWNER', 'SCOPE', 'BLOCKED BY', 'WHY'],
     rows,
   );
+}
+
+/** The reasons of a quiet target already name its work. */
+function running(view: TargetView): string[] {
+  return view.work?.length && view.verdict !== 'quiet' && isRunning(view) ? [`running ${workText(view)}`] : [];
 }
 
 function comingAction({ step, intent, blockedBy }: TargetView, { now }: Screen): string[] {
@@ -53,6 +61,12 @@ export function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen)
     breaker ? { text: `open: ${breaker}`, style: 'red' as const } : 'closed',
   ]);
   return table(screen, ['SCOPE', 'MODE', 'LAST SWEPT', 'BREAKER'], rows);
+}
+
+export function commonWorkLines(common: CommonWork, screen: Screen): string[] {
+  const { finding, advice } = commonWorkWords(common);
+  // Never wrapped, so that it can be pasted.
+  return [...paragraph(screen, `${finding}. ${advice}`), `  ${painted(screen, { text: common.line, style: 'bold' })}`];
 }
 
 export function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen: Screen): string[] {

@@ -2,7 +2,7 @@ import type { Reply } from './reply.ts';
 import { moment, paragraph, type Screen } from './screen.ts';
 import { findingLines } from './terminal-doctor.ts';
 import { explanation } from './terminal-explain.ts';
-import { coverageLines, fleetTable, scopeTable, tally } from './terminal-fleet.ts';
+import { commonWorkLines, coverageLines, fleetTable, scopeTable, tally } from './terminal-fleet.ts';
 import { dryRunLines, historyTable } from './terminal-history.ts';
 import { totalsLines } from './terminal-money.ts';
 
@@ -29,7 +29,7 @@ export function renderReply(reply: Reply, screen: Screen, rows = reply.targets):
 }
 
 function bodyOf(reply: Reply, screen: Screen, rows: Reply['targets']): Section[] {
-  const { command, targets, errors, scopes, coverage, history, dryRun, findings, money } = reply;
+  const { command, targets, errors, scopes, commonWork, coverage, history, dryRun, findings, money } = reply;
   if (findings) return findingLines(findings, screen);
   if (command === 'explain') {
     const audit = history?.length ? historyTable(history, screen) : [];
@@ -41,6 +41,7 @@ function bodyOf(reply: Reply, screen: Screen, rows: Reply['targets']): Section[]
     fleetTable(rows, screen),
     isFleet ? tally(reply, screen) : [],
     money && (isFleet || targets.length === 0) ? totalsLines(money, screen) : [],
+    commonWork ? commonWorkLines(commonWork, screen) : [],
     coverage ? coverageLines(coverage, screen) : [],
     history ? historyTable(history, screen) : [],
     dryRun ? dryRunLines(dryRun, screen) : [],

@@ -63,6 +63,9 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
     trouble: step === 'acting' ? decision.open?.trouble : undefined,
     goneAt: optionalTime(heartbeat.goneAt),
     readings,
+    work: heartbeat.work?.map((each) => ({ ...each, since: isoTime(each.since) })),
+    moreWork: heartbeat.moreWork,
+    closes: heartbeat.closes,
   };
 }
 

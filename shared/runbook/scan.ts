@@ -4,6 +4,7 @@ import { listSlice } from '../engine/listing.ts';
 import { scan } from '../engine/scan.ts';
 import { decodeCursor, encodeCursor } from '../model/cursor.ts';
 import { coverageOf } from '../report/coverage.ts';
+import { commonWorkOf } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import type { Arguments } from './request.ts';
 import { chosenScopes, viewsOf } from './views.ts';
@@ -38,6 +39,10 @@ export async function scanCommand(context: CommandContext, args: Arguments['scan
     targets,
     errors,
     coverage: coverageOf({ targets, errors }),
+    commonWork: commonWorkOf(
+      targets,
+      engine.scopes.map(({ policy }) => policy.background),
+    ),
     refused: scans.flatMap(({ scope, refused }) => refused.map((message) => ({ scope, message }))),
     next: unfinished.length > 0 ? encodeCursor(Object.fromEntries(unfinished)) : undefined,
   };

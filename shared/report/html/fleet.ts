@@ -1,6 +1,7 @@
 import { DAY, formatDuration, HOUR, type Instant, SECOND } from '../../model/time.ts';
-import { isRunning, isWasting } from '../money.ts';
+import { awaitsOwner, formatDollars, isRunning, isWasting } from '../money.ts';
 import type { TargetView } from '../reply.ts';
+import { workText } from '../work.ts';
 import { nextCell, savingText } from './actions.ts';
 import { ago, type Facts, roughly, utc } from './facts.ts';
 import { type Cell, dollarsCell, type Listing, NO_AMOUNT, type Row } from './listing.ts';
@@ -8,7 +9,15 @@ import { html } from './markup.ts';
 import { ownerOf } from './waste.ts';
 
 const SPANS = [HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY];
-const LEGEND = { busy: 'busy', idle: 'idle', hung: 'hung', pending: 'pending or orphaned', unknown: 'unknown' };
+const LEGEND = {
+  busy: 'busy',
+  stuck: 'stuck',
+  quiet: 'quiet',
+  idle: 'idle',
+  hung: 'hung',
+  pending: 'pending or orphaned',
+  unknown: 'unknown',
+};
 
 export function fleet({ targets, now }: Facts): Listing {
   const oldest = targets.reduce((at, { timeline }) => Math.min(at, Date.parse(timeline?.[0]?.at ?? '') || at), now);
@@ -18,7 +27,7 @@ export function fleet({ targets, now }: Facts): Listing {
       html`<option value="${span / SECOND}" ${span === shown && 'selected'}>last ${formatDuration(span)}</option>`,
   );
   const keys = Object.entries(LEGEND).map(([mark, name]) => html`<li><i class="stretch ${mark}"></i>${name}</li>`);
-  const rank = (view: TargetView) => (isWasting(view) ? 0 : isRunning(view) ? 1 : 2);
+  const rank = (view: TargetView) => (isWasting(view) ? 0 : awaitsOwner(view) ? 1 : isRunning(view) ? 2 : 3);
   return {
     id: 'fleet',
     title: 'Fleet',
@@ -27,6 +36,7 @@ export function fleet({ targets, now }: Facts): Listing {
       { title: 'Owner', menu: true },
       { title: 'Scope', menu: true },
       { title: 'Verdict', menu: true },
+      { title: 'Work', wide: true },
       { title: 'Timeline', wide: true, unsorted: true },
       { title: 'Per hour', amount: true },
       { title: 'Burns per day', amount: true },
@@ -34,7 +44,7 @@ export function fleet({ targets, now }: Facts): Listing {
       { title: 'Next' },
     ],
     rows: targets.toSorted((one, other) => rank(one) - rank(other)).map((view) => rowOf(view, now)),
-    sortedBy: 6,
+    sortedBy: 7,
     pageSize: 50,
     searchable: true,
     controls: html`<div>
@@ -59,14 +69,30 @@ function rowOf(view: TargetView, now: Instant): Row {
       ownerOf(view),
       scope,
       isRunning(view) ? { text: verdict, mark: verdict, note: lasted } : { text: 'ended', mark: 'ended' },
+      workCell(view),
       timelineCell(view, now),
       dollarsCell(money?.hourly),
-      isWasting(view) ? dollarsCell(money?.perDay) : NO_AMOUNT,
+      burnCell(view),
       money?.wastedSeconds ? dollarsCell(money.wasted, roughly(money.wastedSeconds * SECOND)) : NO_AMOUNT,
       nextCell(view, now),
     ],
     details: detailsOf(view, now),
   };
+}
+
+/** The details name the rest. */
+function workCell(view: TargetView): Cell {
+  const [first, ...rest] = isRunning(view) ? (view.work ?? []) : [];
+  if (!first) return { text: '', order: null };
+  const more = rest.length + (view.moreWork ?? 0);
+  return { text: first.program, note: `${first.user}${more > 0 ? ` · ${more} more` : ''}` };
+}
+
+/** What a quiet or stuck target costs is only noted, so that it neither sorts nor reads as waste. */
+function burnCell(view: TargetView): Cell {
+  if (isWasting(view)) return dollarsCell(view.money?.perDay);
+  const cost = view.money?.quietPerDay ?? view.money?.stuckPerDay;
+  return cost === undefined ? NO_AMOUNT : { ...NO_AMOUNT, note: `${formatDollars(cost)} ${view.verdict}` };
 }
 
 /** It ends at the last look, since nobody knows what came after. */
@@ -81,6 +107,8 @@ function detailsOf(view: TargetView, now: Instant): Row['details'] {
   const source = money?.source && `${money.source}${money.pricedAt ? `, as of ${utc(money.pricedAt)}` : ''}`;
   const lines = {
     Why: view.reasons.join('; '),
+    Work: workText(view),
+    'Closes with it': view.closes?.join('; '),
     Action: intent?.action && `${intent.action} (${intent.cause}), which saves ${savingText(view)}`,
     'Blocked by': view.blocks.map(({ message }) => message).join('; '),
     'Not confirmed': view.trouble,

@@ -1,6 +1,6 @@
 import { counted, printable } from '../../model/text.ts';
 import { HOUR } from '../../model/time.ts';
-import { formatDollars, formatSum, isRunning, outlookOf, totalsOf } from '../money.ts';
+import { awaitsOwner, formatDollars, formatSum, isRunning, NOTHING, outlookOf, plus, totalsOf } from '../money.ts';
 import type { Sum } from '../reply.ts';
 import { upcoming, whenOf } from './actions.ts';
 import { ago, type Facts, utc } from './facts.ts';
@@ -43,6 +43,7 @@ export function tiles(facts: Facts): Markup {
     ${[
       tile('Burning now', figureOf(perDay, 'a day'), [burning, leftOut(perDay)], perDay.targets > 0),
       tile('Wasted so far', figureOf(wasted), [`observed on ${counted(wasted.targets, 'target')}`, leftOut(wasted)]),
+      quietTile(facts),
       nextTile(facts),
       tile('Blocked or unseen', counted(blocked + unseen, 'target'), [
         `${blocked} blocked`,
@@ -50,6 +51,14 @@ export function tiles(facts: Facts): Markup {
       ]),
     ]}
   </dl>`;
+}
+
+function quietTile({ targets }: Facts): Markup {
+  const views = targets.filter(awaitsOwner);
+  const cost = views.reduce((sum, { money }) => plus(sum, money?.quietPerDay ?? money?.stuckPerDay), NOTHING);
+  const stuck = views.filter(({ verdict }) => verdict === 'stuck').length;
+  const counts = `${views.length - stuck} quiet, ${stuck} stuck: not counted as waste`;
+  return tile('Quiet or stuck', figureOf(cost, 'a day'), [counts, leftOut(cost)]);
 }
 
 function nextTile({ targets, now }: Facts): Markup {
