@@ -70,6 +70,8 @@ export interface Heartbeat
   target: Target;
   /** The start of the unbroken window in which the verdict has held. */
   since: Instant;
+  /** The verdict was reached by an earlier release's rules. It makes nothing due, and the next look starts a new window. */
+  outdated?: boolean;
   /** When it was last seen busy, or else first seen. */
   quietSince: Instant;
   /** How often the window has started anew since then. */

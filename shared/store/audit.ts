@@ -6,12 +6,12 @@ import type { Deadline } from '../model/deadline.ts';
 import type { Store, UnreadableItem } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
 import { absent, anyOf, expired } from './conditions.ts';
-import { decode, encode, FORMAT_VERSION } from './format.ts';
+import { decode, encode } from './format.ts';
+import { auditFormat } from './formats.ts';
 import { digest, entryKey, historyPartition } from './keys.ts';
 import { inParallel } from './parallel.ts';
 import { AUDIT_RETENTION, ttlAt } from './retention.ts';
 import type { Row, Rows } from './rows.ts';
-import { auditSchema } from './schemas/audit.ts';
 
 const PARALLEL_ENTRIES = 8;
 const ROWS_PER_QUERY = 1000;
@@ -31,14 +31,14 @@ export function audit(rows: Rows): Pick<Store, 'audit' | 'history'> {
   /** The first writer of an id fixes its place, so a repeat lands on the same rows and completes any that a crash left out. */
   async function claim(entry: AuditEntry, deadline: Deadline): Promise<Pick<Row, 'sk' | 'ttl'>> {
     const key = entryKey(entry.id);
-    const mine = { ...key, v: FORMAT_VERSION, place: placeOf(entry), ttl: ttlAt(entry.at + AUDIT_RETENTION) };
+    const mine = { ...key, v: auditFormat.version, place: placeOf(entry), ttl: ttlAt(entry.at + AUDIT_RETENTION) };
     const isFirst = await rows.put(mine, anyOf(absent, expired(deadline.clock.now())), deadline);
     const [first = mine] = isFirst ? [] : await rows.get([key], deadline);
     return { sk: first.place ?? mine.place, ttl: first.ttl };
   }
 
   async function record(entry: AuditEntry, deadline: Deadline): Promise<void> {
-    const content = encode(`the audit entry ${entry.id}`, auditSchema, entry);
+    const content = encode(`the audit entry ${entry.id}`, auditFormat, entry);
     const place = await claim(entry, deadline);
     const partitions = new Set([undefined, entry.target, entry.group].map(historyPartition));
     await inParallel([...partitions], Infinity, (pk) => rows.put({ pk, ...place, ...content }, absent, deadline));
@@ -77,7 +77,7 @@ function readEntries(rows: Row[]): { entries: AuditEntry[]; unreadable?: Unreada
   const entries: AuditEntry[] = [];
   const unreadable: UnreadableItem[] = [];
   for (const row of rows) {
-    const decoded = decode(auditSchema, row);
+    const decoded = decode(auditFormat, row);
     if ('value' in decoded) entries.push(decoded.value);
     else unreadable.push({ id: row.sk, message: `the audit entry ${row.sk} is left out: ${decoded.problem}` });
   }

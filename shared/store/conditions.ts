@@ -1,6 +1,5 @@
 import type { Lease } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
-import { FORMAT_VERSION } from './format.ts';
 import { IMPLAUSIBLE_LEASE, ttlAt } from './retention.ts';
 
 /** Part of a DynamoDB expression, in which `#name` is an attribute and `:name` a value. */
@@ -30,10 +29,9 @@ export const absent: Clause = { text: 'attribute_not_exists(#pk)' };
 
 export const unleased: Clause = { text: 'attribute_not_exists(#until)' };
 
-export const notNewer: Clause = {
-  text: 'attribute_not_exists(#v) OR #v <= :format',
-  values: { ':format': FORMAT_VERSION },
-};
+export function notNewer({ version }: { version: number }): Clause {
+  return { text: 'attribute_not_exists(#v) OR #v <= :format', values: { ':format': version } };
+}
 
 export function expired(now: Instant): Clause {
   return { text: '#ttl < :nextSecond', values: { ':nextSecond': ttlAt(Math.floor(now) + 1) } };

@@ -1,5 +1,5 @@
 /**
- * Text that bodies are likely to hold, which deflate refers to instead of storing it. It is part of format 1: a change
+ * Text that bodies are likely to hold, which deflate refers to instead of storing it. It is part of every format: a change
  * of one byte makes every stored row unreadable. Field names that have since left the model stay here too.
  */
 export const DICTIONARY = Buffer.from(

@@ -1,11 +1,24 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { z } from 'zod';
 import { messageOf } from '../model/errors.ts';
+import { printable } from '../model/text.ts';
 import { DICTIONARY } from './dictionary.ts';
 import type { Row } from './rows.ts';
 
-/** docs/store.md says which changes raise it. */
-export const FORMAT_VERSION = 1;
+/** From one version's JSON to the next one's. What it cannot make sense of, it passes on for the schema to report. */
+export type Migration = (stored: unknown) => unknown;
+
+/** How one kind of row is stored. docs/store.md says which changes need a migration. */
+export interface Format<T> {
+  version: number;
+  schema: z.ZodType<T>;
+  /** From version 1 on. */
+  migrations: Migration[];
+}
+
+export function formatOf<T>(schema: z.ZodType<T>, migrations: Migration[] = []): Format<T> {
+  return { version: migrations.length + 1, schema, migrations };
+}
 
 /** DynamoDB's 400 KB for a row, less room for the other attributes. */
 export const MAX_BODY_BYTES = 390 * 1024;
@@ -14,41 +27,60 @@ export const MAX_JSON_BYTES = 32 * 1024 * 1024;
 export type Decoded<T> = { value: T } | { problem: string };
 
 /** Refuses what could not be read back. */
-export function encode<T>(what: string, schema: z.ZodType<T>, value: T): Required<Pick<Row, 'v' | 'body'>> {
-  const problem = problemWith(schema, value);
-  if (problem) throw new Error(`cannot store ${what}: ${problem}`);
+export function encode<T>(what: string, { schema, version }: Format<T>, value: T): Required<Pick<Row, 'v' | 'body'>> {
+  const [issue] = issuesWith(schema, value);
+  if (issue) throw new Error(`cannot store ${what}: ${describe(issue)}`);
   const json = Buffer.from(JSON.stringify(value));
   if (json.length > MAX_JSON_BYTES) throw tooLarge(what, `${kilobytes(json.length)} as JSON`, MAX_JSON_BYTES);
   const body = deflateRawSync(json, { dictionary: DICTIONARY });
   if (body.length > MAX_BODY_BYTES) throw tooLarge(what, `${kilobytes(body.length)} compressed`, MAX_BODY_BYTES);
-  return { v: FORMAT_VERSION, body };
+  return { v: version, body };
 }
 
-export function decode<T>(schema: z.ZodType<T>, row: Row): Decoded<T> {
-  if (isNewer(row)) {
+export function decode<T>(format: Format<T>, row: Row): Decoded<T> {
+  if (isNewer(format, row)) {
     return {
-      problem: `it has store format ${row.v ?? ''}, and this release reads format ${FORMAT_VERSION}. Upgrade lastcall.`,
+      problem: `it has store format ${row.v ?? ''}, and this release reads format ${format.version}. Upgrade lastcall.`,
     };
   }
-  let value: unknown;
+  let stored: unknown;
   try {
     const json = inflateRawSync(row.body ?? '', { dictionary: DICTIONARY, maxOutputLength: MAX_JSON_BYTES });
-    value = JSON.parse(json.toString());
+    stored = JSON.parse(json.toString());
   } catch (error) {
     return damaged(row, messageOf(error));
   }
-  const problem = problemWith(schema, value);
+  const value = format.migrations.slice((row.v ?? 1) - 1).reduce((older, migrate) => migrate(older), stored);
+  const issues = issuesWith(format.schema, value);
+  const fault = issues.find((issue) => unknownWord(issue) === undefined);
+  if (fault) return damaged(row, describe(fault));
+  const [word] = issues.map(unknownWord);
+  if (word !== undefined) {
+    return {
+      problem: `a later release wrote "${printable(word)}" in it, a word unknown to this one. Upgrade lastcall.`,
+    };
+  }
   // Not zod's copy, which lacks the optional fields that a later release added.
-  return problem ? damaged(row, problem) : { value: value as T };
+  return { value: value as T };
 }
 
-export function isNewer({ v }: Row): boolean {
-  return v !== undefined && v > FORMAT_VERSION;
+export function isNewer({ version }: Pick<Format<unknown>, 'version'>, { v }: Row): boolean {
+  return v !== undefined && v > version;
 }
 
-function problemWith(schema: z.ZodType, value: unknown): string | undefined {
-  const issue = schema.safeParse(value).error?.issues[0];
-  return issue && `${issue.path.join('.') || 'the value'}: ${issue.message}`;
+function issuesWith(schema: z.ZodType, value: unknown): z.core.$ZodIssue[] {
+  return schema.safeParse(value, { reportInput: true }).error?.issues ?? [];
+}
+
+function describe({ path, message }: z.core.$ZodIssue): string {
+  return `${path.join('.') || 'the value'}: ${message}`;
+}
+
+/** The word, if all that is wrong is text where one of a list of words belongs. */
+function unknownWord(issue: z.core.$ZodIssue): string | undefined {
+  if (issue.code === 'invalid_value') return typeof issue.input === 'string' ? issue.input : undefined;
+  if (issue.code !== 'invalid_union') return undefined;
+  return issue.errors.map((branch) => branch.map(unknownWord)).find((words) => !words.includes(undefined))?.[0];
 }
 
 function damaged({ pk, sk }: Row, cause: string): { problem: string } {

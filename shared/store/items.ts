@@ -4,11 +4,11 @@ import type { Item } from '../model/heartbeat.ts';
 import type { ItemsRead, Store } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
 import { decode, encode, isNewer } from './format.ts';
+import { itemFormat } from './formats.ts';
 import { ITEM_PARTITIONS, itemKey } from './keys.ts';
 import { inParallel } from './parallel.ts';
 import { hasExpired, ITEM_RETENTION, ttlAt } from './retention.ts';
 import { newRevision, type Row, type Rows } from './rows.ts';
-import { itemSchema } from './schemas/item.ts';
 
 const ROWS_PER_PARTITION = 100;
 
@@ -20,7 +20,7 @@ export function itemRow(item: Item, now: Instant): Row & { rev: string } {
   return {
     ...key,
     id: key.sk === item.id ? undefined : item.id,
-    ...encode(item.id, itemSchema, item),
+    ...encode(item.id, itemFormat, item),
     rev: newRevision(),
     ttl: ttlAt(now + ITEM_RETENTION),
   };
@@ -30,9 +30,9 @@ export function itemRow(item: Item, now: Instant): Row & { rev: string } {
 export function readItems(rows: Row[], now: Instant): ItemsRead {
   const read: ItemsRead = { items: [], unreadable: [] };
   for (const row of rows) {
-    if (!isNewer(row) && (row.v === undefined || hasExpired(row, now))) continue;
+    if (!isNewer(itemFormat, row) && (row.v === undefined || hasExpired(row, now))) continue;
     const id = row.id ?? row.sk;
-    const decoded = decode(itemSchema, row);
+    const decoded = decode(itemFormat, row);
     if ('value' in decoded) read.items.push(decoded.value);
     else read.unreadable.push({ id, message: `the stored item ${id} is left alone: ${decoded.problem}` });
   }

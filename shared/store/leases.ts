@@ -15,6 +15,7 @@ import {
   ownWrite,
   unleased,
 } from './conditions.ts';
+import { itemFormat } from './formats.ts';
 import { itemRow, readItems } from './items.ts';
 import { itemKey } from './keys.ts';
 import { ITEM_RETENTION, ttlAt } from './retention.ts';
@@ -36,7 +37,7 @@ export function leases(rows: Rows): Pick<Store, 'take' | 'write' | 'release'> {
         values: { ':token': lease.token, ':until': lease.expiresAt, ':ttl': ttlAt(now + ITEM_RETENTION) },
       };
       const free = anyOf(unleased, leaseRanOut(now), leaseImplausibleBeside(lease), heldBy(lease));
-      const taken = await rows.update(key, lock, allOf(free, notNewer), deadline);
+      const taken = await rows.update(key, lock, allOf(free, notNewer(itemFormat)), deadline);
 
       // A refusal does not say whether the row is held or newer; dynalite cannot return the row with it.
       const {

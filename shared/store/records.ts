@@ -5,10 +5,10 @@ import type { Instant } from '../model/time.ts';
 import { backOff } from './backoff.ts';
 import { absent, anyOf, ownWrite, unchangedSince } from './conditions.ts';
 import { decode, encode, isNewer } from './format.ts';
+import { recordFormat } from './formats.ts';
 import { recordKey } from './keys.ts';
 import { hasExpired, recordTtl } from './retention.ts';
 import { newRevision, type Row, type Rows } from './rows.ts';
-import { recordSchemas } from './schemas/records.ts';
 
 export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 'update'> {
   const inTurn = turns();
@@ -19,8 +19,8 @@ export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 
     row: Row | undefined,
     now: Instant,
   ): Records[K] | undefined {
-    if (!row || (!isNewer(row) && hasExpired(row, now))) return undefined;
-    const decoded = decode<Records[K]>(recordSchemas[kind], row);
+    if (!row || (!isNewer(recordFormat(kind), row) && hasExpired(row, now))) return undefined;
+    const decoded = decode(recordFormat(kind), row);
     if ('value' in decoded) return decoded.value;
     throw new Error(`${storeName}: the ${kind} record for ${key} cannot be read: ${decoded.problem}`);
   }
@@ -51,7 +51,7 @@ export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 
           // Read anew, since `change` may have altered its argument.
           if (!next) return read(kind, key, seen, now);
           const rev = newRevision();
-          const content = encode(`the ${kind} record for ${key}`, recordSchemas[kind], next);
+          const content = encode(`the ${kind} record for ${key}`, recordFormat(kind), next);
           const row = { ...rowKey, ...content, rev, ttl: recordTtl(kind, next, now) };
           const unchanged = seen?.rev === undefined ? absent : unchangedSince(seen.rev);
           if (await rows.put(row, anyOf(unchanged, ownWrite(rev)), deadline)) return next;

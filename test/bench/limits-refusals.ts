@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { deflateRawSync } from 'node:zlib';
 import { LONGEST_ARGUMENT } from '../../shared/runbook/request.ts';
-import { FORMAT_VERSION, MAX_JSON_BYTES } from '../../shared/store/format.ts';
+import { MAX_JSON_BYTES } from '../../shared/store/format.ts';
 import { itemKey } from '../../shared/store/keys.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { LARGEST_KUBECONFIG } from '../../shared/transport/kubernetes/kubeconfig.ts';
@@ -93,7 +93,7 @@ async function ofStoredItem() {
   const store = await openStore({ path });
   const table = rawEmbeddedTable(path);
   const body = deflateRawSync(Buffer.alloc(8 * MAX_JSON_BYTES, ' '));
-  await table.put([{ ...itemKey('hosts:large'), v: FORMAT_VERSION, body }]);
+  await table.put([{ ...itemKey('hosts:large'), v: 1, body }]);
   table.close();
   await store.close();
   await throughCli('a stored item', /hosts:large is left alone/, { cwd, args: ['status'], status: 1 });

@@ -11,6 +11,7 @@ import { buildSync } from 'esbuild';
 import { DAY } from '../../shared/model/time.ts';
 import { layout, prepareFolder } from '../../shared/store/embedded/folder.ts';
 import { listenOn } from '../../shared/store/embedded/socket.ts';
+import { itemFormat } from '../../shared/store/formats.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { until } from '../rig/wait.ts';
@@ -236,7 +237,7 @@ describe('the state folder', () => {
     const [store, raw] = [await open(path), rawEmbeddedTable(path)];
     cleanUps.push(raw.close);
     for (const id of ['old', 'leased']) await save(store, time, heartbeat(id));
-    await raw.put([{ pk: 'item#0', sk: 'newer', v: 2, ttl: 1 }]);
+    await raw.put([{ pk: 'item#0', sk: 'newer', v: itemFormat.version + 1, ttl: 1 }]);
     await store.update('pause', 'all', () => ({ since: START }), time.deadline());
     await store.audit([entry('a', START)], time.deadline());
     const left = async () => {

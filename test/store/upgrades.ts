@@ -1,24 +1,40 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { DAY } from '../../shared/model/time.ts';
-import { FORMAT_VERSION } from '../../shared/store/format.ts';
+import { formatAt } from '../../shared/store/formats.ts';
 import { itemKey, recordKey } from '../../shared/store/keys.ts';
 import { recordSchemas } from '../../shared/store/schemas/records.ts';
-import { entry, heartbeat, save, START, testTime } from './samples.ts';
+import { entry, heartbeat, save, START, testTime, times } from './samples.ts';
 
 const folder = new URL('fixtures/', import.meta.url);
 const fixture = (name) => JSON.parse(readFileSync(new URL(name, folder), 'utf8'));
+/** A fixture holds what was written. Version 1's idle verdicts no longer count, nor do the warnings of them. */
+function migrated(name, item) {
+  if (name !== 'format-1.json') return item;
+  const { decision } = item;
+  if (item.type === 'group')
+    return { ...item, decision: { ...decision, warning: { ...decision.warning, covers: [] } } };
+  return item.verdict === 'idle' ? { ...item, outdated: true } : item;
+}
+
 const byId = (items) => items.toSorted((a, b) => (a.id < b.id ? -1 : 1));
 
 export function upgrades(newTable) {
   describe('format', () => {
-    test('the current format has a fixture with every kind of record', () => {
-      const kinds = fixture(`format-${FORMAT_VERSION}.json`).records.map(({ kind }) => kind);
-      expect(kinds.sort()).toEqual(Object.keys(recordSchemas).sort());
+    test('every version of every kind of row is in a fixture', () => {
+      const rows = readdirSync(folder).flatMap((name) => fixture(name).rows);
+      for (const kind of ['item', 'audit', ...Object.keys(recordSchemas)]) {
+        const versions = new Set(rows.flatMap(({ pk, v }) => (pk.split('#')[0] === kind && v) || []));
+        expect({ kind, versions }).toEqual({
+          kind,
+          versions: new Set(times(formatAt({ pk: kind }).version, (n) => n + 1)),
+        });
+      }
     });
 
     test.each(readdirSync(folder))('%s opens whole', async (name) => {
-      const { writtenAt, rows, items, records, entries, lease } = fixture(name);
+      const { writtenAt, rows, items: stored, records, entries, lease } = fixture(name);
+      const items = stored.map((item) => migrated(name, item));
       const [{ store, raw }, time] = [await newTable(), testTime(writtenAt)];
       await raw.put(rows);
 
@@ -44,7 +60,7 @@ export function upgrades(newTable) {
     });
 
     const spoilt = [
-      ['newer', { v: FORMAT_VERSION + 1 }, /store format 2.*Upgrade lastcall/],
+      ['newer', { v: 1000 }, /store format 1000.*Upgrade lastcall/],
       ['damaged', { body: 'bm90IGRlZmxhdGU=' }, /damaged.*delete the row with pk/],
     ];
 

@@ -1,7 +1,7 @@
-// Writes the fixture of the current format: `npx tsx test/store/write-fixture.ts`. It never replaces one.
-import { rmSync, writeFileSync } from 'node:fs';
+// Writes the next fixture, with each kind of row in its current format: `npx tsx test/store/write-fixture.ts`.
+// It never replaces one.
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { HOUR } from '../../shared/model/time.ts';
-import { FORMAT_VERSION } from '../../shared/store/format.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { rawEmbeddedTable } from './raw-table.ts';
@@ -71,7 +71,13 @@ const withEveryField = heartbeat(target.id, {
   },
 });
 
-const items = [heartbeat(), withEveryField, heartbeat(`hosts:${'long.'.repeat(110)}example:22`), actingGroup(2)];
+const quiet = heartbeat('quiet', {
+  verdict: 'quiet',
+  work: [{ program: 'poll.py', user: 'ops', since: START - HOUR }],
+  decision: { step: 'warned', intents: [{ id: 'quiet', cause: 'quiet', action: 'stop', dueAt: START }], warning },
+});
+
+const items = [heartbeat(), quiet, withEveryField, heartbeat(`hosts:${'long.'.repeat(110)}example:22`), actingGroup(2)];
 
 const breaker = { open: { since: START, reason: '3 of 4 are silent' }, closedAt: START - HOUR, countCovers: START };
 const records = [
@@ -103,5 +109,6 @@ raw.close();
 await store.close();
 rmSync(path, { recursive: true });
 
-const file = new URL(`fixtures/format-${FORMAT_VERSION}.json`, import.meta.url);
+const folder = new URL('fixtures/', import.meta.url);
+const file = new URL(`format-${readdirSync(folder).length + 1}.json`, folder);
 writeFileSync(file, JSON.stringify({ writtenAt: START, items, records, entries, lease, rows }), { flag: 'wx' });

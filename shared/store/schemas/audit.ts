@@ -1,40 +1,24 @@
 import { z } from 'zod';
-import type { AuditEntry } from '../../model/audit.ts';
-import { exactly, number, text } from './exact.ts';
-import { cause, verdict } from './item.ts';
-import { action, blockCode } from './target.ts';
+import type { AuditEntry, AuditEvent } from '../../model/audit.ts';
+import type { Cause } from '../../model/heartbeat.ts';
+import type { Verdict } from '../../model/observation.ts';
+import type { Action, BlockCode } from '../../model/target.ts';
+import { exactly, number, text, word } from './exact.ts';
 
 export const auditSchema = exactly<AuditEntry>()(
   z.object({
     id: text,
     at: number,
-    event: z.enum([
-      'warned',
-      'acted',
-      'retried',
-      'failed',
-      'confirmed',
-      'withdrawn',
-      'would-warn',
-      'would-act',
-      'would-have-interrupted',
-      'would-be-blocked',
-      'no-longer-due',
-      'held',
-      'released',
-      'paused',
-      'resumed',
-      'repinned',
-    ]),
+    event: word<AuditEvent>(),
     scope: text.optional(),
     target: text.optional(),
     name: text.optional(),
     group: text.optional(),
     owner: text.optional(),
-    cause: cause.optional(),
-    action: action.optional(),
-    blockedBy: z.array(blockCode).optional(),
-    verdict: verdict.optional(),
+    cause: word<Cause>().optional(),
+    action: word<Action>().optional(),
+    blockedBy: z.array(word<BlockCode>()).optional(),
+    verdict: word<Verdict>().optional(),
     reasons: z.array(text),
     by: text.optional(),
   }),

@@ -28,5 +28,10 @@ export const text = z.string();
 /** Finite, since JSON would turn Infinity into null. */
 export const number = z.number();
 export const flag = z.boolean();
+/**
+ * A word that only describes, so that one from a later release can be shown and written back as it is. A word that
+ * decides what is done is a `z.enum`, and an unknown one has its row left alone.
+ */
+export const word = <Known extends string>() => text as z.ZodType as z.ZodType<Known>;
 /** A provider's own. */
 export const json = z.custom<Json>();

@@ -1,14 +1,13 @@
 import { z } from 'zod';
 import type { Cause, Decision, GroupItem, Heartbeat, OpenAction } from '../../model/heartbeat.ts';
 import type { Sample } from '../../model/machine.ts';
-import { exactly, flag, json, number, text } from './exact.ts';
+import type { Verdict } from '../../model/observation.ts';
+import { exactly, flag, json, number, text, word } from './exact.ts';
 import { action, block, groupRef, target } from './target.ts';
 
-export const cause = exactly<Cause>()(
-  z.enum(['idle', 'quiet', 'stuck', 'hung', 'pending', 'orphaned', 'expired', 'reap']),
-);
+const cause = exactly<Cause>()(z.enum(['idle', 'quiet', 'stuck', 'hung', 'pending', 'orphaned', 'expired', 'reap']));
 
-export const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
+const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
 const counters = z.record(text, number);
 const warning = z.object({ at: number, covers: z.array(text) });
 
@@ -86,6 +85,7 @@ const heartbeat = storedItem.extend({
   extraWait: number.optional(),
   window: number.optional(),
   since: number,
+  outdated: flag.optional(),
   quietSince: number,
   restarts: number,
   firstSeenAt: number,
@@ -95,7 +95,7 @@ const heartbeat = storedItem.extend({
   answeredAt: number.optional(),
   hostKey: text.optional(),
   notice: z.object({ cause: text, message: text, since: number }).optional(),
-  timeline: z.array(z.tuple([number, verdict])),
+  timeline: z.array(z.tuple([number, word<Verdict>()])),
   wasted: number,
   goneAt: number.optional(),
 });

@@ -1,34 +1,11 @@
 import { z } from 'zod';
-import type { Action, Block, GroupRef, Target, TargetSettings } from '../../model/target.ts';
-import { exactly, flag, json, number, text } from './exact.ts';
+import type { Action, Block, BlockCode, GroupRef, Target, TargetSettings } from '../../model/target.ts';
+import { exactly, flag, json, number, text, word } from './exact.ts';
 
 export const action = exactly<Action>()(z.enum(['stop', 'terminate', 'delete']));
 
-export const blockCode = z.enum([
-  'dry-run',
-  'pause',
-  'protect',
-  'hold',
-  'breaker',
-  'budget',
-  'boot-grace',
-  'alert-only',
-  'undelivered-warning',
-  'unreadable-setting',
-  'group',
-  'min-workers',
-  'relaunch',
-  'cannot-stop',
-  'local-disks',
-  'termination-protection',
-  'controller',
-  'finalizer',
-  'in-use',
-  'bills-when-off',
-  'unsupported',
-]);
-
-export const block = exactly<Block>()(z.object({ code: blockCode, message: text }));
+/** Any block blocks, whatever its code. */
+export const block = exactly<Block>()(z.object({ code: word<BlockCode>(), message: text }));
 
 export const groupRef = exactly<GroupRef>()(
   z.object({ id: text, name: text, pool: z.object({ keep: number }).optional() }),
