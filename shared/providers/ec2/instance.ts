@@ -21,6 +21,7 @@ export const instanceSchema = z.object({
   Tags: listOf(z.object({ Key: z.string(), Value: z.string().default('') })).transform((tags) =>
     Object.fromEntries(tags.map(({ Key, Value }) => [Key, Value])),
   ),
+  VpcId: optionalText,
   PrivateIpAddress: optionalText,
   PublicIpAddress: optionalText,
   Ipv6Address: optionalText,

@@ -1,3 +1,4 @@
+import { SSH_PORT } from '../../config/address.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
@@ -16,7 +17,6 @@ import { askWitnesses } from './status-checks.ts';
 
 /** SkyPilot, Ray and dstack all launch Ubuntu images by default. */
 const USUAL_USER = 'ubuntu';
-const USUAL_PORT = 22;
 const STATUS_CHECK_TIME = 5 * SECOND;
 /** Even when probes wait for their turn until the end. */
 const KEPT_FOR_STATUS_CHECKS = 2 * SECOND;
@@ -64,7 +64,7 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
     const user = target.settings.sshUser ?? scope.ssh.user ?? USUAL_USER;
     return {
       host: address,
-      port: target.settings.sshPort ?? scope.ssh.port ?? USUAL_PORT,
+      port: target.settings.sshPort ?? scope.ssh.port ?? SSH_PORT,
       user,
       identity: { identityFiles, passphrase, agent },
       provisionKey:

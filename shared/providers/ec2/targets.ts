@@ -1,4 +1,6 @@
+import { SSH_PORT } from '../../config/address.ts';
 import { readTargetSettings } from '../../config/target-settings.ts';
+import { routeName } from '../../machines/routes.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { JumpHost } from '../../model/ssh.ts';
@@ -44,10 +46,11 @@ function ownerOf(instance: Instance): string | undefined {
   return name && printable(name);
 }
 
-function toTarget(instance: Instance, facts: Facts, detail: Detail, scope: ScopeSettings): Target {
+function toTarget(instance: Instance, facts: Facts, detail: Detail, config: Ec2Config, scope: ScopeSettings): Target {
   const { InstanceId, Tags, region, account } = instance;
   const orchestrated = recognise(instance);
   const settings = readTargetSettings(Tags, 'lastcall:');
+  const network = `${config.address} addresses in ${instance.VpcId ?? `${account} ${region}`}`;
   return {
     id: targetIdOf(region, InstanceId),
     name: InstanceId,
@@ -59,6 +62,7 @@ function toTarget(instance: Instance, facts: Facts, detail: Detail, scope: Scope
     orchestrator: orchestrated?.orchestrator,
     place: `${account} ${region}`,
     group: groupOf(instance, scope.groupBy),
+    route: routeName(network, { port: settings.sshPort ?? scope.ssh.port ?? SSH_PORT, jump: scope.ssh.jump }),
     fleet: orchestrated?.fleet,
     settings,
     abilities: abilitiesOf(instance, facts),
@@ -107,7 +111,7 @@ export function createTargetMaker(
           zone: instance.Placement?.AvailabilityZone,
         },
       };
-      return toTarget(instance, factsOf(instance), detail, scope);
+      return toTarget(instance, factsOf(instance), detail, config, scope);
     });
   }
 

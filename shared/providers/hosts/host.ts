@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { formatAddress, linkJumps, SSH_PORT } from '../../config/address.ts';
 import { readTargetSettings } from '../../config/target-settings.ts';
+import { routeName } from '../../machines/routes.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshSettings } from '../../model/ssh.ts';
 import type { Ability, Block, GroupRef, Target } from '../../model/target.ts';
@@ -67,6 +68,8 @@ export function targetOf(host: Host, scope: ScopeSettings, ability: Ability): Ta
     ...(settings.owner !== undefined && { owner: settings.owner }),
     ...(way.jump && { place: `via ${nameOf(way.jump)}` }),
     ...(group && { group }),
+    // Static hosts may be anywhere, so that one answers says nothing of the way to the next.
+    route: routeName(way.host, way),
     settings,
     abilities: { stop: ability, terminate: ability },
     detail: null,
