@@ -1,7 +1,7 @@
 // The real servers that the tests run against, and how each is installed. `node test/rig/tools.js NAME` installs one
 // and prints its folder; with no name it installs all that the tests need.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -34,8 +34,15 @@ const cached = (installInto) => ({
   },
 });
 
-const conda = (...packages) =>
-  cached((home) => run('micromamba', ['create', '-q', '-y', '-p', home, '-c', 'conda-forge', ...packages]));
+// An install from before a package was added to the list is made again.
+function conda(...packages) {
+  const tool = cached((home) =>
+    run('micromamba', ['create', '-q', '-y', '-p', home, '-c', 'conda-forge', ...packages]),
+  );
+  const has = (name, spec) =>
+    readdirSync(join(toolHome(name), 'conda-meta')).some((file) => file.startsWith(`${spec.split(/[=<>]/)[0]}-`));
+  return { ...tool, present: (name) => tool.present(name) && packages.every((spec) => has(name, spec)) };
+}
 
 const npm = (spec) => cached((home) => run('npm', ['install', '--ignore-scripts', '--prefix', home, spec]));
 
@@ -70,7 +77,7 @@ const tools = {
   moto: conda('python=3.12', 'moto=5.1', 'flask', 'flask-cors', 'jsonpath-ng', 'cfn-lint'),
   node24: conda('nodejs=24'),
   kubernetes: conda('kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd=3.4'),
-  dask: conda('python=3.12', 'distributed'),
+  dask: conda('python=3.12', 'distributed', 'numpy'),
   jupyter: conda('python=3.12', 'jupyter_server', 'ipykernel', 'websocket-client'),
   lambda: conda('aws-lambda-runtime-interface-emulator'),
   compiler: debian(['g++', 'xz', 'unzip'], ['g++', 'xz-utils', 'unzip']),
