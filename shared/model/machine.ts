@@ -26,6 +26,91 @@ export interface GpuReading {
   unread?: string;
 }
 
+/** CPU time in seconds: a process's own, and that of the children that it has waited for. */
+export interface CpuTime {
+  own: number;
+  reaped: number;
+}
+
+export interface Process {
+  pid: number;
+  parent: number;
+  /** The process group, which the commands of one pipeline share. */
+  group: number;
+  /** The kernel's short name for it: at most 15 characters. */
+  name: string;
+  /** The start of its command line; empty if there was no room for it. It holds secrets, so it is never kept or shown. */
+  args: string[];
+  uid: number;
+  user: string;
+  /** As in proc(5): `R` runs, `S` sleeps, `T` is suspended. */
+  state: string;
+  hasTerminal: boolean;
+  /** A copy of its parent that has not run a program of its own, such as a subshell. */
+  forked: boolean;
+  /** By the host's uptime. With the pid, it tells one process from every other. */
+  startSeconds: number;
+  cpu: CpuTime;
+  /** At the start of a pair. */
+  earlierCpu?: CpuTime;
+  /** The page faults of the children that it has waited for, so it grows whenever one ends. */
+  reapedFaults: number;
+  /** For a shell with a terminal: how often it has gone to sleep. At a prompt this stands still. */
+  wakeups?: number;
+  /** The system service that it belongs to. A `packaged` one came with a package; any other was written by hand. */
+  unit?: { name: string; packaged: boolean };
+}
+
+export interface ListeningPort {
+  port: number;
+  uid: number;
+  /** From other machines: open, or closed within the last minute. */
+  remoteConnections: number;
+  /** Who is connected from this machine, as through a forwarded port. */
+  localUids: number[];
+}
+
+/** What is alive on a machine. */
+export interface Running {
+  /** Without the kernel's threads and those that have ended. */
+  processes: Process[];
+  /** Why `processes` may not be all of them. */
+  unread?: string;
+  /** The host's uptime when they were listed, and at the start of a pair. */
+  uptimeSeconds?: number;
+  earlierUptimeSeconds?: number;
+  /** The CPU time of the kernel's threads together, likewise. */
+  kernelCpuSeconds?: number;
+  earlierKernelCpuSeconds?: number;
+  /** TCP only. Absent when they could not be read. */
+  ports?: ListeningPort[];
+  /** The port that this probe came in by. */
+  sshPort?: number;
+  /** Since boot. Absent unless the machine is set to forward. */
+  forwardedPackets?: number;
+  /** What clients have mounted with NFS version 3, which keeps no connection open. */
+  nfsMounts?: number;
+  /** Services that have failed and wait for systemd to start them again. */
+  restartingUnits?: string[];
+}
+
+/** What an application says of itself. It covers exactly `pids`: their children are judged by themselves. */
+export interface Testimony {
+  /** `in-use` makes the machine busy; `unused` makes them background, whatever they hold; the other two leave them work. */
+  state: 'in-use' | 'unused' | 'holding' | 'unasked';
+  pids: number[];
+  /** One plain sentence, with no secret in it. */
+  text: string;
+  /** The name that its processes go by in the list of work, in place of their own. */
+  program?: string;
+  /** For `unused`: what is lost when the machine ends. */
+  closes?: string;
+  /** For `unused`: they may run a user's code unseen, as in a kernel's thread, so their CPU time still counts. */
+  cpuCounts?: boolean;
+  /** Where it listens. It answers for connections to these, so an open tab is not taken for a client. */
+  ports?: number[];
+}
+
 export type ProbePhase = 'dns' | 'connect' | 'banner' | 'key exchange' | 'auth' | 'exec' | 'output' | 'close';
 
 export type ProbeFailure =
@@ -43,6 +128,8 @@ export interface MachineObservation {
   samples: Sample[];
   /** Absent when the probe did not get that far. */
   gpu?: GpuReading;
+  /** Likewise. */
+  running?: Running;
   /** What the look itself cost the machine: before the first sample, and from then on. */
   ownCpuSeconds?: { login: number; script: number };
   /** A pod's cgroup keeps no disk counters, so these are its node's: they can show that it is quiet, never that it is busy. */

@@ -4,6 +4,7 @@ import { formatDuration, SECOND } from '../../model/time.ts';
 import type { SshResult } from '../../transport/ssh/port.ts';
 import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND } from './blocks.ts';
 import { parseGpus } from './parse-gpu.ts';
+import { parseProcesses } from './parse-processes.ts';
 import { parseSample } from './parse-sample.ts';
 import { parseSessions } from './parse-sessions.ts';
 import { type ProbeOptions, waitsWithin } from './script.ts';
@@ -34,6 +35,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
     kind: 'machine',
     samples,
     gpu,
+    running: parseProcesses(blocks),
     ownCpuSeconds: parsed[0] && {
       login: parsed[0].loginCpuSeconds,
       script: (end?.spent[0]?.[0] ?? 0) / TICKS_PER_SECOND + abandoned,

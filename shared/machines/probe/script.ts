@@ -16,7 +16,7 @@ export const PROBE_COMMAND = ['sh', '-s', 'lastcall-probe'] as const;
 
 const LONGEST_RUN = 600 * SECOND;
 
-const source = ['tools', 'counters', 'sessions', 'accelerators', 'main']
+const source = ['tools', 'counters', 'processes', 'sessions', 'accelerators', 'main']
   .map((part) => readFileSync(new URL(`./script/${part}.sh`, import.meta.url), 'utf8'))
   .join('')
   .replace(/^ *#.*\n|^ +/gm, '');
@@ -27,24 +27,26 @@ const source = ['tools', 'counters', 'sessions', 'accelerators', 'main']
  */
 const readAhead = `[ -z "\${BASH_VERSION-}" ] || { LC_ALL=C read -r -N ${Buffer.byteLength(source)} rest 2>/dev/null && eval "$rest"; }\n`;
 
-/** The script's own waits. Together they leave at least a quarter of the timeout for the login. */
-export function waitsWithin(timeout: Duration): Record<'limit' | 'pause' | 'gpu' | 'file', Duration> {
+/** The script's own waits. Unless several of them run out, they leave a quarter of the timeout for the login. */
+export function waitsWithin(timeout: Duration): Record<'limit' | 'pause' | 'gpu' | 'list' | 'file', Duration> {
   const time = Math.min(timeout, LONGEST_RUN);
   return {
     limit: Math.ceil(time / SECOND + 1) * SECOND,
     pause: Math.min(SECOND, time * 0.25),
     gpu: time * 0.4,
+    list: time * 0.3,
     file: time * 0.1,
   };
 }
 
 export function probeScript({ pair, timeout, inPod, progressFile }: ProbeOptions): string {
-  const { limit, pause, gpu, file } = waitsWithin(timeout);
+  const { limit, pause, gpu, list, file } = waitsWithin(timeout);
   const seconds = (duration: Duration) => String(Math.ceil(duration) / SECOND);
   const settings = {
     limit: seconds(limit),
     pause: pair ? seconds(pause) : '',
     gpu_limit: seconds(gpu),
+    list_limit: seconds(list),
     file_limit: seconds(file),
     in_pod: inPod ? '1' : '',
     progress_file: progressFile ?? '',

@@ -1,20 +1,21 @@
 # Reads how busy a Linux machine is. It writes nothing, needs no root, and uses builtins wherever it can.
 #
-# The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit` and
-# `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
+# The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit`,
+# `list_limit` and `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
 # removes whole-line comments and indentation.
 # shellcheck shell=sh disable=SC2015,SC2154,SC2317
 
 probe() {
   read_login
   [ -z "$in_pod" ] || find_cgroups
+  [ -z "$pause" ] || read_times
   sample first
   if [ -n "$pause" ]; then
     announce_wait
     sleep "$pause"
     sample second
   fi
-  flush
+  read_processes
   read_sessions
   seal sessions
   if [ -n "$progress_file" ]; then
