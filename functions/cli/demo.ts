@@ -9,7 +9,7 @@ import type { Installation } from '../../shared/runbook/installation.ts';
 import { parseRequest } from '../../shared/runbook/request.ts';
 import { runCommand } from '../../shared/runbook/run.ts';
 import { unlessInterrupted } from './interrupt.ts';
-import { createLog } from './log.ts';
+import { createLogs } from './log.ts';
 import type { Invocation } from './options.ts';
 import { note, print } from './print.ts';
 import { screenOf, writeLine } from './streams.ts';
@@ -24,7 +24,7 @@ const SUCCESS =
 export async function demoCommand(invocation: Invocation): Promise<number> {
   const { signal } = invocation;
   const site = await startDemoSite();
-  const installation = compose(site.config, { log: createLog(invocation, ['warn']), signal });
+  const installation = compose(site.config, { ...createLogs(invocation, ['warn']), signal });
   try {
     introduce(site, invocation);
     const reply = await unlessInterrupted(signal, () => sweepUntilDone(site, installation, invocation));

@@ -7,10 +7,10 @@ import { forward, type HintSink, LocalChecks } from '../../shared/runbook/forwar
 import { putHints } from '../../shared/transport/events.ts';
 import type { Config } from '../../shared/config/load.ts';
 import { unlessInterrupted } from './interrupt.ts';
-import { createLog } from './log.ts';
+import { createLogs } from './log.ts';
 import type { Invocation } from './options.ts';
 import { print } from './print.ts';
-import { commandFor, readConfig } from './session.ts';
+import { reachOf, readConfig } from './session.ts';
 
 const WATCHED = 'kubernetes';
 
@@ -34,7 +34,7 @@ export async function forwardCommand({ bus }: { bus?: string }, invocation: Invo
 /** It needs no store, no ssh key and none of the other scopes. */
 async function toBus(config: Config, bus: string, invocation: Invocation): Promise<void> {
   const { signal } = invocation;
-  const log = createLog(invocation);
+  const { log } = createLogs(invocation);
   const scopes = config.scopes
     .filter(({ provider }) => provider === WATCHED)
     .map(({ settings, ...scope }) => ({
@@ -54,11 +54,11 @@ async function toBus(config: Config, bus: string, invocation: Invocation): Promi
 
 async function toLocalChecks(config: Config, invocation: Invocation): Promise<void> {
   const { signal } = invocation;
-  const log = createLog(invocation);
-  const installation = compose(config, { log, signal, command: commandFor(config) });
+  const logs = createLogs(invocation);
+  const installation = compose(config, { ...logs, signal, ...reachOf(config) });
   try {
     const engine = await installation.engine();
-    log.info('Checking pods here as they change', { store: engine.store.name });
+    logs.log.info('Checking pods here as they change', { store: engine.store.name });
     // An interruption halts the checks under way, so they are not waited for.
     await unlessInterrupted(signal, () => forward(engine, systemClock, new LocalChecks(engine).sink, signal));
   } catch (error) {

@@ -1,5 +1,6 @@
 import { type AlertEvent, alertEventSchema } from '../../shared/alerts/event.ts';
 import { messageLines } from '../../shared/alerts/message.ts';
+import type { ComposeOptions } from '../../shared/compose/installation.ts';
 import type { Log, LogFields } from '../../shared/model/log.ts';
 import { formatInstant } from '../../shared/model/time.ts';
 import { type Cell, painted, type Style } from '../../shared/report/screen.ts';
@@ -10,34 +11,38 @@ type Level = keyof Log;
 
 const STYLES: Record<Level, Style> = { info: 'dim', warn: 'yellow', error: 'red' };
 
+type Logs = Pick<ComposeOptions, 'log' | 'engineLog' | 'sshLog'>;
+
 /**
  * Standard error, so that standard output stays one document. `leftToReply` names the levels at which the engine's lines
  * would only repeat the reply that follows. `--verbose` and `--json` leave nothing out.
  */
-export function createLog({ json, verbose, signal }: Invocation, leftToReply: Level[] = []): Log {
+export function createLogs({ json, verbose, signal }: Invocation, leftToReply: Level[] = []): Logs {
   const said = new Set<string>();
 
-  function isRepeat(level: Level, message: string, fields: LogFields): boolean {
-    // The verdict that follows has the same failure, in plain words and with its fix.
-    if ('failure' in fields) return true;
-    const isEngines = Object.keys(fields).join() === 'scope';
-    if (!isEngines || leftToReply.length === 0) return false;
+  function isNews(level: Level, message: string): boolean {
+    if (leftToReply.length === 0) return true;
     // A second look finds what the first did.
     const wasSaid = said.has(message);
     said.add(message);
-    return wasSaid || leftToReply.includes(level);
+    return !wasSaid && !leftToReply.includes(level);
   }
 
-  const write =
-    (level: Level): Log['info'] =>
-    (message, fields = {}) => {
-      // What fails from here on fails because we hang up.
-      if (signal.aborted) return;
-      const time = formatInstant(Date.now());
-      if (json) writeLine(process.stderr, JSON.stringify({ time, level, message, ...fields }));
-      else if (verbose || !isRepeat(level, message, fields)) writeForPeople(time, level, message, fields);
-    };
-  return { info: write('info'), warn: write('warn'), error: write('error') };
+  function logOf(isShown: (level: Level, message: string) => boolean): Log {
+    const write =
+      (level: Level): Log['info'] =>
+      (message, fields = {}) => {
+        // What fails from here on fails because we hang up.
+        if (signal.aborted) return;
+        const time = formatInstant(Date.now());
+        if (json) writeLine(process.stderr, JSON.stringify({ time, level, message, ...fields }));
+        else if (verbose || isShown(level, message)) writeForPeople(time, level, message, fields);
+      };
+    return { info: write('info'), warn: write('warn'), error: write('error') };
+  }
+
+  // The verdict that follows an ssh failure has it in plain words, with its fix.
+  return { log: logOf(() => true), engineLog: logOf(isNews), sshLog: logOf(() => false) };
 }
 
 /** Never wrapped, so that a command in it can be pasted. */

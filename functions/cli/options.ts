@@ -10,6 +10,7 @@ export interface GlobalOptions {
 }
 
 export interface Invocation extends GlobalOptions {
+  command: string;
   /** Fires on Ctrl-C and its kin, and when nobody reads the output any more. */
   signal: AbortSignal;
 }

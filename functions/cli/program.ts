@@ -32,7 +32,9 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     const lines = examples.map((example) => `  lastcall ${command.name()} ${example}`.trimEnd());
     return command
       .addHelpText('after', `\nExamples:\n${lines.join('\n')}`)
-      .action(async () => onStatus(await run(command, { ...program.opts<GlobalOptions>(), signal })));
+      .action(async () =>
+        onStatus(await run(command, { ...program.opts<GlobalOptions>(), command: command.name(), signal })),
+      );
   }
   const scope = () => new Option('--scope <name>', 'only this scope');
   const reason = () => new Option('--reason <text>', 'for the history');

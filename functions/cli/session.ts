@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
-import { userInfo } from 'node:os';
+import { hostname, userInfo } from 'node:os';
 import { resolve } from 'node:path';
-import { compose } from '../../shared/compose/installation.ts';
+import { compose, type ComposeOptions } from '../../shared/compose/installation.ts';
 import { type Config, loadConfig } from '../../shared/config/load.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { UsageError } from '../../shared/model/errors.ts';
@@ -11,11 +11,12 @@ import { providerDefinitions } from '../../shared/providers/registry.ts';
 import type { Reply } from '../../shared/report/reply.ts';
 import { find } from '../../shared/runbook/find.ts';
 import { parseRequest, READ_ONLY, type Request } from '../../shared/runbook/request.ts';
+import { ELSEWHERE } from '../../shared/runbook/reprieves.ts';
 import { runCommand } from '../../shared/runbook/run.ts';
 import { layout } from '../../shared/store/embedded/folder.ts';
 import { unlessInterrupted } from './interrupt.ts';
-import { createLog } from './log.ts';
-import { DEFAULT_CONFIG, type Invocation, type Payload } from './options.ts';
+import { createLogs } from './log.ts';
+import { type Invocation, type Payload } from './options.ts';
 import { note } from './print.ts';
 import type { StackAddress } from './stack.ts';
 import { clearProgress, showProgress } from './streams.ts';
@@ -24,6 +25,7 @@ import { clearProgress, showProgress } from './streams.ts';
 const LONGEST_COMMAND = 6 * HOUR;
 const PROGRESS_EVERY = SECOND / 2;
 const SIGNED = new Set(['hold', 'release', 'pause', 'resume', 'reap', 'repin']);
+const FOR_A_RUNNING_ONE = new Set([...SIGNED, 'explain']);
 
 /** Where runbook commands go. */
 export interface Session {
@@ -34,9 +36,12 @@ export interface Session {
   run: (payload: Payload) => Promise<Reply>;
 }
 
-export async function readConfig({ config: file }: Invocation): Promise<Config> {
+/** A new config would be a new installation, which is no help to a command that is meant for one that runs. */
+export async function readConfig({ config: file, command }: Invocation): Promise<Config> {
   if (existsSync(file)) return loadConfig(file, providerDefinitions);
-  const fix = 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
+  const fix = FOR_A_RUNNING_ONE.has(command)
+    ? ELSEWHERE
+    : 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
   throw new UsageError(`There is no config at ${resolve(file)}. ${fix}`);
 }
 
@@ -52,8 +57,10 @@ export async function openSession(invocation: Invocation): Promise<Session> {
 }
 
 function signed(payload: Payload): Payload {
-  return SIGNED.has(payload.command) ? { by: process.env['USER'] || userInfo().username, ...payload } : payload;
+  return SIGNED.has(payload.command) ? { by: userName(), ...payload } : payload;
 }
+
+const userName = () => process.env['USER'] || userInfo().username;
 
 function stackSession(address: StackAddress, invocation: Invocation): Session {
   return {
@@ -70,14 +77,14 @@ function stackSession(address: StackAddress, invocation: Invocation): Session {
 
 async function runHere(config: Config, request: Request, invocation: Invocation): Promise<Reply> {
   const { command } = request;
-  if (config.stack !== undefined && !READ_ONLY.has(command) && 'path' in config.store) {
+  if (config.stack !== undefined && (command === 'sweep' || command === 'reap') && 'path' in config.store) {
     note(`With --local, stack ${config.stack} does not hear of this ${command}, and goes on as before.`, invocation);
   }
   await refuseUnknownTarget(config, request, invocation);
   const installation = compose(config, {
-    log: createLog(invocation, READ_ONLY.has(command) ? ['warn', 'error'] : ['error']),
+    ...createLogs(invocation, READ_ONLY.has(command) ? ['warn', 'error'] : ['error']),
     readOnly: READ_ONLY.has(command),
-    command: commandFor(config),
+    ...reachOf(config),
     signal: invocation.signal,
   });
   let progress = 'working';
@@ -101,7 +108,7 @@ async function runHere(config: Config, request: Request, invocation: Invocation)
 async function refuseUnknownTarget(config: Config, { command, args }: Request, invocation: Invocation): Promise<void> {
   const target = 'target' in args && !READ_ONLY.has(command) ? args.target : undefined;
   if (target === undefined || 'table' in config.store || existsSync(layout(config.store.path).data)) return;
-  const installation = compose(config, { log: createLog(invocation, ['warn', 'error']), readOnly: true });
+  const installation = compose(config, { ...createLogs(invocation, ['warn', 'error']), readOnly: true });
   const deadline = Deadline.after(systemClock, LONGEST_COMMAND);
   try {
     await unlessInterrupted(invocation.signal, () => find({ installation, deadline }, target));
@@ -111,9 +118,14 @@ async function refuseUnknownTarget(config: Config, { command, args }: Request, i
 }
 
 /** For the commands in alerts, which must reach the store that this process acts from. */
-export function commandFor({ file, stack }: Config): string {
-  const variable = file === resolve(DEFAULT_CONFIG) ? '' : `LASTCALL_CONFIG=${shellWord(file)} `;
-  return `${variable}lastcall${stack === undefined ? '' : ' --local'}`;
+export function reachOf({ file, stack, store }: Config): Pick<ComposeOptions, 'command' | 'commandWorks'> {
+  return {
+    command: `LASTCALL_CONFIG=${shellWord(file)} lastcall${stack === undefined ? '' : ' --local'}`,
+    commandWorks:
+      'table' in store
+        ? `on ${hostname()}, or with a copy of its config and access to table ${store.table}`
+        : `only on ${hostname()}, for the user who runs lastcall there`,
+  };
 }
 
 /** Shows progress once the work takes a while, and gives up on Ctrl-C. */

@@ -12,10 +12,10 @@ import { totalsOf } from '../../shared/report/money.ts';
 import { type Reply, replySchema } from '../../shared/report/reply.ts';
 import { commonWorkOf } from '../../shared/report/work.ts';
 import { awsErrorCode } from '../../shared/transport/aws.ts';
-import { functionName, invoke } from '../../shared/transport/lambda.ts';
+import { functionName, invoke, isNotReady, LONGEST_WAKING } from '../../shared/transport/lambda.ts';
 
-/** Just past the longest that Lambda lets a function run. */
-const LONGEST_INVOKE = 16 * MINUTE;
+/** Just past the longest that Lambda lets a function run, once it is ready. */
+const LONGEST_INVOKE = LONGEST_WAKING + 16 * MINUTE;
 
 /** A `Config` is one. */
 export interface StackAddress {
@@ -102,6 +102,9 @@ async function askOnce({ stack, deploy }: StackAddress, payload: Payload): Promi
 
 function explain(error: unknown, name: string): string {
   const notRun = 'The command did not run, there or here.';
+  if (isNotReady(error)) {
+    return `Lambda has not made ${name} ready. ${notRun} "aws lambda get-function-configuration --function-name ${name}" says why.`;
+  }
   switch (awsErrorCode(error)) {
     case 'ResourceNotFoundException':
       return `there is no function ${name} in this account and region. ${notRun} Check AWS_PROFILE and deploy.region, or run npm run deploy.`;

@@ -12,7 +12,7 @@ import type { Installation } from '../../shared/runbook/installation.ts';
 import { SqsQueue } from '../../shared/transport/sqs.ts';
 import { readBundledConfig } from './bundled-config.ts';
 import { CLOSING_TIME } from './limits.ts';
-import { count, log, logger, publishCounts } from './telemetry.ts';
+import { count, countSteps, log, logger, publishCounts } from './telemetry.ts';
 
 const environment = z
   .object({ AWS_REGION: z.string(), LASTCALL_STACK: z.string(), LASTCALL_QUEUE_URL: z.url() })
@@ -43,7 +43,12 @@ export async function within<Result>(
 ): Promise<Result> {
   const { AWS_REGION: region, LASTCALL_STACK: stack, LASTCALL_QUEUE_URL: queueUrl } = environment;
   const whole = Deadline.after(systemClock, context.getRemainingTimeInMillis());
-  const installation = compose(config, { ...options, log, command: `lastcall --stack ${stack}@${region}` });
+  const installation = compose(config, {
+    ...options,
+    log,
+    onAlert: countSteps,
+    command: `lastcall --stack ${stack}@${region}`,
+  });
   const queue = new SqsQueue(queueUrl);
   try {
     return await work({ installation, queue, deadline: whole.leaving(CLOSING_TIME), stack });

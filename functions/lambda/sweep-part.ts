@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { sweep, type SweepCursor } from '../../shared/engine/sweep.ts';
+import { pingDeadMan } from '../../shared/runbook/dead-man.ts';
 import { sendDigestIfDue } from '../../shared/runbook/digest.ts';
 import { exactly } from '../../shared/store/schemas/exact.ts';
 import { functionName, invokeLater } from '../../shared/transport/lambda.ts';
@@ -32,6 +33,7 @@ export async function sweepPart(invocation: Invocation, { from, part }: z.output
   requireFinished(errors);
   if (!next) {
     count('SweepsFinished');
+    if (errors.length === 0) await pingDeadMan(invocation);
     await sendDigestIfDue(invocation);
   }
   return { finished: !next, listed, errors };

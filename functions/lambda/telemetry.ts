@@ -1,6 +1,6 @@
 import { Logger } from '@aws-lambda-powertools/logger';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
-import { z } from 'zod';
+import type { Alert, AlertKind } from '../../shared/model/alert.ts';
 import type { Log, LogFields } from '../../shared/model/log.ts';
 import { METRIC_NAMESPACE, type MetricName } from './metric-names.ts';
 
@@ -20,14 +20,17 @@ export function publishCounts(): void {
   totals.clear();
 }
 
-const STEP_METRICS = { warned: 'TargetsWarned', acted: 'TargetsActedOn', confirmed: 'TargetsConfirmed' } as const;
-const stepAlert = z.object({ kind: z.enum(['warned', 'acted', 'confirmed']), targets: z.array(z.unknown()) });
-
-/** Every alert is logged with its event, so the steps are counted here. */
-const write = (level: keyof Log) => (message: string, fields?: LogFields) => {
-  const alert = stepAlert.safeParse(fields?.['event']).data;
-  if (alert) count(STEP_METRICS[alert.kind], alert.targets.length);
-  logger[level](message, { ...fields });
+const STEP_METRICS: Partial<Record<AlertKind, MetricName>> = {
+  warned: 'TargetsWarned',
+  acted: 'TargetsActedOn',
+  confirmed: 'TargetsConfirmed',
 };
+
+export function countSteps({ kind, targets }: Alert): void {
+  const metric = STEP_METRICS[kind];
+  if (metric) count(metric, targets.length);
+}
+
+const write = (level: keyof Log) => (message: string, fields?: LogFields) => logger[level](message, { ...fields });
 
 export const log: Log = { info: write('info'), warn: write('warn'), error: write('error') };

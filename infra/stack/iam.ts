@@ -73,12 +73,13 @@ function statementsFor(kind: FunctionKind, config: Config, { name, table }: Stac
   const startSweep = allow(['lambda:InvokeFunction'], localArn('lambda', `function:${functionName(name, 'sweep')}`));
   const alerts = alertPermissions(config.alerts);
   const logins = secretPermissions(config.scopes.flatMap(sshSecretsOf));
+  const deadMan = secretPermissions(config.deadManUrl === undefined ? [] : [config.deadManUrl]);
   const takeChecks = allow(['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:GetQueueAttributes'], queue);
   const own = {
-    sweep: [queueChecks, startSweep, ...alerts],
+    sweep: [queueChecks, startSweep, ...alerts, ...deadMan],
     check: [queueChecks, takeChecks, ...alerts, ...logins],
     events: [queueChecks],
-    runbook: [startSweep, ...alerts, ...logins],
+    runbook: [startSweep, ...alerts, ...deadMan, ...logins],
   };
   const logGroup = localArn('logs', `log-group:/aws/lambda/${functionName(name, kind)}:*`);
   return [

@@ -15,7 +15,7 @@ export async function laptopChecks(config: Config): Promise<DeployChecks> {
   const network = { vpc: config.deploy.vpc !== undefined };
   const refusals = literalWebhooks(config).map(
     (key) =>
-      `${key} is written out, and its URL is a secret. Store it as a SecureString, and write ssm:/lastcall/webhook.`,
+      `${key} is written out, and its URL is a secret. Store it as a SecureString, and write ssm:/lastcall/${key.split('.').at(-1) ?? ''}.`,
   );
   const warnings: string[] = [];
   for (const scope of config.scopes) {

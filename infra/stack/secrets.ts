@@ -20,11 +20,11 @@ export function sshSecretsOf({ settings: { ssh }, provider, block }: ScopeConfig
 }
 
 /** The config keys of the webhooks whose URL is written out. */
-export function literalWebhooks({ alerts }: Config): string[] {
+export function literalWebhooks({ alerts, deadManUrl }: Config): string[] {
   const owners = Object.entries(alerts.owners ?? {}).map(
-    ([owner, sinks]) => [`alerts.owners.${owner}`, sinks] as const,
+    ([owner, { webhook }]) => [`alerts.owners.${owner}.webhook`, webhook] as const,
   );
-  return [['alerts', alerts] as const, ...owners].flatMap(([key, { webhook }]) =>
-    webhook === undefined || isInSsm(webhook) ? [] : [`${key}.webhook`],
+  return [['alerts.webhook', alerts.webhook] as const, ...owners, ['deadManUrl', deadManUrl] as const].flatMap(
+    ([key, url]) => (url === undefined || isInSsm(url) ? [] : [key]),
   );
 }

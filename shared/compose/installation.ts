@@ -1,6 +1,7 @@
 import { createAlerts } from '../alerts/alerts.ts';
 import type { Config, ScopeConfig } from '../config/load.ts';
 import type { Engine } from '../engine/engine.ts';
+import type { Alert } from '../model/alert.ts';
 import type { Log } from '../model/log.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Store } from '../model/store.ts';
@@ -15,20 +16,42 @@ import { tryStoreWrite } from './store-trial.ts';
 
 export interface ComposeOptions {
   log: Log;
+  /** For the engine's lines and the ssh client's, if they are to be treated otherwise than the rest. */
+  engineLog?: Log;
+  sshLog?: Log;
   clock?: Clock;
   /** For commands that only look: no store is created, and a write is refused. */
   readOnly?: boolean;
   /** How an operator reaches this installation, as the start of a command line. */
   command?: string;
+  /** Where that command works, if not everywhere: `only on ops1`. Each alert that gives it says so. */
+  commandWorks?: string;
+  /** Told of each alert as it is sent. */
+  onAlert?: (alert: Alert) => void;
   /** Halts all work for good, as on Ctrl-C. `close` then frees the leases. */
   signal?: AbortSignal;
 }
 
 /** The composition root. It opens nothing until it is asked for, and `close` leaves nothing open. */
 export function compose(config: Config, options: ComposeOptions): Installation {
-  const { log, clock = systemClock, readOnly = false, command = 'lastcall', signal } = options;
+  const {
+    log,
+    engineLog = log,
+    sshLog = log,
+    clock = systemClock,
+    readOnly = false,
+    command = 'lastcall',
+    signal,
+  } = options;
   const secrets = createSecrets();
-  const alerts = createAlerts(config.alerts, { log, secrets });
+  const sinks = createAlerts(config.alerts, { log, secrets });
+  const alerts: typeof sinks = {
+    ...sinks,
+    send(alert, ...rest) {
+      options.onAlert?.(alert);
+      return sinks.send(options.commandWorks ? sayingWhere(alert, options.commandWorks) : alert, ...rest);
+    },
+  };
   let store: Promise<Store> | undefined;
   let engine: Promise<Engine> | undefined;
   let scopes: Promise<Scope[]> | undefined;
@@ -40,7 +63,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     return signal ? interruptible(opened, signal, clock) : opened;
   }
   const getStore = () => (store ??= openOwnStore());
-  const ssh = createSshClient({ secrets, log, jumpKeys: jumpKeyPins(getStore, readOnly) });
+  const ssh = createSshClient({ secrets, log: sshLog, jumpKeys: jumpKeyPins(getStore, readOnly) });
 
   async function openScope({ settings, provider: key, block, hourlyCost }: ScopeConfig): Promise<Scope> {
     const { name, mode, interval, policy } = settings;
@@ -59,12 +82,13 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   async function openEngine(): Promise<Engine> {
     // A bad key or hosts file must be refused before the store is touched.
     await getScopes();
-    return { scopes: openedScopes, store: await getStore(), alerts, log, command };
+    return { scopes: openedScopes, store: await getStore(), alerts, log: engineLog, command };
   }
 
   return {
     config,
     clock,
+    secrets,
     store: getStore,
     tryStoreWrite: (deadline) => tryStoreWrite(config.store, deadline),
     scopes: getScopes,
@@ -75,6 +99,15 @@ export function compose(config: Config, options: ComposeOptions): Installation {
       await (await store?.catch(() => undefined))?.close();
     },
   };
+}
+
+/** In each target's note, since an owner's sinks get none of an alert's details. */
+function sayingWhere(alert: Alert, commandWorks: string): Alert {
+  const where = `The lastcall command below works ${commandWorks}.`;
+  const targets = alert.targets.map((target) =>
+    target.holdWith?.length ? { ...target, note: target.note ? `${target.note} ${where}` : where } : target,
+  );
+  return { ...alert, targets };
 }
 
 function jumpKeyPins(getStore: () => Promise<Store>, readOnly: boolean): JumpKeyPins {

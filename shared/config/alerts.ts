@@ -10,7 +10,7 @@ function parseWebhookUrl(written: string): Parsed<string> {
     : { problem: 'is not a URL. Write one that starts with https://, or ssm:/name.' };
 }
 
-const webhook = parsedText((written) => parseSecret(written, parseWebhookUrl));
+export const webhook = parsedText((written) => parseSecret(written, parseWebhookUrl));
 const topic = textLike(
   /^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]{1,256}$/,
   'is not the ARN of a standard SNS topic. Write it as arn:aws:sns:REGION:ACCOUNT:NAME.',

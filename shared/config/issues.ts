@@ -10,7 +10,7 @@ type Issue = z.core.$ZodIssue;
 /** Stands in for zod's stock wording, so that a schema's own message can be told from it. */
 export const NO_OWN_MESSAGE = 'is not valid';
 
-const SECRET_KEY = /^(webhook|passphrase|password)$/i;
+const SECRET_KEY = /^(webhook|deadManUrl|passphrase|password)$/i;
 
 /** One sentence or two for each of the first few issues. */
 export function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {

@@ -31,6 +31,8 @@ export interface Config {
   store: { path: string } | { table: string };
   stack?: string;
   alerts: AlertSettings;
+  /** A secret, or `ssm:/name`. */
+  deadManUrl?: string;
   deploy: DeploySettings;
   scopes: ScopeConfig[];
 }
@@ -47,7 +49,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     new UsageError(located(yaml, path, `${formatPath(path)} ${problem}`));
 
   const folder = dirname(resolve(file));
-  const { interval, store, stack, alerts = {}, deploy = {} } = written;
+  const { interval, store, stack, alerts = {}, deadManUrl, deploy = {} } = written;
   const hops = [written, ...written.scopes].flatMap(({ ssh }) => ssh?.jump ?? []);
   const jumpHosts = [...new Set(hops.map(({ host }) => host))];
   const providerKeys = providers.map(({ key }) => key);
@@ -80,6 +82,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     store: store?.table ? { table: store.table } : { path: resolvePath(store?.path ?? DEFAULT_STORE_PATH, folder) },
     stack,
     alerts,
+    deadManUrl,
     deploy,
     scopes,
   };

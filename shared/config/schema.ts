@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { alertsSchema } from './alerts.ts';
+import { alertsSchema, webhook } from './alerts.ts';
 import { deploySchema } from './deploy.ts';
 import { policySchema } from './policy.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
@@ -61,6 +61,11 @@ export function configSchema(providers: readonly ProviderBlock[]) {
     policy: policySchema.optional().describe('When a target is due, and what then happens to it.'),
     ssh: sshSchema.optional().describe('How targets are reached.'),
     alerts: alertsSchema.optional().describe('Where alerts go, besides the log.'),
+    deadManUrl: webhook
+      .optional()
+      .describe(
+        'Gets a GET after each sweep that had no error, so that a monitor can tell when sweeps stop: a URL, or `ssm:/name`.',
+      ),
     deploy: deploySchema.optional().describe('Where the stack runs.'),
   });
 }

@@ -96,6 +96,10 @@ const historyEntrySchema = z.object({
   owner: z.string().optional(),
   cause: z.string().optional(),
   action: z.string().optional(),
+  /** For `would-be-blocked`. */
+  blockedBy: z.array(z.string()).optional(),
+  /** For `no-longer-due`, unless the target had gone. */
+  verdict: verdict.optional(),
   reasons: z.array(z.string()),
   by: z.string().optional(),
   /** For `acted` and `would-act`: estimated US dollars at today's price. Absent when unknown. */
@@ -140,6 +144,22 @@ const dryRunSchema = z.object({
   wouldHaveInterrupted: z.number(),
   /** The first few names of those that went back to work. */
   interrupted: z.array(z.string()),
+  /** The targets that were due, and that `enforce` would have left running too, by cause and block. */
+  blocked: z.array(z.object({ cause: z.string(), code: z.string(), count: z.number(), examples: z.array(z.string()) })),
+  /** What `onQuiet: stop` would have done. Absent until a quiet target has been due. */
+  onQuietStop: z
+    .object({
+      stops: z.number(),
+      /** From each stop until the target was no longer quiet, at today's price. */
+      savedSeconds: z.number(),
+      saved: sumSchema,
+      /** How many of the stops would have hit work that later woke up, and the first few names. */
+      wokeUp: z.number(),
+      woke: z.array(z.string()),
+      /** Quiet targets that a stop is not open to. */
+      unstoppable: z.number(),
+    })
+    .optional(),
 });
 
 /** What every command answers, in the CLI with `--json` and from a manual invoke. */
@@ -159,7 +179,16 @@ export const replySchema = z.object({
     .object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() })
     .optional(),
   scopes: z
-    .array(z.object({ name: z.string(), mode: z.string(), sweptAt: time.optional(), breaker: z.string().optional() }))
+    .array(
+      z.object({
+        name: z.string(),
+        mode: z.string(),
+        sweptAt: time.optional(),
+        /** No sweep has ended for three intervals. */
+        overdue: z.boolean().optional(),
+        breaker: z.string().optional(),
+      }),
+    )
     .optional(),
   history: z.array(historyEntrySchema).optional(),
   dryRun: dryRunSchema.optional(),

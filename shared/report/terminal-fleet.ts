@@ -54,13 +54,24 @@ export function tally({ targets, command, scopes }: Reply, screen: Screen): stri
 }
 
 export function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
-  const rows = scopes.map(({ name, mode, sweptAt, breaker }) => [
+  const rows = scopes.map(({ name, mode, sweptAt, overdue, breaker }) => [
     name,
     mode,
-    sweptAt ? `${lengthOf(Date.parse(sweptAt), screen.now)} ago` : 'never',
+    {
+      text: sweptAt ? `${lengthOf(Date.parse(sweptAt), screen.now)} ago` : 'never',
+      style: overdue ? ('red' as const) : undefined,
+    },
     breaker ? { text: `open: ${breaker}`, style: 'red' as const } : 'closed',
   ]);
   return table(screen, ['SCOPE', 'MODE', 'LAST SWEPT', 'BREAKER'], rows);
+}
+
+export function overdueLines(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
+  const late = scopes.flatMap(({ name, sweptAt, overdue }) =>
+    overdue && sweptAt ? [`${name} for ${lengthOf(Date.parse(sweptAt), screen.now)}`] : [],
+  );
+  const text = `A SWEEP IS OVERDUE: nothing has watched ${late.join(', ')}. What is shown is that old, and nothing is warned or ended. Start "lastcall sweep --watch" again, or check the stack's schedule.`;
+  return late.length > 0 ? paragraph(screen, { text, style: 'red' }) : [];
 }
 
 export function commonWorkLines(common: CommonWork, screen: Screen): string[] {

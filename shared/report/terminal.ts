@@ -2,7 +2,7 @@ import type { Reply } from './reply.ts';
 import { moment, paragraph, type Screen } from './screen.ts';
 import { findingLines } from './terminal-doctor.ts';
 import { explanation } from './terminal-explain.ts';
-import { commonWorkLines, coverageLines, fleetTable, scopeTable, tally } from './terminal-fleet.ts';
+import { commonWorkLines, coverageLines, fleetTable, overdueLines, scopeTable, tally } from './terminal-fleet.ts';
 import { dryRunLines, historyTable } from './terminal-history.ts';
 import { totalsLines } from './terminal-money.ts';
 
@@ -19,6 +19,8 @@ export function renderReply(reply: Reply, screen: Screen, rows = reply.targets):
     (reply.details ?? []).flatMap(say),
     reply.message ? [] : pauseLines(reply, screen),
     ...bodyOf(reply, screen, rows),
+    // Last, where a long table cannot scroll it away.
+    overdueLines(reply.scopes ?? [], screen),
     reply.next ? [...say('There is more. To go on, add:'), ...say(`--cursor ${reply.next}`)] : [],
     reply.store ? paragraph(screen, { text: `Store: ${reply.store}`, style: 'dim' }) : [],
   ];

@@ -24,45 +24,53 @@ export interface Found {
   scope: string;
   group?: GroupRef;
   targets: [Target, ...Target[]];
+  /** Only the store still knows it. */
+  ended: boolean;
 }
 
 /** The ways to name something, from the most exact. The first that fits anything decides. */
-const NAMINGS: { names: (target: Target) => (string | undefined)[]; ofGroup?: true }[] = [
-  { names: ({ id }) => [id] },
-  { names: ({ group }) => [group?.id], ofGroup: true },
-  { names: ({ name }) => [name] },
-  { names: ({ group }) => [group?.name], ofGroup: true },
-  { names: ({ aliases = [] }) => aliases },
+const NAMINGS: ((target: Target) => { name: string; group?: GroupRef }[])[] = [
+  ({ id }) => [{ name: id }],
+  (target) => groupsOf(target).map((group) => ({ name: group.id, group })),
+  ({ name }) => [{ name }],
+  (target) => groupsOf(target).map((group) => ({ name: group.name, group })),
+  ({ aliases = [] }) => aliases.map((name) => ({ name })),
 ];
+
+const groupsOf = ({ group, otherGroups = [] }: Target) => (group ? [group, ...otherGroups] : otherGroups);
 
 /** What an operator means by a word. The providers are asked only if the store knows no live target by it. */
 export async function find(context: CommandContext, word: string): Promise<Found> {
-  const fits = (name: string | undefined) => name?.toLowerCase() === word.toLowerCase();
+  const fits = ({ name }: { name: string }) => name.toLowerCase() === word.toLowerCase();
   const candidates: Candidate[] = [];
   const names = new Set<string>();
   const consider = (candidate: Candidate) => {
-    const own = NAMINGS.flatMap((naming) => naming.names(candidate.target));
+    const own = NAMINGS.flatMap((naming) => naming(candidate.target));
     if (own.some(fits)) candidates.push(candidate);
-    for (const name of own) if (name !== undefined && names.size < SUGGESTED_FROM) names.add(name);
+    for (const { name } of own) if (names.size < SUGGESTED_FROM) names.add(name);
   };
 
   await eachStored(context, word, consider);
   const errors = candidates.some(({ ended }) => !ended) ? [] : await eachListed(context, consider);
   const live = candidates.filter(({ ended }) => !ended);
-  for (const { names: namesOf, ofGroup } of NAMINGS) {
-    const named = (live.length > 0 ? live : candidates).filter(({ target }) => namesOf(target).some(fits));
+  for (const naming of NAMINGS) {
+    const named = (live.length > 0 ? live : candidates).flatMap((candidate) =>
+      naming(candidate.target)
+        .filter(fits)
+        .map(({ group }) => ({ ...candidate, group })),
+    );
     const [first] = named;
     if (!first) continue;
-    const ids = new Set(named.map(({ target }) => (ofGroup ? target.group?.id : target.id)));
+    const ids = new Set(named.map(({ target, group }) => (group ?? target).id));
     if (ids.size > 1) {
       throw new UsageError(
         printable(`${word} names ${ids.size} things. Give one of: ${[...ids].slice(0, 10).join(', ')}`),
       );
     }
     const [, ...others] = uniqueBy(named, ({ target }) => target.id).map(({ target }) => target);
-    const group = ofGroup && first.target.group;
+    const { group } = first;
     const { id, name } = group ?? first.target;
-    return { id, name, scope: first.scope, group, targets: [first.target, ...others] };
+    return { id, name, scope: first.scope, group, targets: [first.target, ...others], ended: first.ended };
   }
   const message = `No target or group is called ${word}.${didYouMean(word, names)}`;
   if (errors.length === 0) throw new UsageError(printable(`${message} "lastcall status" lists them.`));

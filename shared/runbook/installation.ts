@@ -2,6 +2,7 @@ import type { Config } from '../config/load.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Scope } from '../model/provider.ts';
+import type { Secrets } from '../model/secrets.ts';
 import type { Store } from '../model/store.ts';
 import type { Clock } from '../model/time.ts';
 import type { Reply } from '../report/reply.ts';
@@ -10,6 +11,7 @@ import type { Reply } from '../report/reply.ts';
 export interface Installation {
   config: Config;
   clock: Clock;
+  secrets: Secrets;
   /** Needs no provider, so that `pause` works while a key or hosts file is broken. */
   store(): Promise<Store>;
   /** Rejects if a sweep could not write to the store. It creates and changes nothing. */

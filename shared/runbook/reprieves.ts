@@ -2,13 +2,21 @@ import { randomUUID } from 'node:crypto';
 import { PAUSE_KEY } from '../engine/controls.ts';
 import type { AuditEntry } from '../model/audit.ts';
 import type { Reprieve } from '../model/records.ts';
-import { formatInstant } from '../model/time.ts';
+import { formatDuration, formatInstant, HOUR } from '../model/time.ts';
 import { lasts } from '../policy/gate-rules.ts';
+import { longestGap } from '../policy/window.ts';
+import type { TargetView } from '../report/reply.ts';
 import { find, type Found } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import type { Arguments } from './request.ts';
 import { pauseOf } from './status.ts';
 import { viewsOf } from './views.ts';
+
+/** However short the interval, a store counts as swept for this long, which leaves time for a restart. */
+const SWEPT_FOR_AT_LEAST = HOUR;
+
+export const ELSEWHERE =
+  'To reach a lastcall that is running, use the whole command from its warning, on the machine that the warning names; or give its config with --config, or its stack with --stack NAME@REGION.';
 
 interface Signature {
   by?: string;
@@ -25,7 +33,28 @@ export async function holdCommand(context: CommandContext, args: Arguments['hold
   );
   const until = hold?.until ?? asked;
   const kept = until > asked ? ' An earlier, longer hold stands; release it first to shorten it.' : '';
-  return recorded(context, 'held', `${found.name} is held until ${formatInstant(until)}.${kept}`, args, found);
+  const message = `${found.name} is held until ${formatInstant(until)}.${kept}`;
+  const answer = await recorded(context, 'held', message, args, found);
+  if (answer.errors) return answer;
+  if (!found.ended) return { ...answer, details: limitsOfHold(context, found, answer.targets ?? []) };
+  const late = `${found.name} has already ended or left its scope, and a hold does not bring it back. Should it run again, the hold covers it until ${formatInstant(until)}.`;
+  return { ...answer, message: undefined, errors: [{ scope: found.scope, message: late }] };
+}
+
+function limitsOfHold({ installation }: CommandContext, { scope }: Found, views: TargetView[]): string[] | undefined {
+  const limits = views.flatMap(({ name, step, intent }) =>
+    step === 'acting' || step === 'confirmed'
+      ? [
+          `The ${intent?.action ?? 'action'} of ${name} had already begun. A hold ends its retries, but cannot take a call back.`,
+        ]
+      : [],
+  );
+  if (installation.config.scopes.some(({ settings }) => settings.name === scope && settings.mode === 'dry-run')) {
+    limits.push(
+      `Scope ${scope} is in dry-run here, and warns nobody. If you were warned, another lastcall did it: use the command in the warning.`,
+    );
+  }
+  return limits.length > 0 ? limits : undefined;
 }
 
 export async function releaseCommand(context: CommandContext, args: Arguments['release']): Promise<Answer> {
@@ -51,7 +80,8 @@ export async function pauseCommand(context: CommandContext, args: Arguments['pau
     reason: args.reason,
   }));
   const message = `Every action is paused until ${until === undefined ? '"lastcall resume"' : formatInstant(until)}.`;
-  return { ...(await recorded(context, 'paused', message, args)), paused: await pauseOf(context) };
+  const answer = await recorded(context, 'paused', message, args);
+  return answer.errors ? answer : { ...answer, paused: await pauseOf(context) };
 }
 
 export async function resumeCommand(context: CommandContext, args: Arguments['resume']): Promise<Answer> {
@@ -77,6 +107,7 @@ async function end(context: CommandContext, kind: 'hold' | 'pause', key: string)
   return ended?.until === now;
 }
 
+/** Enters a command in the history and answers it: with an error in place of `message` if no sweep will hear of it. */
 export async function recorded(
   context: CommandContext,
   event: AuditEntry['event'] | undefined,
@@ -91,6 +122,29 @@ export async function recorded(
     const reasons = reason ? [message, reason] : [message];
     await store.audit([{ id: randomUUID(), at: deadline.clock.now(), event, ...about, reasons, by }], deadline);
   }
+  const unheard = await whyUnheard(context, found);
+  if (unheard) return { store: store.name, errors: [{ scope: '', message: unheard }] };
   const { items } = await store.items(found?.targets.map(({ id }) => id) ?? [], deadline);
   return { message, store: store.name, targets: await viewsOf(context, items) };
+}
+
+/** The write stands all the same, so that one made before the first sweep binds it. */
+async function whyUnheard({ installation, deadline }: CommandContext, found?: Found): Promise<string | undefined> {
+  const { config } = installation;
+  const store = await installation.store();
+  if (config.stack !== undefined) {
+    // A stack sweeps its table by itself, from the day it is deployed.
+    if ('table' in config.store) return undefined;
+    return `Stack ${config.stack} does not hear of this, and goes on as before. Only sweeps with --local read ${store.name}. Run it again without --local.`;
+  }
+  const scopes = config.scopes.map(({ settings }) => settings).filter(({ name }) => !found || name === found.scope);
+  const records = await store.records(
+    'scope',
+    scopes.map(({ name }) => name),
+    deadline,
+  );
+  const age = deadline.clock.now() - Math.max(...[...records.values()].map(({ sweptAt }) => sweptAt));
+  if (scopes.some((scope) => age <= Math.max(SWEPT_FOR_AT_LEAST, longestGap(scope)))) return undefined;
+  const state = records.size > 0 ? `has used ${store.name} for ${formatDuration(age)}` : `has ever used ${store.name}`;
+  return `This has no effect yet: no sweep${found ? ` of scope ${found.scope}` : ''} ${state}. It counts only for sweeps that you start with this config. ${ELSEWHERE}`;
 }

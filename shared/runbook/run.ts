@@ -3,15 +3,13 @@ import { messageOf, UsageError } from '../model/errors.ts';
 import { totalsOf } from '../report/money.ts';
 import type { Reply } from '../report/reply.ts';
 import { doctorCommand } from './doctor.ts';
-import { historyWithDryRun } from './dry-run.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import { withSavings } from './prices-in-history.ts';
 import { reapCommand } from './reap.ts';
 import { repinCommand } from './repin.ts';
 import { holdCommand, pauseCommand, releaseCommand, resumeCommand } from './reprieves.ts';
 import type { Arguments, CommandName, Request } from './request.ts';
 import { scanCommand } from './scan.ts';
-import { explainCommand, statusCommand } from './status.ts';
+import { explainCommand, historyCommand, statusCommand } from './status.ts';
 import { sweepCommand } from './sweep.ts';
 import { waitReadyCommand } from './wait-ready.ts';
 
@@ -20,10 +18,7 @@ const COMMANDS: { [Name in CommandName]: (context: CommandContext, args: Argumen
   scan: scanCommand,
   status: statusCommand,
   explain: explainCommand,
-  async history(context, args) {
-    const answer = await historyWithDryRun(context, args);
-    return { ...answer, history: await withSavings(context, answer.history ?? []) };
-  },
+  history: historyCommand,
   hold: holdCommand,
   release: releaseCommand,
   pause: pauseCommand,

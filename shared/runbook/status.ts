@@ -5,10 +5,13 @@ import type { UnreadableItem } from '../model/store.ts';
 import { DAY } from '../model/time.ts';
 import { lasts } from '../policy/gate-rules.ts';
 import { TRAITS } from '../policy/kinds.ts';
+import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
+import { dryRunSummary } from './dry-run.ts';
 import { find, type Found, runFor } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
+import { withSavings } from './prices-in-history.ts';
 import type { Arguments } from './request.ts';
 import { chosenScopes, heartbeatsAmong, viewsOf } from './views.ts';
 
@@ -40,9 +43,11 @@ export async function statusCommand(context: CommandContext, args: Arguments['st
   return {
     targets: args.timelines ? withTimelines(views, heartbeats) : views,
     errors: errorsOf(unreadable),
-    scopes: scopes.map(({ name, mode }) => {
+    scopes: scopes.map((scope) => {
+      const { name, mode } = scope;
       const record = records.get(name);
-      return { name, mode, sweptAt: optionalTime(record?.sweptAt), breaker: record?.breaker.open?.reason };
+      const overdue = record !== undefined && now - record.sweptAt > longestGap(scope);
+      return { name, mode, sweptAt: optionalTime(record?.sweptAt), overdue, breaker: record?.breaker.open?.reason };
     }),
     paused: await pauseOf(context),
     store: store.name,
@@ -97,7 +102,9 @@ export async function historyCommand(context: CommandContext, args: Arguments['h
   const since = args.since === undefined ? undefined : deadline.clock.now() - args.since;
   const page = await store.history({ id, since, limit: args.limit ?? HISTORY_LENGTH, cursor: args.cursor }, deadline);
   return {
-    history: page.entries.map(historyEntryOf),
+    history: await withSavings(context, page.entries.map(historyEntryOf)),
+    // Over the whole period, and so only with the first page.
+    dryRun: args.cursor === undefined ? await dryRunSummary(context, { id, since }) : undefined,
     errors: errorsOf(page.unreadable ?? []),
     store: store.name,
     next: page.cursor,

@@ -2,6 +2,7 @@ import { LocalQueue } from '../engine/local-queue.ts';
 import { sweep, type SweepCursor, type SweepResult } from '../engine/sweep.ts';
 import type { Target } from '../model/target.ts';
 import { unobservedView } from '../report/view.ts';
+import { pingDeadMan } from './dead-man.ts';
 import { sendDigestIfDue } from './digest.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import { PriceBook } from './prices.ts';
@@ -46,10 +47,12 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
       return unobservedView(target, scope, why ?? 'no check of it has finished yet; another may hold its lease');
     });
   const views = await viewsOf(context, [...current, ...groups], new PriceBook(context, { stores: true }));
+  const errors = [...results.flatMap((result) => result.errors), ...queue.errors];
+  if (errors.length === 0) await pingDeadMan(context);
   await sendDigestIfDue(context);
   return {
     targets: [...views, ...unchecked],
-    errors: [...results.flatMap(({ errors }) => errors), ...queue.errors],
+    errors,
     refused: results.flatMap(({ refused }) => refused),
     store: engine.store.name,
   };

@@ -1,5 +1,7 @@
+import type { InvokeCommandOutput } from '@aws-sdk/client-lambda';
 import type { Deadline } from '../model/deadline.ts';
-import { awsCall, withReplyLimit } from './aws.ts';
+import { MINUTE, SECOND } from '../model/time.ts';
+import { awsCall, awsErrorCode, withReplyLimit } from './aws.ts';
 
 export type FunctionKind = 'sweep' | 'check' | 'events' | 'runbook';
 
@@ -16,14 +18,30 @@ export class FunctionFailed extends Error {
   override readonly name = 'FunctionFailed';
 }
 
-/** Waits for the function's answer, which may take longer than any other AWS call. */
+/** With either of these Lambda has run nothing, and is restoring the function's network interfaces. */
+export const isNotReady = (error: unknown) =>
+  ['ResourceNotReadyException', 'ResourceConflictException'].includes(awsErrorCode(error) ?? '');
+
+export const LONGEST_WAKING = 10 * MINUTE;
+const BETWEEN_TRIES = 2 * SECOND;
+
+/** Waits for the function to be ready and then for its answer, which may take longer than any other AWS call. */
 export async function invoke({ name, region }: FunctionAddress, payload: unknown, deadline: Deadline) {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   // A retry after a lost answer would run the command a second time.
   const lambda = withReplyLimit(new LambdaClient({ region, maxAttempts: 1 }));
   try {
     const command = new InvokeCommand({ FunctionName: name, Payload: JSON.stringify(payload) });
-    const reply = await deadline.run(name, () => lambda.send(command, { abortSignal: deadline.signal }));
+    const waking = deadline.atMost(LONGEST_WAKING);
+    const send = (): Promise<InvokeCommandOutput> =>
+      deadline
+        .run(name, () => lambda.send(command, { abortSignal: deadline.signal }))
+        .catch(async (error: unknown) => {
+          if (!isNotReady(error) || waking.expired) throw error;
+          await waking.sleep(BETWEEN_TRIES);
+          return send();
+        });
+    const reply = await send();
     const text = new TextDecoder().decode(reply.Payload);
     // It comes with a 200.
     if (reply.FunctionError) throw new FunctionFailed(text);

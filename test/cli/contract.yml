@@ -53,34 +53,38 @@ payloads:
 
 # Under each path, its keys (! if always present) or its choices (=).
 reply:
-  '.': command! targets! errors! refused store message details paused scopes history dryRun coverage findings money next
-  targets[]: id! name! alias scope! kind! verdict! reasons! cause step! blockedBy! blocks! since observedAt owner group place orchestrator heldUntil intent trouble goneAt readings timeline money
-  targets[].verdict: =busy =idle =hung =pending =orphaned =unknown
+  '.': command! targets! errors! refused store message details paused scopes history dryRun coverage commonWork findings money next
+  targets[]: id! name! alias scope! kind! verdict! reasons! cause step! blockedBy! blocks! since observedAt owner group place orchestrator heldUntil intent trouble goneAt readings timeline money work moreWork closes
+  targets[].work[]: program! user! since!
+  targets[].verdict: =quiet =stuck =busy =idle =hung =pending =orphaned =unknown
   targets[].step: =watching =warned =acting =confirmed
   targets[].blocks[]: code! message!
   targets[].intent: cause! action dueAt warnAt actAt
   targets[].readings[]: signal! value! busyAbove! unit!
   targets[].timeline[]: at! verdict!
   targets[].timeline[].verdict: =busy =idle =hung =pending =orphaned =unknown
-  targets[].money: hourly source pricedAt whyUnknown perDay wastedSeconds! wasted savesHourly stillBills
+  targets[].money: hourly source pricedAt whyUnknown perDay quietPerDay stuckPerDay wastedSeconds! wasted savesHourly stillBills
   errors[]: scope! message!
   refused[]: scope! message!
   paused: since! until by reason
-  scopes[]: name! mode! sweptAt breaker
-  history[]: at! event! scope target name group owner cause action reasons! by savesHourly stillBills
-  dryRun: from! complete! wouldWarn! wouldAct! wouldHaveInterrupted! interrupted!
+  scopes[]: name! mode! sweptAt overdue breaker
+  history[]: at! event! scope target name group owner cause action blockedBy verdict reasons! by savesHourly stillBills
+  dryRun: from! complete! wouldWarn! wouldAct! wouldHaveInterrupted! interrupted! blocked! onQuietStop
+  dryRun.blocked[]: cause! code! count! examples!
+  dryRun.onQuietStop: stops! savedSeconds! saved! wokeUp! woke! unstoppable!
+  commonWork: programs! listed! line!
   coverage: listed! seen! unseen! failedScopes!
   coverage.unseen[]: cause! count! examples!
   findings[]: scope check! state! message! fix
   findings[].state: =ok =failed =warning
-  money: perDay! wasted! savesHourly! wouldSaveHourly!
+  money: perDay! quietPerDay! stuckPerDay! wasted! savesHourly! wouldSaveHourly!
   money.perDay: dollars targets! unpriced!
   money.wasted: dollars targets! unpriced!
   money.savesHourly: dollars targets! unpriced!
   money.wouldSaveHourly: dollars targets! unpriced!
 
 config:
-  '.': scopes interval store stack policy ssh alerts deploy
+  '.': scopes interval store stack policy ssh alerts deadManUrl deploy
   scopes[]: ec2 hosts kubernetes dask name mode groupBy hourlyCost policy ssh
   scopes[].ec2: regions tags instanceTypes address instanceConnect roleArn externalId forceStopAfter
   scopes[].ec2.address: =private =public =ipv6

@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
@@ -38,8 +39,9 @@ describeWith('sshd', 'namespaces')('the CLI over real hosts', () => {
   test('a sweep logs a warning whole and a failure once, and its hold command works from anywhere', async () => {
     const list = [{ host: idle.address, owner: 'nlp' }, busy.address, '127.0.0.1:1'];
     const policy = { idleAfter: '1ms', bootGrace: '0s' };
-    const file = join(configFolder(configOf(list, { policy }, { mode: 'enforce' })), 'lastcall.yml');
-    const run = (...args) => runCli([...args, '--config', file]);
+    const cwd = configFolder(configOf(list, { policy }, { mode: 'enforce' }));
+    const file = join(cwd, 'lastcall.yml');
+    const run = (...args) => runCli(args, { cwd });
 
     const sweeps = [await run('sweep'), await run('sweep')];
     expect(sweeps[0].stderr.match(/refused the connection/g)).toHaveLength(1);
@@ -49,11 +51,12 @@ describeWith('sshd', 'namespaces')('the CLI over real hosts', () => {
     expect(log).toMatch(/Last call \(idle\).*\n.*\(owner nlp\): stop at \S+Z, in 1\dm\w*\n +Why: idle for/);
     const hold = `LASTCALL_CONFIG=${shellWord(file)} lastcall hold hosts:${nameOf(idle)} --for 8h`;
     expect(log).toContain(`To hold it: ${hold}\n`);
+    expect(log).toContain(`works only on ${hostname()}, `);
 
     const held = await runCli(hold.split(' ').slice(2), { env: { LASTCALL_CONFIG: file, USER: 'nlp' } });
     expect(held.stdout).toMatch(/is held until[^]*Store: the embedded store in/);
     const { stdout } = await run('explain', nameOf(idle));
-    expect(stdout).toMatch(/CPU +0 cores +0\.5 cores +quiet/);
+    expect(stdout).toMatch(/CPU +0 cores +0\.5 cores +under/);
     expect(stdout).toMatch(/Timeline\n.*\n +\S+Z +idle/);
     expect(stdout).toMatch(/hold: it is held until \S+ by nlp\n\nNext\n +Nothing until the hold has ended/);
 

@@ -9,11 +9,14 @@ import { until } from '../rig/wait.ts';
 
 // A stand-in for Lambda's Invoke call, which records where each command went.
 const invokes = [];
+const refusals = [];
 let answer, server, env;
 beforeAll(async () => {
   server = createServer(async (request, response) => {
     const payload = await json(request);
     invokes.push({ name: request.url.split('/').at(-2), payload });
+    const refusal = refusals.shift();
+    if (refusal) return response.writeHead(refusal.code, { 'x-amzn-errortype': refusal.type }).end('{}');
     response.end(JSON.stringify({ command: payload.command, targets: [], errors: [], ...answer(payload) }));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -44,11 +47,22 @@ test('nor does it land here when the stack cannot be reached', async () => {
   expect([status, hasStore(cwd)]).toEqual([1, false]);
 });
 
-test('with --local it does, and says that the stack goes on', async () => {
+test('with --local it does, and fails, since the stack goes on', async () => {
   const cwd = folder();
-  const { status, stderr } = await runCli(['pause', '--local'], { cwd, env });
-  expect(stderr).toContain('stack prod does not hear of this pause');
-  expect([status, hasStore(cwd), invokes]).toEqual([0, true, []]);
+  const { status, stdout, stderr } = await runCli(['pause', '--local'], { cwd, env });
+  expect(stderr).toMatch(/^error: Stack prod does not hear of this/);
+  expect(stdout).not.toMatch(/paused/i);
+  expect([status, hasStore(cwd), invokes]).toEqual([1, true, []]);
+});
+
+test.each([
+  ['ResourceNotReadyException', 502, 'waits until it is ready', 0, 2],
+  ['ResourceConflictException', 409, 'waits until it is ready', 0, 2],
+  ['ServiceException', 500, 'is not repeated, since it may have run', 1, 1],
+])('a hold that meets %s (%i) %s', async (type, code, _outcome, status, calls) => {
+  refusals.push({ type, code });
+  const held = await runCli(['hold', 'i-0abc', '--for', '8h', '--stack', 'prod'], { env });
+  expect([held.status, invokes.length, held.stdout.includes('Done.')]).toEqual([status, calls, status === 0]);
 });
 
 test("--stack needs no config, and a scan's coverage spans all its pages", async () => {

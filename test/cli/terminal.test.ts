@@ -50,15 +50,34 @@ test("users' text can neither move the cursor nor forge a line, wherever it is s
     const text = `a${parts.join('')}`;
     const money = { wastedSeconds: 1, source: text, stillBills: [text] };
     const blocks = [{ code: text, message: text }];
-    const target = view({ id: text, name: text, owner: text, reasons: [text], blockedBy: [text], blocks, money });
+    const target = view({
+      id: text,
+      name: text,
+      owner: text,
+      reasons: [text],
+      blockedBy: [text],
+      blocks,
+      money,
+      work: [{ program: text, user: text, since: at(-9) }],
+      closes: [text],
+    });
     const everything = {
       targets: [target],
       details: [text],
       store: text,
       paused: { since: at(0), by: text, reason: text },
-      scopes: [{ name: text, mode: text, breaker: text }],
-      history: [{ at: at(0), event: text, name: text, by: text, reasons: [text] }],
-      dryRun: { from: at(0), wouldWarn: 1, wouldAct: 1, wouldHaveInterrupted: 1, interrupted: [text] },
+      scopes: [{ name: text, mode: text, sweptAt: at(-60), overdue: true, breaker: text }],
+      history: [{ at: at(0), event: text, name: text, by: text, blockedBy: [text], reasons: [text] }],
+      dryRun: {
+        from: at(0),
+        wouldWarn: 1,
+        wouldAct: 1,
+        wouldHaveInterrupted: 1,
+        interrupted: [text],
+        blocked: [{ cause: text, code: text, count: 1, examples: [text] }],
+        onQuietStop: { stops: 1, savedSeconds: 1, saved: { dollars: 1 }, wokeUp: 1, woke: [text] },
+      },
+      commonWork: { programs: [{ program: text, count: 3, examples: [text] }], line: text },
       coverage: { listed: 1, seen: 0, unseen: [{ cause: text, count: 1, examples: [text] }], failedScopes: [text] },
     };
     const findings = [{ scope: text, check: text, state: 'failed', message: text, fix: text }];

@@ -18,6 +18,18 @@ describe('bad input gets one message and status 2, and touches nothing', () => {
     ['a mistyped scope', ['scan', '--scope', 'lba'], lab(), /no scope called lba.*The config has: lab/],
     ['a mistyped target', ['hold', '127.0.0.1:2', '--for', '1h'], lab(), /Did you mean 127\.0\.0\.1:1\?/],
     ['a missing config', ['start', '-c', 'other.yml'], lab(), /no config at .*other\.yml.*lastcall init/],
+    [
+      'a hold with no config',
+      ['hold', 'a', '--for', '1h', '-c', 'other.yml'],
+      lab(),
+      /^(?!.*init).*no config.*from its warning/,
+    ],
+    [
+      'a dead-man URL, unquoted',
+      ['sweep'],
+      lab(undefined, { deadManUrl: 'hc/t0ken' }),
+      /^(?!.*t0ken).*deadManUrl.*not a URL/,
+    ],
     ['forward with no pods to watch', ['forward'], lab(), /needs a kubernetes scope/],
   ])('%s', async (_what, args, config, message) => {
     const cwd = configFolder(config, { 'hosts.txt': '127.0.0.1:1\n127.0.0.1:99999\n', key: 'ssh-ed25519 AAAAC3 me' });

@@ -92,6 +92,11 @@ describeWith(
     expect(template.Parameters.CreateTable.Default).toBe('true');
     expect(propertiesOf('AWS::Events::Rule').filter((rule) => rule.ScheduleExpression)).toMatchObject([
       { ScheduleExpression: 'rate(1 minute)', Targets: [{ Arn: { 'Fn::GetAtt': ['SweepLambdaFunction', 'Arn'] } }] },
+      // In a VPC, where Lambda would make it inactive.
+      {
+        ScheduleExpression: 'rate(1 day)',
+        Targets: [{ Arn: { 'Fn::GetAtt': ['RunbookLambdaFunction', 'Arn'] }, Input: '{"command":"status","limit":1}' }],
+      },
     ]);
     expect(propertiesOf('AWS::Lambda::EventSourceMapping')).toMatchObject([
       { BatchSize: 4, FunctionResponseTypes: ['ReportBatchItemFailures'], ScalingConfig: { MaximumConcurrency: 10 } },

@@ -46,6 +46,7 @@ describe('what works only on a laptop', () => {
     ],
     ['a webhook', { alerts: { webhook: URL } }, undefined, 'alerts.webhook is written out'],
     ["an owner's webhook", { alerts: { owners: { nlp: { webhook: URL } } } }, undefined, 'alerts.owners.nlp.webhook'],
+    ['a dead-man URL', { deadManUrl: URL }, undefined, 'ssm:/lastcall/deadManUrl'],
     ['a kubeconfig context', {}, { dask: { context: 'prod' } }, 'eks: { name, region }'],
     ['too long an interval', { interval: '3d' }, undefined, 'Use 2d or less'],
     ['too long a check', { ssh: { identityFile: KEY, timeout: '5m' } }, undefined, 'Shorten ssh.timeout'],
@@ -138,7 +139,7 @@ describe('IAM', () => {
 
   test('a secret is read only by the functions that use it, and prices never by check', async () => {
     const config = configWith(
-      { alerts: { webhook: 'ssm:/hook' } },
+      { alerts: { webhook: 'ssm:/hook' }, deadManUrl: 'ssm:/ping' },
       { hosts: { list: [{ host: 'a', identityFile: 'ssm:/own' }] } },
     );
     const read = (name) => ({
@@ -148,6 +149,7 @@ describe('IAM', () => {
     expect(await whoMay(config, read('/lastcall/key'))).toEqual(ACTORS);
     expect(await whoMay(config, read('/own'))).toEqual(ACTORS);
     expect(await whoMay(config, read('/hook'))).toEqual(['sweep', ...ACTORS]);
+    expect(await whoMay(config, read('/ping'))).toEqual(['sweep', 'runbook']);
     expect(await whoMay(config, read('/other'))).toEqual([]);
     expect(await whoMay(configWith(), { action: 'pricing:GetProducts' })).toEqual(['sweep', 'runbook']);
   });

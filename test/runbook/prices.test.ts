@@ -47,6 +47,8 @@ describe('amounts', () => {
     }
     expect(reply.money).toEqual({
       perDay: { dollars: 768, targets: 2, unpriced: 0 },
+      quietPerDay: { dollars: 0, targets: 0, unpriced: 0 },
+      stuckPerDay: { dollars: 0, targets: 0, unpriced: 0 },
       wasted: { dollars: 16, targets: 2, unpriced: 0 },
       savesHourly: { dollars: 32, targets: 2, unpriced: 0 },
       wouldSaveHourly: { dollars: 0, targets: 0, unpriced: 0 },

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
 import { outlookOf } from '../../shared/report/money.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
@@ -35,4 +35,50 @@ test('a pause moves the action too, and one with no end leaves it no time', asyn
   expect((await after('pause', { for: '1h' })).intent.actAt).toBe(at(HOUR + 15 * MINUTE));
   const view = await after('pause', {});
   expect([view.intent.warnAt, view.intent.actAt, outlookOf(view)]).toEqual([undefined, undefined, 'blocked']);
+});
+
+describe.each([
+  ['hold', { target: 'a', for: '8h' }],
+  ['release', { target: 'a' }],
+  ['pause', {}],
+  ['resume', {}],
+  ['repin', { target: 'a' }],
+])('%s', (command, args) => {
+  test.each([
+    ['no sweep has ever used', undefined, /no effect yet.*has ever used/],
+    ['sweeps have left', 2 * HOUR, /no effect yet.*for 2h/],
+  ])('fails on a store that %s, and succeeds once one has', async (_what, age, message) => {
+    const watchdog = pricedWatchdog({ a: { state: 'idle' } });
+    if (age) await watchdog.sweep().then(() => watchdog.clock.skip(age));
+    const reply = await watchdog.run(command, args);
+    expect(reply).toMatchObject({ targets: [], errors: [{ message: expect.stringMatching(message) }] });
+    expect([reply.message, reply.paused]).toEqual([undefined, undefined]);
+    await watchdog.sweep();
+    expect(await watchdog.run(command, args)).toMatchObject({ errors: [], message: expect.any(String) });
+  });
+});
+
+test('a pause before the first sweep still binds it', async () => {
+  const watchdog = pricedWatchdog({ a: { state: 'idle' } });
+  await watchdog.run('pause');
+  expect((await watchdog.sweepFor('2h')).targets).toMatchObject([{ blockedBy: ['pause'] }]);
+  expect(watchdog.calls()).toEqual([]);
+});
+
+test('a stack can be paused before its first sweep', async () => {
+  const watchdog = pricedWatchdog({}, { stack: 'prod', store: { table: 'prod-store' } });
+  expect(await watchdog.run('pause')).toMatchObject({ errors: [], message: expect.stringContaining('paused') });
+});
+
+test('a hold that comes too late says so', async () => {
+  const watchdog = pricedWatchdog({ a: { state: 'idle' } });
+  await watchdog.sweepFor('2h');
+  const { message, errors } = await watchdog.run('hold', { target: 'a', for: '8h' });
+  expect([message, errors[0].message]).toEqual([undefined, expect.stringContaining('has already ended')]);
+});
+
+test('a hold in dry-run says that no warning came from here', async () => {
+  const watchdog = pricedWatchdog({ a: { state: 'idle' } }, { scopes: [{ mode: 'dry-run' }] });
+  await watchdog.sweep();
+  expect((await watchdog.run('hold', { target: 'a', for: '8h' })).details).toEqual([expect.stringMatching(/dry-run/)]);
 });

@@ -1,6 +1,7 @@
 import type { Instant } from '../../model/time.ts';
 import { formatDollars, outlookOf } from '../money.ts';
 import type { TargetView } from '../reply.ts';
+import { whyOf } from '../terminal-history.ts';
 import { type Facts, roughly, utc } from './facts.ts';
 import { type Cell, dollarsCell, type Listing, NO_AMOUNT } from './listing.ts';
 import { ownerOf } from './waste.ts';
@@ -93,12 +94,12 @@ export function auditTrail({ history, period }: Facts): Listing {
       { title: 'Why', wide: true, unsorted: true },
       { title: 'Saves per hour', amount: true },
     ],
-    rows: history.map(({ at, event, name, scope, owner, action, reasons, by, savesHourly, stillBills }) => ({
+    rows: history.map(({ at, event, name, scope, owner, action, by, savesHourly, stillBills, ...entry }) => ({
       cells: [
         { text: utc(at), order: Date.parse(at) },
         { text: event, note: [action, by && `by ${by}`].filter(Boolean).join(' ') },
         { text: name ?? '', note: [scope, owner].filter(Boolean).join(' · ') },
-        { text: reasons.join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
+        { text: whyOf(entry).join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
         event === 'acted' || event === 'would-act' ? dollarsCell(savesHourly) : NO_AMOUNT,
       ],
     })),

@@ -1,5 +1,4 @@
 import { counted, printable } from '../../model/text.ts';
-import { HOUR } from '../../model/time.ts';
 import { awaitsOwner, formatDollars, formatSum, isRunning, NOTHING, outlookOf, plus, totalsOf } from '../money.ts';
 import type { Sum } from '../reply.ts';
 import { upcoming, whenOf } from './actions.ts';
@@ -14,10 +13,10 @@ export function notices({ paused, scopes = [], errors, now }: Facts): Markup {
   const all = [
     ...(paused ? [`Every action is paused ${until}${paused.reason ? `: ${paused.reason}` : '.'}`] : []),
     ...scopes.flatMap(({ name, breaker }) => (breaker ? [`The breaker of ${name} is open: ${breaker}`] : [])),
-    ...scopes.flatMap(({ name, sweptAt }) => {
+    ...scopes.flatMap(({ name, sweptAt, overdue }) => {
       if (!sweptAt) return [`${name} has not been swept yet.`];
-      return now - Date.parse(sweptAt) > HOUR
-        ? [`${name} was last swept ${ago(sweptAt, now)}, and is shown as it was then.`]
+      return overdue
+        ? [`A sweep is overdue: ${name} was last swept ${ago(sweptAt, now)}, and is shown as it was then.`]
         : [];
     }),
     ...errors.map(({ message }) => message),
