@@ -1,0 +1,40 @@
+// A real Ray head node. Needs the tool `ray`.
+import { mkdirSync } from 'node:fs';
+import { applicationOn } from './host.ts';
+
+export async function startRay(machine) {
+  const env = { RAY_USAGE_STATS_ENABLED: '0', RAY_DISABLE_IMPORT_WARNING: '1', RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: '0' };
+  const app = applicationOn(machine, 'ray', { tool: 'ray', env });
+  // Ray takes no loopback address for its node. This one exists only in the host's own network namespace.
+  await app.run('ip address add 192.0.2.1/32 dev lo');
+  // Its sockets' paths must be short, so this folder is mounted nearer the root.
+  mkdirSync(app.path('run'));
+  await app.run('mount --bind run /srv');
+  const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray';
+  await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} >>log 2>&1`);
+  const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;
+  const task = (options, seconds) => `@ray.remote(${options})\ndef wait_for_data(): time.sleep(${seconds})
+ray.get(wait_for_data.remote())`;
+
+  return {
+    ...app,
+    /** A task that is over when this returns. */
+    runTask: () => app.run(driver(task('num_cpus=1', 0))),
+    async startSleepingTask() {
+      app.start(driver(task('num_cpus=1', 86400)));
+      await app.shows(/^ray::wait_for_data/m);
+    },
+    /** It asks for a GPU, which this node lacks. */
+    queueTask: () => app.start(driver(task('num_gpus=1', 0))),
+    async submitJob() {
+      await app.run('ray job submit --address http://127.0.0.1:8265 --no-wait -- sleep 86400');
+      await app.shows(/^sleep 86400/m);
+    },
+    /** Its driver has gone when this returns. */
+    startRestingActor: () =>
+      app.run(
+        driver(`@ray.remote\nclass Cache:\n  def ready(self): pass
+ray.get(Cache.options(name='cache', lifetime='detached').remote().ready.remote())`),
+      ),
+  };
+}
