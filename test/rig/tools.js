@@ -89,7 +89,8 @@ const benchmarkTools = {
   peers: conda('python=3.14', 'asyncssh', 'parallel-ssh'),
   pdsh: debian(['pdsh'], ['pdsh']),
   ray: conda('python=3.12', 'ray-default'),
-  slurm: conda('slurm'),
+  // conda-forge's build cannot load its own plugins.
+  slurm: debian(['slurmd', 'slurmctld', 'sbatch'], ['slurmd', 'slurmctld', 'slurm-client']),
   'code-server': conda('code-server'),
   ollama: conda('ollama=*=cpu*', 'python=3.12', 'gguf'),
   // Stryker 10 needs Node 22.

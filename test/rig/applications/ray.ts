@@ -3,14 +3,14 @@ import { mkdirSync } from 'node:fs';
 import { applicationOn } from './host.ts';
 
 export async function startRay(machine) {
-  const env = { RAY_USAGE_STATS_ENABLED: '0', RAY_DISABLE_IMPORT_WARNING: '1', RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: '0' };
+  const env = { RAY_USAGE_STATS_ENABLED: '0' };
   const app = applicationOn(machine, 'ray', { tool: 'ray', env });
   // Ray takes no loopback address for its node. This one exists only in the host's own network namespace.
   await app.run('ip address add 192.0.2.1/32 dev lo');
   // Its sockets' paths must be short, so this folder is mounted nearer the root.
   mkdirSync(app.path('run'));
-  await app.run('mount --bind run /srv');
-  const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray';
+  await app.run('mount -n --bind run /srv && mkdir -p /dev/shm');
+  const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray --plasma-directory=/srv';
   await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} >>log 2>&1`);
   const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;
   const task = (options, seconds) => `@ray.remote(${options})\ndef wait_for_data(): time.sleep(${seconds})

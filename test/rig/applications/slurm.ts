@@ -1,13 +1,12 @@
 // A real Slurm controller and compute node on one host. Needs the tool `slurm`.
 import { hostname } from 'node:os';
 import { shellWord } from '../../../shared/model/text.ts';
-import { toolHome } from '../tools.js';
 import { until } from '../wait.ts';
 import { applicationOn } from './host.ts';
 
 export async function startSlurm(machine) {
   const conf = `${machine.folder}/slurm/slurm.conf`;
-  const app = applicationOn(machine, 'slurm', { tool: 'slurm', env: { SLURM_CONF: conf } });
+  const app = applicationOn(machine, 'slurm', { env: { SLURM_CONF: conf } });
   const [node] = hostname().split('.');
   app.write(
     'slurm.conf',
@@ -27,7 +26,7 @@ PartitionName=main Nodes=ALL Default=YES
 `,
   );
   for (const program of ['squeue', 'scontrol']) {
-    machine.program(program, `#!/bin/sh\nSLURM_CONF=${shellWord(conf)} exec ${toolHome('slurm')}/bin/${program} "$@"\n`);
+    machine.program(program, `#!/bin/sh\nSLURM_CONF=${shellWord(conf)} exec /usr/bin/${program} "$@"\n`);
   }
   // With only a loopback address, the C library resolves no address for Slurm.
   await app.run('ip address add 192.0.2.1/32 dev lo; mkdir state spool');
