@@ -60,7 +60,11 @@ function alertLines({ at, targets, ...alert }: AlertEvent): string[] {
   return messageLines({
     ...alert,
     at: Date.parse(at),
-    targets: targets.map(({ actAt, ...target }) => ({ ...target, actAt: actAt ? Date.parse(actAt) : undefined })),
+    targets: targets.map(({ actAt, work, ...target }) => ({
+      ...target,
+      actAt: actAt ? Date.parse(actAt) : undefined,
+      work: work?.map((each) => ({ ...each, since: Date.parse(each.since) })),
+    })),
   });
 }
 

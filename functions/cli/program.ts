@@ -50,7 +50,9 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     ['', '~/.ssh/config inventory.ini'],
     async ({ args }, invocation) => (await import('./init.ts')).initCommand(args, invocation),
   );
-  define('doctor', 'check the config, permissions, store, ssh and sinks', ['', '--scope lab']).addOption(scope());
+  define('doctor', 'check the config, permissions, store, ssh and sinks', ['', '--scope lab'])
+    .addOption(scope())
+    .option('--send-test', 'send each alert sink a test message');
 
   program.commandsGroup('Look:');
   const paged = (command: Command) =>

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { sweep, type SweepCursor } from '../../shared/engine/sweep.ts';
 import { pingDeadMan } from '../../shared/runbook/dead-man.ts';
 import { sendDigestIfDue } from '../../shared/runbook/digest.ts';
+import { hourlyPrices } from '../../shared/runbook/prices.ts';
 import { exactly } from '../../shared/store/schemas/exact.ts';
 import { functionName, invokeLater } from '../../shared/transport/lambda.ts';
 import { type Invocation, requireFinished } from './invocation.ts';
@@ -17,7 +18,8 @@ export const sweepEventSchema = z.object({ from: cursor.optional(), part: z.int(
 /** As much of a sweep as fits into this invocation. It starts the next one for the rest. */
 export async function sweepPart(invocation: Invocation, { from, part }: z.output<typeof sweepEventSchema>) {
   const { installation, queue, deadline, stack } = invocation;
-  const { errors, listed, blindScopes, next } = await sweep(await installation.engine(), queue, deadline, from);
+  const engine = await installation.engine();
+  const { errors, listed, blindScopes, next } = await sweep(engine, queue, deadline, from, hourlyPrices(invocation));
   if (next) {
     if (part >= MOST_SWEEP_PARTS) {
       throw new Error(`the listing has not ended after ${part} invocations. Split the scopes over several stacks.`);

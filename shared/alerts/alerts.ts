@@ -1,30 +1,68 @@
 import type { AlertSettings } from '../model/alert-settings.ts';
-import type { Alert, AlertKind, Alerts, Delivery } from '../model/alert.ts';
+import { type Alert, type AlertKind, type Alerts, recentFailures, SINKS_KEY } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
 import type { Finding } from '../model/provider.ts';
+import type { Records, SinkFailure } from '../model/records.ts';
 import type { Secrets } from '../model/secrets.ts';
-import { SECOND } from '../model/time.ts';
+import type { Store } from '../model/store.ts';
+import { formatInstant, SECOND } from '../model/time.ts';
 import { type Dispatch, dispatch } from './dispatch.ts';
 import { toEvent } from './event.ts';
 import { gathering } from './gather.ts';
 import { headline } from './message.ts';
 import { type Route, routesOf, shareOf } from './routes.ts';
-import { LONGEST_SINK_CALL } from './sink.ts';
+import { type Health, LONGEST_SINK_CALL } from './sink.ts';
 
 const LONGEST_SEND = 30 * SECOND;
+const NOTE_TIME = 5 * SECOND;
 const ROUTINE: AlertKind[] = ['acted', 'confirmed', 'digest'];
 
 export type OpenAlerts = Alerts & { close(): void };
 
-export function createAlerts(settings: AlertSettings, { log, secrets }: { log: Log; secrets: Secrets }): OpenAlerts {
+interface Surroundings {
+  log: Log;
+  secrets: Secrets;
+  /** Where failing sinks are noted, since the process that meets one is seldom the one that tells of it. */
+  store?: () => Promise<Store>;
+  /** Takes the place of each alert's log line. */
+  show?: (alert: Alert) => void;
+}
+
+export function createAlerts(settings: AlertSettings, { log, secrets, store, show }: Surroundings): OpenAlerts {
   const routes = routesOf(settings, secrets);
   const gather = gathering((merged, deadline) => dispatch(merged, routes, deadline));
 
+  async function note(tried: Route[], errors: Map<Route, string>, deadline: Deadline): Promise<void> {
+    const now = deadline.clock.now();
+    const change = (record: Records['sinks'] | undefined) => {
+      const failing = recentFailures(record, now);
+      if (errors.size === 0 && !tried.some(({ id }) => failing.has(id))) return undefined;
+      for (const route of tried) {
+        const { id, name } = route;
+        const message = errors.get(route);
+        if (message === undefined) failing.delete(id);
+        else failing.set(id, { name, since: failing.get(id)?.since ?? now, at: now, message });
+      }
+      return { failing: Object.fromEntries(failing) };
+    };
+    try {
+      await (await store?.())?.update('sinks', SINKS_KEY, change, deadline);
+    } catch (error) {
+      log.warn(`the state of the alert sinks was not stored: ${messageOf(error)}`);
+    }
+  }
+
+  async function notedFailures(deadline: Deadline): Promise<Map<string, SinkFailure>> {
+    const records = await (await store?.())?.records('sinks', [SINKS_KEY], deadline);
+    return recentFailures(records?.get(SINKS_KEY), deadline.clock.now());
+  }
+
   return {
     async send(alert, deadline) {
-      log[ROUTINE.includes(alert.kind) ? 'info' : 'warn'](headline(alert), { event: toEvent(alert) });
+      if (show) show(alert);
+      else log[ROUTINE.includes(alert.kind) ? 'info' : 'warn'](headline(alert), { event: toEvent(alert) });
       const ownRoutes = routes.filter((route) => shareOf(alert, route));
       if (ownRoutes.length === 0) return { delivered: true, undelivered: [], errors: [] };
 
@@ -38,14 +76,32 @@ export function createAlerts(settings: AlertSettings, { log, secrets }: { log: L
         })
         .catch(() => undefined);
 
-      const delivery = deliveryOf(alert, ownRoutes, progress);
-      if (delivery.errors.length > 0)
-        log.error('an alert sink failed', { kind: alert.kind, scope: alert.scope, errors: delivery.errors });
-      return delivery;
+      const failed = ownRoutes.filter((route) => !progress?.accepted.has(route));
+      const causes = new Map(
+        failed.map((route) => [route, progress?.errors.get(route) ?? 'it did not answer in time.']),
+      );
+      const errors = [...causes].map(([{ name }, cause]) => `${name}: ${cause}`);
+      if (errors.length > 0) log.error('an alert sink failed', { kind: alert.kind, scope: alert.scope, errors });
+
+      // A target that no route takes has the log for its sink.
+      const routed = new Set(ownRoutes.flatMap((route) => shareOf(alert, route)?.targets ?? []).map(({ id }) => id));
+      const undelivered = [...routed].filter((id) => !progress?.reached.has(id));
+      const delivered = routed.size > 0 ? undelivered.length === 0 : failed.length < ownRoutes.length;
+      if (progress) await note(ownRoutes, causes, deadline.atMost(Math.min(NOTE_TIME, deadline.remaining / 4)));
+      return { delivered, undelivered, errors };
     },
 
-    async diagnose(deadline) {
-      const findings = await Promise.all(routes.map((route) => check(route, deadline.atMost(LONGEST_SINK_CALL))));
+    async diagnose(deadline, { sendTest = false } = {}) {
+      const by = deadline.atMost(LONGEST_SINK_CALL);
+      // The store's own finding tells of a failure to read it.
+      const noted = sendTest ? undefined : notedFailures(by).catch(() => undefined);
+      const findings = await Promise.all(
+        routes.map(async (route) => {
+          const live = await findingOf(route, by, sendTest ? postTest : ({ sink }) => sink.check(by));
+          const last = (await noted)?.get(route.id);
+          return last && live.state !== 'failed' ? pastFailure(last) : live;
+        }),
+      );
       return routes.some(({ owners }) => !owners) ? findings : [...findings, onlyTheLog(routes)];
     },
 
@@ -55,26 +111,35 @@ export function createAlerts(settings: AlertSettings, { log, secrets }: { log: L
   };
 }
 
-function deliveryOf(alert: Alert, routes: Route[], progress: Dispatch | undefined): Delivery {
-  // A target that no route takes has the log for its sink.
-  const routed = routes.flatMap((route) => shareOf(alert, route)?.targets ?? []);
-  const failed = routes.filter((route) => !progress?.accepted.has(route));
-  const undelivered = [...new Set(routed.map(({ id }) => id))].filter((id) => !progress?.reached.has(id));
-  return {
-    delivered: routed.length > 0 ? undelivered.length === 0 : failed.length < routes.length,
-    undelivered,
-    errors: failed.map((route) => `${route.name}: ${progress?.errors.get(route) ?? 'it did not answer in time.'}`),
-  };
+async function postTest({ sink }: Route, deadline: Deadline): Promise<Health> {
+  const summary = 'This is a test message from "lastcall doctor". Nothing needs doing.';
+  const outlet = await sink.open(deadline);
+  await outlet.post({ kind: 'review', cause: 'test', summary, at: deadline.clock.now(), targets: [] });
+  return { state: 'ok', message: 'it accepted a test message' };
 }
 
-async function check({ name, sink }: Route, deadline: Deadline): Promise<Finding> {
+async function findingOf(
+  route: Route,
+  deadline: Deadline,
+  check: (route: Route, deadline: Deadline) => Promise<Health>,
+): Promise<Finding> {
+  const { name } = route;
   try {
-    return { check: name, state: 'ok', message: await deadline.run('the check', () => sink.check(deadline)) };
+    return { check: name, ...(await deadline.run('the check', () => check(route, deadline))) };
   } catch (error) {
     const [message = '', ...advice] = messageOf(error).split(/(?<=\.) (?=[A-Z])/);
     const fix = advice.join(' ') || `Check ${name}, the AWS credentials and their permissions, and the network path.`;
     return { check: name, state: 'failed', message, fix };
   }
+}
+
+function pastFailure({ name, at, message }: SinkFailure): Finding {
+  return {
+    check: name,
+    state: 'failed',
+    message: `it did not take its last alert, at ${formatInstant(at)}: ${message}`,
+    fix: 'Mend it, and try it with "lastcall doctor --send-test". This finding goes once it has taken an alert.',
+  };
 }
 
 function onlyTheLog(routes: Route[]): Finding {

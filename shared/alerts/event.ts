@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Alert } from '../model/alert.ts';
+import type { Alert, AlertTarget } from '../model/alert.ts';
 import { formatInstant } from '../model/time.ts';
 
 export const EVENT_SOURCE = 'lastcall';
@@ -17,6 +17,10 @@ const targetSchema = z.object({
   actAt: z.iso.datetime().optional(),
   note: z.string().optional(),
   holdWith: z.array(z.string()),
+  endWith: z.string().optional(),
+  work: z.array(z.object({ program: z.string(), user: z.string(), since: z.iso.datetime() })).optional(),
+  moreWork: z.int().min(0).optional(),
+  hourlyCost: z.number().optional(),
 });
 
 /** An EventBridge event's `detail`, and the `event` of a JSON webhook or a log line. */
@@ -43,18 +47,27 @@ export function toEvent({ kind, scope, cause, summary, at, targets, omitted = 0,
     cause,
     summary,
     at: formatInstant(at),
-    targets: targets.map(({ id, name, owner, group, reasons, action, actAt, note, holdWith = [] }) => ({
-      id,
-      name,
-      owner,
-      group,
-      reasons,
-      action,
-      actAt: actAt === undefined ? undefined : formatInstant(actAt),
-      note,
-      holdWith,
-    })),
+    targets: targets.map(toEventTarget),
     omitted,
     details,
+  };
+}
+
+function toEventTarget(target: AlertTarget): AlertEvent['targets'][number] {
+  const { id, name, owner, group, reasons, action, actAt, note, holdWith = [], endWith, moreWork, hourlyCost } = target;
+  return {
+    id,
+    name,
+    owner,
+    group,
+    reasons,
+    action,
+    actAt: actAt === undefined ? undefined : formatInstant(actAt),
+    note,
+    holdWith,
+    endWith,
+    work: target.work?.map(({ program, user, since }) => ({ program, user, since: formatInstant(since) })),
+    moreWork,
+    hourlyCost,
   };
 }

@@ -48,7 +48,7 @@ export function eventBridgeSink(bus: string): Sink {
         post: (alert) => retrying(deadline, () => put(alert)),
       };
     },
-    check: (deadline) => existingBus(deadline).then(() => 'it exists'),
+    check: (deadline) => existingBus(deadline).then(() => ({ state: 'ok', message: 'it exists' })),
     close: () => client?.destroy(),
   };
 }

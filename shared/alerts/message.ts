@@ -1,6 +1,6 @@
 import type { Alert, AlertKind, AlertTarget } from '../model/alert.ts';
 import { printable } from '../model/text.ts';
-import { formatDuration, formatInstant, type Instant, SECOND } from '../model/time.ts';
+import { formatDuration, formatInstant, type Instant, MINUTE, SECOND } from '../model/time.ts';
 
 const LONGEST_NAME = 255;
 const LONGEST_SENTENCE = 400;
@@ -30,7 +30,7 @@ export function headline({ kind, scope, summary }: Alert): string {
 /** Plain text: what, whose, why, when and how to hold it. Users' text never starts a line of its own. */
 export function messageLines(alert: Alert): string[] {
   const { targets, omitted = 0, details = [] } = alert;
-  const facts = targets.map(factsOf);
+  const facts = targets.map((target) => factsOf(target, alert.at));
   const [firstFacts = []] = facts;
   const shared = targets.length > 1 ? firstFacts.filter((fact) => facts.every((own) => own.includes(fact))) : [];
   const indented = (lines: string[]) => lines.map((text) => `  ${text}`);
@@ -58,10 +58,26 @@ function when(actAt: Instant, now: Instant): string {
   return `at ${formatInstant(actAt)}${wait > 0 ? `, in ${formatDuration(wait)}` : ''}`;
 }
 
-function factsOf({ reasons, note, holdWith = [] }: AlertTarget): string[] {
+function running({ work = [], moreWork = 0 }: AlertTarget, now: Instant): string[] {
+  const programs = work.map(({ program, user, since }) => {
+    const age = Math.max(MINUTE, Math.round((now - since) / MINUTE) * MINUTE);
+    return `${program} (${user}, for ${formatDuration(age)})`;
+  });
+  return programs.length > 0
+    ? [`Running: ${line(programs.join(', '))}${moreWork > 0 ? ` and ${moreWork} more` : ''}`]
+    : [];
+}
+
+function factsOf(target: AlertTarget, now: Instant): string[] {
+  const { reasons, note, hourlyCost, endWith, holdWith = [] } = target;
   return [
     ...(reasons.length > 0 ? [`Why: ${line(reasons.join('; '))}`] : []),
+    ...running(target, now),
+    ...(hourlyCost === undefined
+      ? []
+      : [`Cost: about $${hourlyCost.toFixed(2)} an hour, $${(24 * hourlyCost).toFixed(2)} a day`]),
     ...(note ? [`Note: ${line(note)}`] : []),
+    ...(endWith ? [`To end it: ${line(endWith, LONGEST_COMMAND)}`] : []),
     ...holdWith.map(
       (command, index) => `${index === 0 ? 'To hold it' : 'Or hold it by tag'}: ${line(command, LONGEST_COMMAND)}`,
     ),

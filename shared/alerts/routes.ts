@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { AlertSettings, OwnerSinks } from '../model/alert-settings.ts';
 import type { Alert } from '../model/alert.ts';
 import { groupBy } from '../model/collections.ts';
@@ -10,6 +11,8 @@ import { webhookSink } from './webhook.ts';
 export interface Route {
   /** Its key in the config, which unlike a URL is safe to show. */
   name: string;
+  /** Stands for its address in the store. */
+  id: string;
   sink: Sink;
   /** Absent, it gets every alert. */
   owners?: RegExp[];
@@ -29,9 +32,10 @@ export function routesOf(settings: AlertSettings, secrets: Secrets): Route[] {
     ),
   ];
   return [...groupBy(all, ({ address }) => address).values()].map((uses) => {
-    const [{ name, sink, owner }] = uses;
-    if (owner === undefined) return { name, sink };
-    return { name, sink, owners: uses.flatMap((use) => use.owner ?? []).map(ownerPattern) };
+    const [{ name, address, sink, owner }] = uses;
+    const id = createHash('sha256').update(address).digest('hex').slice(0, 8);
+    if (owner === undefined) return { name, id, sink };
+    return { name, id, sink, owners: uses.flatMap((use) => use.owner ?? []).map(ownerPattern) };
   });
 }
 

@@ -1,5 +1,6 @@
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
+import type { Finding } from '../model/provider.ts';
 import { SECOND } from '../model/time.ts';
 
 /** A call that takes longer is given up and not repeated, so that a hanging sink costs this much and no more. */
@@ -14,11 +15,13 @@ export interface Outlet {
   post(alert: Alert): Promise<void>;
 }
 
+export type Health = Omit<Finding, 'check'>;
+
 /** Every rejection's message gives the cause and the fix, and holds no secret. */
 export interface Sink {
   /** Rejects if the sink would take a message and lose it. */
   open(deadline: Deadline): Promise<Outlet>;
-  /** Sends nothing. Resolves to what it found. */
-  check(deadline: Deadline): Promise<string>;
+  /** Sends no message. Rejects if one would be lost. */
+  check(deadline: Deadline): Promise<Health>;
   close?(): void;
 }

@@ -56,7 +56,8 @@ export function snsSink(topic: string): Sink {
         },
       };
     },
-    check: (deadline) => subscribedTopic(deadline).then(() => 'it has a confirmed subscriber'),
+    check: (deadline) =>
+      subscribedTopic(deadline).then(() => ({ state: 'ok', message: 'it has a confirmed subscriber' })),
     close: () => client?.destroy(),
   };
 }

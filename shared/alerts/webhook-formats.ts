@@ -8,6 +8,8 @@ export interface WebhookFormat {
   readBy: 'people' | 'programs';
   body(alert: Alert): Json;
   fits: (alert: Alert) => boolean;
+  /** A request that shows nobody anything, and the status with which only a valid URL answers it. */
+  trial?: { method: 'GET' | 'POST'; body?: Json; valid: number };
 }
 
 const SLACK_CHARACTERS = 4000;
@@ -30,6 +32,8 @@ const slack: WebhookFormat = {
   readBy: 'people',
   body: (alert) => ({ text: slackText(alert), mrkdwn: false, parse: 'none', unfurl_links: false, unfurl_media: false }),
   fits: (alert) => slackText(alert).length <= SLACK_CHARACTERS,
+  // Slack looks the URL up before it refuses a message for having no text.
+  trial: { method: 'POST', body: {}, valid: 400 },
 };
 
 /** Nothing in a code block is markdown or a link, so it is enough that the text cannot close the block. */
@@ -43,6 +47,7 @@ const discord: WebhookFormat = {
     allowed_mentions: { parse: [] },
   }),
   fits: (alert) => discordText(alert).length <= DISCORD_CHARACTERS,
+  trial: { method: 'GET', valid: 200 },
 };
 
 /** A TextRun, unlike a TextBlock, is not markdown. */

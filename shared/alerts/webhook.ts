@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
@@ -31,15 +29,14 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
       if (wait >= deadline.remaining) throw new Error(`it is rate limited for another ${formatDuration(wait)}.`);
       await deadline.sleep(wait);
     }
-    const { ok, status, headers } = await post(url, body, deadline.atMost(LONGEST_SINK_CALL));
+    const { ok, status, headers } = await request(url, { method: 'POST', body }, deadline.atMost(LONGEST_SINK_CALL));
     if (ok) return;
     if (status === 429 || status === 408 || status >= 500) {
       const now = deadline.clock.now();
       notBefore = Math.max(notBefore, now + retryAfter(headers.get('retry-after'), now));
       throw new PassingFailure(`it answered HTTP ${status}.`);
     }
-    const fix = status < 400 ? 'Redirects are not followed: use the final URL.' : 'Check that the URL is still valid.';
-    throw new Error(`it answered HTTP ${status}. ${fix}`);
+    throw refusal(status);
   }
 
   return {
@@ -49,13 +46,31 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
     },
     async check(deadline) {
       const { format, url } = await locate(deadline);
-      await reach(url, deadline);
-      return `its server accepts connections, and it will get a ${format.name} body`;
+      const { name, trial } = format;
+      // Unlike a GET, OPTIONS is answered by most servers for a path that takes only a POST.
+      const { status } = await request(url, trial ?? { method: 'OPTIONS' }, deadline);
+      if (status === trial?.valid) return { state: 'ok', message: `${name} knows this URL` };
+      if (trial) throw refusal(status);
+      if (status !== 404 && status !== 410) {
+        return { state: 'ok', message: `its server answers, and it will get a ${name} body` };
+      }
+      const message = `it answered HTTP ${status} to an OPTIONS request, so the URL may be wrong`;
+      return { state: 'warning', message, fix: 'Run "lastcall doctor --send-test", which tells for certain.' };
     },
   };
 }
 
-function post(withLogin: URL, body: Json, deadline: Deadline): Promise<Response> {
+function refusal(status: number): Error {
+  const isRedirect = status >= 300 && status < 400;
+  const fix = isRedirect ? 'Redirects are not followed: use the final URL.' : 'Check that the URL is still valid.';
+  return new Error(`it answered HTTP ${status}. ${fix}`);
+}
+
+function request(
+  withLogin: URL,
+  { method, body }: { method: string; body?: Json },
+  deadline: Deadline,
+): Promise<Response> {
   const url = new URL(withLogin);
   const headers = new Headers({ 'content-type': 'application/json', 'user-agent': 'lastcall' });
   if (url.username || url.password) {
@@ -65,25 +80,13 @@ function post(withLogin: URL, body: Json, deadline: Deadline): Promise<Response>
   }
   return deadline.run('the request', async () => {
     // A redirect would turn the POST into a GET, whose 200 would pass for delivery.
-    const options = { method: 'POST', headers, body: JSON.stringify(body), redirect: 'manual' } as const;
+    const options = { method, headers, body: JSON.stringify(body), redirect: 'manual' } as const;
     const response = await fetch(url, { ...options, signal: deadline.signal }).catch((error: unknown) => {
       throw unreachable(error, deadline);
     });
     await response.body?.cancel().catch(() => undefined);
     return response;
   });
-}
-
-async function reach(url: URL, deadline: Deadline): Promise<void> {
-  const port = Number(url.port || (url.protocol === 'https:' ? 443 : 80));
-  const socket = connect({ host: url.hostname.replace(/^\[|\]$/g, ''), port, signal: deadline.signal });
-  try {
-    await once(socket, 'connect');
-  } catch (error) {
-    throw unreachable(error, deadline);
-  } finally {
-    socket.destroy();
-  }
 }
 
 const coded = z.object({ code: z.string() });

@@ -6,6 +6,7 @@ import type { Log } from '../model/log.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Store } from '../model/store.ts';
 import { type Clock, systemClock } from '../model/time.ts';
+import { digest } from '../policy/plan.ts';
 import { definitionOf } from '../providers/registry.ts';
 import type { Installation } from '../runbook/installation.ts';
 import { createSecrets } from '../transport/secrets.ts';
@@ -44,7 +45,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     signal,
   } = options;
   const secrets = createSecrets();
-  const sinks = createAlerts(config.alerts, { log, secrets });
+  const sinks = createAlerts(config.alerts, { log, secrets, store: () => getStore() });
   const alerts: typeof sinks = {
     ...sinks,
     send(alert, ...rest) {
@@ -70,7 +71,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     if (settings.ssh.identityFiles.length > 0) await ssh.checkIdentity(settings.ssh);
     const peers = config.scopes.filter(({ provider }) => provider === key).map((peer) => peer.block);
     const provider = await definitionOf(key).open(block, { scope: settings, clock, log, secrets, ssh }, peers);
-    return { name, mode, interval, policy, provider, hourlyCost };
+    return { name, mode, interval, policy, provider, hourlyCost, selection: digest(key, JSON.stringify(block)) };
   }
 
   async function openScopes(): Promise<Scope[]> {

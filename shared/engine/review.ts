@@ -1,16 +1,28 @@
+import { recentFailures, SINKS_KEY } from '../model/alert.ts';
 import { chunks } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
-import type { Item } from '../model/heartbeat.ts';
+import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Job, Queue } from '../model/job.ts';
 import type { ScopeRecord } from '../model/records.ts';
-import type { Instant } from '../model/time.ts';
+import { DAY, type Instant } from '../model/time.ts';
 import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../policy/breaker.ts';
-import { troublesOf } from '../policy/troubles.ts';
-import { isEnded } from '../policy/window.ts';
+import { ownerBlocks } from '../policy/gate-rules.ts';
+import { TRAITS } from '../policy/kinds.ts';
+import {
+  hasVanished,
+  sinkTrouble,
+  standstillOf,
+  type Trouble,
+  troublesOf,
+  vanishedTrouble,
+} from '../policy/troubles.ts';
+import { isEnded, longestGap } from '../policy/window.ts';
+import { readControls } from './controls.ts';
 import { type Engine, isolated, reportError, type Run } from './engine.ts';
+import { call } from './observe.ts';
 import { BATCH_SIZE } from './timing.ts';
-import { TroubleTally } from './trouble-tally.ts';
+import { type Prices, TroubleTally } from './trouble-tally.ts';
 
 export interface ScopeSweep {
   run: Run;
@@ -26,11 +38,17 @@ interface ScopeReview extends ScopeSweep {
   troubles: TroubleTally;
   onceSeen: number;
   stillSeen: number;
+  hasHeartbeats: boolean;
+  /** Its listing is empty, although it should not be. */
+  watchesNothing: boolean;
+  /** The groups that have a member at work, and the quiet members of any, until the pass has shown which these are. */
+  working: Set<string>;
+  quietMembers: { group: string; trouble: Trouble }[];
 }
 
 /**
  * One pass over all heartbeats: hands out checks for what the listings left out, counts for the breaker, and alerts on
- * whatever would otherwise bill in silence. Resolves to the scopes that no longer see anything they saw before.
+ * whatever would otherwise bill in silence. Resolves to the scopes that see nothing, but should.
  */
 export async function review(
   engine: Engine,
@@ -38,14 +56,22 @@ export async function review(
   queue: Queue,
   startedAt: Instant,
   deadline: Deadline,
+  prices?: Prices,
 ): Promise<string[]> {
   try {
     const names = sweeps.map(({ run }) => run.scope.name);
-    const records = await engine.store.records('scope', names, deadline);
+    const [records, sinks] = await Promise.all([
+      engine.store.records('scope', names, deadline),
+      engine.store.records('sinks', [SINKS_KEY], deadline),
+    ]);
     const reviews = sweeps.map((each): ScopeReview => {
       const last = records.get(each.run.scope.name);
-      return { ...each, last, count: EMPTY_COUNT, troubles: new TroubleTally(), onceSeen: 0, stillSeen: 0 };
+      const seen = { count: EMPTY_COUNT, onceSeen: 0, stillSeen: 0, hasHeartbeats: false, watchesNothing: false };
+      return { ...each, ...seen, last, troubles: new TroubleTally(), working: new Set(), quietMembers: [] };
     });
+    for (const failure of recentFailures(sinks.get(SINKS_KEY), deadline.clock.now()).values()) {
+      reviews[0]?.troubles.add(sinkTrouble(failure));
+    }
     let cursor: string | undefined;
     do {
       const page = await engine.store.page(cursor, deadline);
@@ -57,7 +83,7 @@ export async function review(
       }
       cursor = page.cursor;
     } while (cursor !== undefined);
-    await Promise.all(reviews.map((each) => isolated(each.run, 'the review', () => conclude(each))));
+    await Promise.all(reviews.map((each) => isolated(each.run, 'the review', () => conclude(each, prices))));
     return reviews.filter(isBlind).map(({ run }) => run.scope.name);
   } catch (error) {
     for (const { run } of sweeps) reportError(run, `the review: ${messageOf(error)}`, true);
@@ -65,8 +91,8 @@ export async function review(
   }
 }
 
-function isBlind({ onceSeen, stillSeen, listed, listingErrors }: ScopeReview): boolean {
-  return (onceSeen > 0 && stillSeen === 0) || (listed === 0 && listingErrors.length > 0);
+function isBlind({ onceSeen, stillSeen, listed, listingErrors, watchesNothing }: ScopeReview): boolean {
+  return watchesNothing || (onceSeen > 0 && stillSeen === 0) || (listed === 0 && listingErrors.length > 0);
 }
 
 async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, startedAt: Instant): Promise<void> {
@@ -86,13 +112,75 @@ async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, start
     });
   }
   const now = deadline.clock.now();
-  for (const item of items) {
-    for (const trouble of troublesOf(item, scope, review.last?.sweptAt ?? 0, now)) review.troubles.add(trouble);
-    if (item.type === 'group' || isEnded(item)) continue;
+  const heartbeats = items.filter((item) => item.type === 'target');
+  await Promise.all([
+    isolated(run, 'the review', () => addTroubles(review, items)),
+    isolated(run, 'the review', () => addStandstills(review, heartbeats)),
+    isolated(run, 'the review', () => addVanished(review, heartbeats.filter(hasVanished))),
+  ]);
+  for (const item of heartbeats) {
+    review.hasHeartbeats = true;
+    if (isEnded(item)) continue;
     review.count = countIn(review.count, item, scope, now);
     if (item.timeline.every(([, verdict]) => verdict === 'unknown') || item.decision.open) continue;
     review.onceSeen++;
     if (item.verdict !== 'unknown' && item.contact !== 'stalled' && item.contact !== 'silent') review.stillSeen++;
+  }
+}
+
+async function addTroubles({ run, last, troubles }: ScopeReview, items: Item[]): Promise<void> {
+  const { engine, scope, deadline } = run;
+  const found = items.flatMap((item) => {
+    const { open, intents } = item.decision;
+    const member = item.type === 'group' ? (open?.members[0]?.target.id ?? intents?.[0]?.id) : undefined;
+    return troublesOf(item, scope, last?.sweptAt ?? 0, deadline.clock.now()).map((trouble) => ({ trouble, member }));
+  });
+  // A group has no owner of its own, and without one its alert would reach no owner's sink.
+  const ids = [...new Set(found.flatMap(({ member }) => member ?? []))];
+  const members = ids.length > 0 ? (await engine.store.items(ids, deadline)).items : [];
+  const owners = new Map(members.map((item) => [item.id, item.type === 'target' ? item.target.owner : undefined]));
+  for (const { trouble, member } of found) {
+    const { target } = trouble;
+    troubles.add(member && target ? { ...trouble, target: { ...target, owner: owners.get(member) } } : trouble);
+  }
+}
+
+async function addStandstills(review: ScopeReview, heartbeats: Heartbeat[]): Promise<void> {
+  const { engine, scope, deadline } = review.run;
+  const now = deadline.clock.now();
+  const found = heartbeats.flatMap((heartbeat) => {
+    const { target, verdict } = heartbeat;
+    const works = (verdict === 'busy' || verdict === 'stuck') && !isEnded(heartbeat);
+    if (works && target.group && !target.group.pool) review.working.add(target.group.id);
+    const trouble = standstillOf(heartbeat, scope, engine.command, now);
+    return trouble ? [{ target, trouble }] : [];
+  });
+  if (found.length === 0) return;
+  const targets = found.map(({ target }) => target);
+  const situation = { rules: scope, controls: await readControls(engine.store, scope.name, targets, deadline), now };
+  for (const { target, trouble } of found) {
+    if (ownerBlocks(target, situation).some(({ code }) => code === 'hold' || code === 'protect')) continue;
+    if (target.group && trouble.cause === 'quiet') review.quietMembers.push({ group: target.group.id, trouble });
+    else review.troubles.add(trouble);
+  }
+}
+
+/** One that left may have been meant to, and is told of once. Those that left the scope empty are, for as long as they run. */
+async function addVanished(review: ScopeReview, vanished: Heartbeat[]): Promise<void> {
+  const { run, last, listed, troubles } = review;
+  const { scope, deadline } = run;
+  const isAmongLast = ({ goneAt = 0 }: Heartbeat) => listed === 0 && goneAt >= (last?.matched?.at ?? 0);
+  const asked = vanished.filter((each) => isAmongLast(each) && !TRAITS[each.target.kind].static);
+  const targets = asked.map(({ target }) => target);
+  const answers =
+    asked.length > 0
+      ? await call(run, 'the reread', (by) => scope.provider.reread(targets, by)).catch(() => undefined)
+      : undefined;
+  for (const heartbeat of vanished) {
+    if (answers?.get(heartbeat.id)?.state === 'gone') continue;
+    const trouble = vanishedTrouble(heartbeat);
+    review.watchesNothing ||= isAmongLast(heartbeat);
+    if (isAmongLast(heartbeat) || deadline.clock.now() - trouble.since < DAY) troubles.add(trouble);
   }
 }
 
@@ -119,16 +207,27 @@ function jobsFor(items: Item[], scope: string, issuedAt: Instant): Job[] {
   ];
 }
 
-async function conclude({ run, count, listed, listingErrors, troubles }: ScopeReview): Promise<void> {
+async function conclude(review: ScopeReview, prices: Prices | undefined): Promise<void> {
+  const { run, count, listed, listingErrors, troubles, hasHeartbeats } = review;
   const { engine, scope, deadline } = run;
+  const { selection } = scope;
   const now = deadline.clock.now();
   const record = await engine.store.update(
     'scope',
     scope.name,
-    (last) => ({ alerted: {}, ...last, sweptAt: now, listed, breaker: nextBreaker(last?.breaker, count, scope, now) }),
+    (last) => ({
+      alerted: {},
+      ...last,
+      sweptAt: now,
+      listed,
+      breaker: nextBreaker(last?.breaker, count, scope, now),
+      matched: listed > 0 || (hasHeartbeats && !last?.matched) ? { at: now, selection } : last?.matched,
+      emptySince: listed > 0 ? undefined : (last?.emptySince ?? now),
+    }),
     deadline,
   );
-  const { open } = record?.breaker ?? {};
+  const { breaker, matched, emptySince = Infinity } = record ?? {};
+  const { open } = breaker ?? {};
   if (open) {
     const summary = `The breaker is open, so nothing is ended for being hung: ${open.reason}. Check lastcall's own route to them.`;
     troubles.add({ kind: 'breaker', cause: 'breaker', summary, since: open.since });
@@ -136,6 +235,13 @@ async function conclude({ run, count, listed, listingErrors, troubles }: ScopeRe
   if (listingErrors.length > 0) {
     const summary = `The sweep failed, so targets may be billing unseen: ${listingErrors.join('; ')}`;
     troubles.add({ kind: 'blind', cause: 'listing', summary, since: 0 });
+  } else if (!review.watchesNothing && (!matched || matched.selection !== selection)) {
+    const since = emptySince + longestGap(scope);
+    const summary = `The scope has matched nothing since it was ${matched ? 'changed' : 'first swept'}. Check its filters with "lastcall scan".`;
+    review.watchesNothing = since <= now;
+    if (review.watchesNothing) troubles.add({ kind: 'blind', cause: 'no targets', summary, since });
   }
-  await troubles.raise(run);
+  // A head that waits for its working nodes is how clusters run.
+  for (const { group, trouble } of review.quietMembers) if (!review.working.has(group)) troubles.add(trouble);
+  await troubles.raise(run, prices);
 }

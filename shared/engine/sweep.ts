@@ -7,6 +7,7 @@ import { type Engine, isolated, type Run, type ScopeError, startRun } from './en
 import { listSlice, PAGE_TIME } from './listing.ts';
 import { review, type ScopeSweep } from './review.ts';
 import { BATCH_SIZE, checkDuration } from './timing.ts';
+import type { Prices } from './trouble-tally.ts';
 
 /** Targets are sorted and handed out this many at a time, which keeps memory flat. */
 const SLICE_SIZE = 2000;
@@ -25,7 +26,7 @@ export interface SweepResult {
   refused: { scope: string; message: string }[];
   /** By scope, over all invocations of this sweep so far. */
   listed: Record<string, number>;
-  /** Scopes in which no target that was once seen is seen now, or whose listing failed and gave nothing. */
+  /** Scopes that see none of the targets they once saw, or list nothing: by a failure, from the start, or as all have left. */
   blindScopes: string[];
   next?: SweepCursor;
 }
@@ -36,6 +37,7 @@ export async function sweep(
   queue: Queue,
   deadline: Deadline,
   from?: SweepCursor,
+  prices?: Prices,
 ): Promise<SweepResult> {
   const startedAt = from?.startedAt ?? deadline.clock.now();
   const listingDeadline = deadline.leaving(Math.min(REVIEW_TIME, deadline.remaining / 4));
@@ -44,7 +46,7 @@ export async function sweep(
   );
   const isListed = sweeps.every(({ cursor }) => cursor === undefined);
   const reviews = sweeps.map((each) => ({ ...each, run: { ...each.run, deadline } }));
-  const blindScopes = isListed ? await review(engine, reviews, queue, startedAt, deadline) : [];
+  const blindScopes = isListed ? await review(engine, reviews, queue, startedAt, deadline, prices) : [];
   const byScope = <T>(pick: (each: (typeof sweeps)[number]) => T) =>
     Object.fromEntries(sweeps.map((each) => [each.run.scope.name, pick(each)]));
   return {

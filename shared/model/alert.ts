@@ -1,7 +1,10 @@
 import type { Deadline } from './deadline.ts';
+import type { Work } from './observation.ts';
 import type { Finding } from './provider.ts';
-import type { Action } from './target.ts';
-import type { Instant } from './time.ts';
+import type { Records, SinkFailure } from './records.ts';
+import type { Action, Target } from './target.ts';
+import { shellWord } from './text.ts';
+import { DAY, type Duration, formatDuration, formatInstant, type Instant } from './time.ts';
 
 export type AlertKind = 'warned' | 'acted' | 'confirmed' | 'blocked' | 'blind' | 'breaker' | 'review' | 'digest';
 
@@ -18,6 +21,13 @@ export interface AlertTarget {
   note?: string;
   /** Ready to paste: lastcall's own command first, then the tag or annotation. */
   holdWith?: string[];
+  /** The command that ends it, where lastcall will not do so unasked. */
+  endWith?: string;
+  /** What ending it would interrupt, and how many more programs that leaves out. */
+  work?: Work[];
+  moreWork?: number;
+  /** An estimate in US dollars. */
+  hourlyCost?: number;
 }
 
 /** One message about any number of targets that share a cause. */
@@ -48,6 +58,24 @@ export interface Delivery {
 export interface Alerts {
   /** Never rejects, and settles by the deadline. */
   send(alert: Alert, deadline: Deadline): Promise<Delivery>;
-  /** Checks each sink as far as it can without sending anything. */
-  diagnose(deadline: Deadline): Promise<Finding[]>;
+  /** Checks each sink as far as it can without a message, or by sending it one. */
+  diagnose(deadline: Deadline, options?: { sendTest?: boolean }): Promise<Finding[]>;
+}
+
+export const SINKS_KEY = 'all';
+
+/** After a day with no further failure, a sink has been mended, removed, or sent nothing. */
+export function recentFailures(record: Records['sinks'] | undefined, now: Instant): Map<string, SinkFailure> {
+  return new Map(Object.entries(record?.failing ?? {}).filter(([, { at }]) => now - at < DAY));
+}
+
+/** Pods in two namespaces, and hosts behind two jump hosts, can share a name. */
+export function handleOf(target: Target): string {
+  return shellWord(target.kind === 'instance' ? target.name : target.id);
+}
+
+/** For `holdWith`. `command` is how an operator reaches this installation. */
+export function holdCommands(command: string, target: Target, from: Instant, length: Duration): string[] {
+  const own = `${command} hold ${handleOf(target)} --for ${formatDuration(length)}`;
+  return target.holdCommand ? [own, target.holdCommand.replaceAll('{until}', formatInstant(from + length))] : [own];
 }

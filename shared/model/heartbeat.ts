@@ -88,6 +88,8 @@ export interface Heartbeat
   wasted: Duration;
   /** When it was found to have ended or left the scope, by our action or not. */
   goneAt?: Instant;
+  /** Beside `goneAt`: it still ran, but no scope selected it. */
+  leftScope?: boolean;
 }
 
 export interface GroupItem extends StoredItem {

@@ -145,6 +145,8 @@ export interface Readiness {
 
 export interface Scope extends ScopeRules {
   provider: Provider;
+  /** A digest of the provider's block, which changes when the scope may select something else. */
+  selection?: string;
   /** US dollars an hour for each target, where the provider has no price list. */
   hourlyCost?: number;
 }

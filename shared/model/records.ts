@@ -28,8 +28,31 @@ export interface ScopeRecord {
   sweptAt: Instant;
   listed: number;
   breaker: Breaker;
-  /** By cause: when it was last alerted, the newest trouble which that alert included, and digests of the latest ids named. */
-  alerted: Record<string, { at: Instant; newest: Instant; named?: string[] }>;
+  /** The last sweep that listed anything, and the scope's `selection` then. */
+  matched?: { at: Instant; selection?: string };
+  /** Since when every listing has been empty. */
+  emptySince?: Instant;
+  /** By kind and cause. */
+  alerted: Record<string, Alerted>;
+}
+
+export interface Alerted {
+  at: Instant;
+  /** When the newest trouble that has been alerted began. */
+  newest: Instant;
+  /** Digests of the latest ids named. */
+  named?: string[];
+  /** When each of those was last told of, or 0 if that was not delivered. Absent, all were at `at`. */
+  namedAt?: Instant[];
+}
+
+/** A sink that did not take the last alert that it was sent. */
+export interface SinkFailure {
+  /** Its key in the config. */
+  name: string;
+  since: Instant;
+  at: Instant;
+  message: string;
 }
 
 /** The small records beside the heartbeats, by kind. Each has a key within its kind. */
@@ -48,6 +71,8 @@ export interface Records {
   hostKey: { key?: string };
   /** By price key. A lookup that found nothing is kept too, and one that failed beside the last price. */
   price: { at: Instant; price?: Price; failure?: { at: Instant; message: string } };
+  /** Key `all`. By a digest of the sink's address. */
+  sinks: { failing: Record<string, SinkFailure> };
   /** When something that should happen once in a while last did: the digest, a check prompted by an event. */
   stamp: { at: Instant };
 }

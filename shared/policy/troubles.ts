@@ -1,10 +1,10 @@
-import type { AlertKind, AlertTarget } from '../model/alert.ts';
+import { type AlertKind, type AlertTarget, handleOf, holdCommands } from '../model/alert.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
-import type { ScopeRules } from '../model/policy.ts';
-import type { ScopeRecord } from '../model/records.ts';
+import type { Cause, Heartbeat, Item } from '../model/heartbeat.ts';
+import type { Policy, ScopeRules } from '../model/policy.ts';
+import type { SinkFailure } from '../model/records.ts';
 import type { BlockCode } from '../model/target.ts';
-import { DAY, type Duration, formatDuration, formatInstant, type Instant, MINUTE } from '../model/time.ts';
+import { DAY, type Duration, formatDuration, formatInstant, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import { isEnded, longestGap } from './window.ts';
 
@@ -16,12 +16,23 @@ export interface Trouble {
   /** When it became worth an alert. */
   since: Instant;
   target?: AlertTarget;
+  /** For an alert that says what the target costs. */
+  priced?: Pick<Heartbeat, 'scope' | 'target'>;
 }
 
 type Found = Omit<Trouble, 'target'> & { reasons: string[] };
 
 const DEFAULT_PATIENCE = 20 * MINUTE;
 const FLAPPING_RESTARTS = 3;
+/** A review that is this old joins another's message, so that an owner's daily repeats grow together. */
+const REPEAT_EARLY = 20 * HOUR;
+/** Longer than a day, or the hold would put off no repeat. */
+const SUGGESTED_HOLD = 3 * DAY;
+
+const STANDSTILL = {
+  quiet: 'Quiet: programs are still running but doing next to nothing. It bills until someone ends it.',
+  stuck: 'Stuck: the GPUs read busy but nothing makes progress. It bills until someone ends it.',
+};
 
 /** How long each block may last before it is alerted. Someone chose the first three; the others are no fault. */
 const QUIET_FOR: Partial<Record<BlockCode, Duration>> = {
@@ -42,18 +53,102 @@ export function troublesOf(item: Item, rules: ScopeRules, lastSweptAt: Instant, 
     ...decisionTroubles(item, rules),
     ...(item.type === 'target' && !item.decision.open ? sightTroubles(item, rules, lastSweptAt) : []),
   ];
-  const named =
-    item.type === 'group'
-      ? { name: item.group.name }
-      : { name: item.target.name, owner: item.target.owner, group: item.target.group?.name };
   return found
     .filter(({ since }) => since <= now)
-    .map(({ reasons, ...trouble }) => ({ ...trouble, target: { id: item.id, ...named, reasons } }));
+    .map(({ reasons, ...trouble }) => ({ ...trouble, target: mentionOf(item, reasons) }));
 }
 
-/** An alert is owed for a new trouble, and for an old one daily. */
-export function isAlertOwed(last: ScopeRecord['alerted'][string] | undefined, newest: Instant, now: Instant): boolean {
-  return !last || newest > last.newest || now - last.at >= DAY;
+function mentionOf(item: Item, reasons: string[]): AlertTarget {
+  if (item.type === 'group') return { id: item.id, name: item.group.name, reasons };
+  const { name, owner, group } = item.target;
+  return { id: item.id, name, owner, group: group?.name, reasons };
+}
+
+function isLeftToOwner(cause: string, { onQuiet, onStuck }: Policy): cause is Extract<Cause, 'quiet' | 'stuck'> {
+  return (cause === 'quiet' && onQuiet === 'alert') || (cause === 'stuck' && onStuck === 'alert');
+}
+
+/** Live work that has stood still for its window, and that only a person may end. A hold or `protect` is their answer. */
+export function standstillOf(
+  heartbeat: Heartbeat,
+  rules: ScopeRules,
+  command: string,
+  now: Instant,
+): Trouble | undefined {
+  const { verdict, target, scope, observedAt, work, moreWork } = heartbeat;
+  const { policy } = rules;
+  if (!isLeftToOwner(verdict, policy) || isEnded(heartbeat) || heartbeat.decision.open) return undefined;
+  const since = heartbeat.since + (verdict === 'quiet' ? policy.quietAfter : policy.stuckAfter);
+  if (since > observedAt || now - observedAt > longestGap(rules)) return undefined;
+  const notes = [
+    target.group && `Ending it ends all of ${target.group.name}.`,
+    rules.mode !== 'enforce' && 'Its scope is in dry-run, where reap is refused, so stop it as you usually would.',
+  ].filter(Boolean);
+  const reasons = [`${verdict} for ${formatDuration(observedAt - heartbeat.since)}`, ...heartbeat.reasons];
+  return {
+    kind: 'review',
+    cause: verdict,
+    summary: STANDSTILL[verdict],
+    since,
+    priced: { scope, target },
+    target: {
+      ...mentionOf(heartbeat, reasons),
+      work,
+      moreWork,
+      note: notes.join(' ') || undefined,
+      endWith: `${command} reap ${handleOf(target)} --force`,
+      holdWith: holdCommands(command, target, now, SUGGESTED_HOLD),
+    },
+  };
+}
+
+/**
+ * Whether it left the listing without being seen to end. No API can say that of a host that was taken out of its file,
+ * so only its silence at the last look does.
+ */
+export function hasVanished({ goneAt, leftScope = false, target, contact }: Heartbeat): boolean {
+  return goneAt !== undefined && (TRAITS[target.kind].static ? contact !== 'silent' : leftScope);
+}
+
+export function vanishedTrouble(heartbeat: Heartbeat): Trouble {
+  const { verdict, observedAt, goneAt = observedAt } = heartbeat;
+  const summary =
+    'No longer selected by any scope, and may still bill. If that is not meant, check the tags, filters or hosts file.';
+  const target = mentionOf(heartbeat, [`last seen ${verdict}, at ${formatInstant(observedAt)}`]);
+  return { kind: 'blind', cause: 'left the scope', summary, since: goneAt, target };
+}
+
+/** It has no owner, so only the general sinks hear of it. */
+export function sinkTrouble({ name, since, at, message }: SinkFailure): Trouble {
+  const summary =
+    'An alert sink has failed, so someone may be missing warnings. "lastcall doctor --send-test" tries it.';
+  const target = { id: name, name, reasons: [`at ${formatInstant(at)}, ${message}`] };
+  return { kind: 'review', cause: 'failing sink', summary, since, target };
+}
+
+/** What has been alerted under one cause. */
+export interface Past {
+  newest: Instant;
+  toldAt(trouble: Trouble): Instant | undefined;
+}
+
+/**
+ * Which troubles of one cause to tell of now: each when it is new, and then daily. Owners are judged apart, so that
+ * neither one's news nor one's dead sink repeats the alert to another. `isWhole` is false if the list was cut short.
+ */
+export function owedAmong(troubles: Trouble[], isWhole: boolean, past: Past, now: Instant): Trouble[] {
+  const age = (trouble: Trouble) => now - (past.toldAt(trouble) ?? -Infinity);
+  return [...groupBy(troubles, ({ target }) => target?.owner).values()].flatMap((own) => {
+    // In a list that is cut short, old troubles come into view as others are mended.
+    const isUntoldNew = isWhole || own.every((trouble) => past.toldAt(trouble) === undefined);
+    const isOwed = (trouble: Trouble) => {
+      const hasJustBegun = trouble.since > past.newest;
+      if (past.toldAt(trouble) === undefined) return isUntoldNew || hasJustBegun;
+      return age(trouble) >= DAY || (hasJustBegun && trouble.kind !== 'review');
+    };
+    // A fault is shown in its whole extent, but nobody is asked twice in a day to review one target.
+    return own.some(isOwed) ? own.filter((trouble) => trouble.kind !== 'review' || age(trouble) >= REPEAT_EARLY) : [];
+  });
 }
 
 function decisionTroubles(item: Item, rules: ScopeRules): Found[] {
@@ -63,6 +158,9 @@ function decisionTroubles(item: Item, rules: ScopeRules): Found[] {
     const reasons = [`the action began at ${formatInstant(open.startedAt)}`, open.trouble ?? 'it is not confirmed'];
     return [{ kind: 'blocked', cause: 'unconfirmed', summary: 'Not ended yet, and still billing.', since, reasons }];
   }
+  // Such a unit is not due to be ended at all, and `standstillOf` tells of it.
+  const standing = intents.filter(({ cause }) => isLeftToOwner(cause, rules.policy));
+  if (standing.length > 0 && intents.every((intent) => intent.cause === 'idle' || standing.includes(intent))) return [];
   const all = uniqueBy([...blocks, ...intents.flatMap((intent) => intent.blocks ?? [])], ({ code }) => code);
   const seen = item.type === 'target' ? item.reasons : [];
   const causes = [...groupBy(intents, ({ cause }) => cause)]
@@ -86,7 +184,7 @@ function decisionTroubles(item: Item, rules: ScopeRules): Found[] {
 
 function sightTroubles(heartbeat: Heartbeat, rules: ScopeRules, lastSweptAt: Instant): Found[] {
   const { target, verdict, reasons, notice, observedAt, firstSeenAt } = heartbeat;
-  const { hungAfter, idleAfter, reviewAfter, bootGrace } = rules.policy;
+  const { hungAfter, reviewAfter, bootGrace } = rules.policy;
   const patience = hungAfter === Infinity ? DEFAULT_PATIENCE : hungAfter;
   const found: Found[] = [];
   if (lastSweptAt - observedAt > longestGap(rules)) {
@@ -116,7 +214,7 @@ function sightTroubles(heartbeat: Heartbeat, rules: ScopeRules, lastSweptAt: Ins
   }
   const settled = heartbeat.decision.step === 'warned' || observedAt - heartbeat.since >= patience;
   if (heartbeat.restarts >= FLAPPING_RESTARTS && !settled) {
-    const since = heartbeat.quietSince + patience + (idleAfter === Infinity ? 0 : idleAfter);
+    const since = lastChance(heartbeat, rules.policy) + patience;
     const summary = 'Not seen busy for a long time, but the verdict never holds long enough to act on.';
     const quiet = `not seen busy since ${formatInstant(heartbeat.quietSince)}`;
     found.push({ kind: 'blind', cause: 'flapping', summary, since, reasons: [quiet, ...reasons] });
@@ -132,4 +230,15 @@ function sightTroubles(heartbeat: Heartbeat, rules: ScopeRules, lastSweptAt: Ins
     found.push({ kind: 'blocked', cause: 'unreadable-setting', summary, since: firstSeenAt, reasons: unreadable });
   }
   return found;
+}
+
+/** By when a verdict should have held for its window. A quiet stretch that did has been told of for the next day. */
+function lastChance({ quietSince, timeline }: Heartbeat, { idleAfter, quietAfter }: Policy): Instant {
+  const finite = (window: Duration) => (window === Infinity ? 0 : window);
+  const chances = timeline.flatMap(([from, verdict], index) => {
+    if (verdict !== 'quiet' || from < quietSince) return [];
+    const [until = from] = timeline[index + 1] ?? [];
+    return until - from >= quietAfter ? until + DAY : quietSince + finite(quietAfter);
+  });
+  return Math.max(quietSince + finite(idleAfter), ...chances);
 }

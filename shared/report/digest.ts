@@ -4,13 +4,26 @@ import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, formatInstant, type Instant } from '../model/time.ts';
-import { ESTIMATE_NOTE, formatDollars, formatSum, isWasting, moneyOf, NOTHING, plus, type Quote } from './money.ts';
+import {
+  awaitsOwner,
+  ESTIMATE_NOTE,
+  formatDollars,
+  formatSum,
+  isWasting,
+  moneyOf,
+  NOTHING,
+  plus,
+  type Quote,
+} from './money.ts';
 import type { HistoryEntry, Reply, Sum, TargetView } from './reply.ts';
 
 export const MOST_NAMED = 10;
 /** Owners are users' text, so there may be as many as targets. */
 export const MOST_OWNERS = 1000;
 const OWNERS_SHOWN = 5;
+
+/** An action that was only ordered may have failed, and been ordered again. */
+export const savesMoney = ({ event }: HistoryEntry) => event === 'confirmed' || event === 'would-act';
 
 /** A running count of the fleet and of its last day. Its size does not depend on theirs. */
 export class Digest {
@@ -19,6 +32,7 @@ export class Digest {
   readonly #byOwner = new Map<string, Sum>();
   readonly #events = new Map<string, Sum>();
   #perDay = NOTHING;
+  #standstill = NOTHING;
   #wasted = NOTHING;
   #costliest: { heartbeat: Heartbeat; perDay: number }[] = [];
 
@@ -26,14 +40,19 @@ export class Digest {
   addTarget(heartbeat: Heartbeat, quote: Quote): void {
     const { verdict, scope, target } = heartbeat;
     const standing = { verdict, step: heartbeat.decision.step };
-    const { perDay, wasted, wastedSeconds } = moneyOf(heartbeat, standing, quote);
+    const money = moneyOf(heartbeat, standing, quote);
+    const { wasted, wastedSeconds } = money;
     this.#verdicts.set(verdict, (this.#verdicts.get(verdict) ?? 0) + 1);
     if (wastedSeconds > 0) this.#wasted = plus(this.#wasted, wasted);
-    if (!isWasting(standing)) return;
-    const owner = target.owner === undefined ? 'No owner' : `Owner ${target.owner}`;
-    this.#perDay = plus(this.#perDay, perDay);
-    add(this.#byScope, scope, perDay);
-    add(this.#byOwner, this.#byOwner.has(owner) || this.#byOwner.size < MOST_OWNERS ? owner : 'Other owners', perDay);
+    const perDay = dailyCost(money);
+    if (awaitsOwner(standing)) {
+      this.#standstill = plus(this.#standstill, perDay);
+    } else if (isWasting(standing)) {
+      const owner = target.owner === undefined ? 'No owner' : `Owner ${target.owner}`;
+      this.#perDay = plus(this.#perDay, perDay);
+      add(this.#byScope, scope, perDay);
+      add(this.#byOwner, this.#byOwner.has(owner) || this.#byOwner.size < MOST_OWNERS ? owner : 'Other owners', perDay);
+    } else return;
     this.#costliest = [...this.#costliest, { heartbeat, perDay: perDay ?? -1 }]
       .sort((one, other) => other.perDay - one.perDay || other.heartbeat.wasted - one.heartbeat.wasted)
       .slice(0, MOST_NAMED);
@@ -54,6 +73,7 @@ export class Digest {
   ): Alert {
     const { views, scopes, paused, gaps } = about;
     const named = this.costliest.flatMap(({ id }) => views.find((view) => view.id === id) ?? []);
+    const heartbeats = new Map(this.costliest.map((heartbeat) => [heartbeat.id, heartbeat]));
     const details = [
       ...(paused ? [`Every action has been paused since ${formatInstant(Date.parse(paused.since))}.`] : []),
       ...gaps,
@@ -69,10 +89,10 @@ export class Digest {
     return {
       kind: 'digest',
       cause: 'digest',
-      summary: 'What idle and hung targets cost today, the costliest first.',
+      summary: 'What idle, hung, quiet and stuck targets cost today, the costliest first.',
       at,
-      targets: named.map((view) => mentionOf(view, at)),
-      omitted: this.#perDay.targets - named.length,
+      targets: named.map((view) => ({ ...mentionOf(view, at), work: heartbeats.get(view.id)?.work })),
+      omitted: this.#perDay.targets + this.#standstill.targets - named.length,
       details,
     };
   }
@@ -86,6 +106,9 @@ export class Digest {
       this.#perDay.targets > 0
         ? `Idle and hung targets burn ${formatSum(this.#perDay, 'a day')}.`
         : 'None is idle or hung.',
+      ...(this.#standstill.targets > 0
+        ? [`Quiet and stuck targets, whose programs still run, cost ${formatSum(this.#standstill, 'a day')}.`]
+        : []),
       ...(this.#wasted.targets > 0 ? [`Wasted so far by those that still run: ${formatSum(this.#wasted)}.`] : []),
     ];
   }
@@ -93,20 +116,24 @@ export class Digest {
   #dayLines(scopes: ScopeRules[]): string[] {
     const sum = (event: string) => this.#events.get(event) ?? NOTHING;
     const count = (event: string, noun: string) => counted(sum(event).targets, noun);
-    const actions = (event: string) =>
-      count(event, 'action') + (sum(event).targets > 0 ? `, saving ${formatSum(sum(event), 'an hour')}` : '');
+    const saving = (event: string) => (sum(event).targets > 0 ? `, saving ${formatSum(sum(event), 'an hour')}` : '');
     const has = (mode: string, event: string) => scopes.some((scope) => scope.mode === mode) || this.#events.has(event);
-    const outcomes = `${sum('confirmed').targets} confirmed; ${count('failed', 'failed attempt')}`;
+    const outcomes = `${count('confirmed', 'confirmed action')}${saving('confirmed')}; ${count('failed', 'failed attempt')}`;
     const back = `${count('would-have-interrupted', 'target')} went back to work afterwards`;
     return [
-      has('enforce', 'acted') && `Last 24 hours: ${count('warned', 'warning')}; ${actions('acted')}; ${outcomes}.`,
-      has('dry-run', 'would-act') && `Last 24 hours in dry-run, had it been armed: ${actions('would-act')}; ${back}.`,
+      has('enforce', 'acted') && `Last 24 hours: ${count('warned', 'warning')}; ${outcomes}.`,
+      has('dry-run', 'would-act') &&
+        `Last 24 hours in dry-run, had it been armed: ${count('would-act', 'action')}${saving('would-act')}; ${back}.`,
     ].filter((line) => line !== false);
   }
 }
 
 function add(sums: Map<string, Sum>, key: string, amount: number | undefined): void {
   sums.set(key, plus(sums.get(key) ?? NOTHING, amount));
+}
+
+function dailyCost(money: TargetView['money']): number | undefined {
+  return money?.perDay ?? money?.quietPerDay ?? money?.stuckPerDay;
 }
 
 function burnLine(label: string, sum: Sum | undefined): string[] {
@@ -116,7 +143,8 @@ function burnLine(label: string, sum: Sum | undefined): string[] {
 /** With no `action` or `actAt`, so that no consumer takes a digest for a warning. */
 function mentionOf({ id, name, owner, group, verdict, since, money, blocks }: TargetView, now: Instant): AlertTarget {
   const state = since ? `${verdict} for ${formatDuration(now - Date.parse(since))}` : verdict;
-  const cost = money?.perDay === undefined ? 'price unknown' : `an estimated ${formatDollars(money.perDay)} a day`;
+  const perDay = dailyCost(money);
+  const cost = perDay === undefined ? 'price unknown' : `an estimated ${formatDollars(perDay)} a day`;
   const note = blocks.length > 0 ? `Blocked: ${blocks.map(({ message }) => message).join('; ')}` : undefined;
   return { id, name, owner, group, reasons: [state, cost], note };
 }

@@ -5,7 +5,7 @@ import type { Store } from '../model/store.ts';
 import { counted } from '../model/text.ts';
 import { DAY, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
-import { Digest } from '../report/digest.ts';
+import { Digest, savesMoney } from '../report/digest.ts';
 import { historyEntryOf } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
 import { withSavings } from './prices-in-history.ts';
@@ -93,7 +93,8 @@ async function gather(store: Store, context: CommandContext): Promise<Alert> {
   } while (cursor !== undefined);
   do {
     const page = await store.history({ since: now - DAY, limit: HISTORY_PAGE, cursor }, deadline);
-    for (const entry of await withSavings(context, page.entries.map(historyEntryOf), prices)) digest.addEntry(entry);
+    const entries = page.entries.map(historyEntryOf);
+    for (const entry of await withSavings(context, entries, prices, savesMoney)) digest.addEntry(entry);
     cursor = page.cursor;
   } while (cursor !== undefined);
 

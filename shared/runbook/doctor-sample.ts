@@ -11,27 +11,49 @@ import type { Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { chooseAction } from '../policy/action.ts';
 import { TRAITS } from '../policy/kinds.ts';
+import { isEnded } from '../policy/window.ts';
 
 export const MOST_LISTED = 10_000;
 export const MOST_SAMPLES = 100;
+const MOST_RECALLED = 1000;
 /** A pod that does not run, or a host that we stopped, says nothing about the login. */
 const TRIES = 3;
 
 /** Lists the scope, and probes one machine for each place and owner, since those decide the route and the key. */
-export async function sampleFindings(run: Run): Promise<Finding[]> {
+export async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen: Heartbeat[] }> {
   const { targets, refused, cursor } = await listSlice(run, undefined, MOST_LISTED);
   const machines = targets.filter(({ kind }) => TRAITS[kind].machine);
   const alike = [...groupBy(machines, ({ place, owner }) => JSON.stringify([place, owner])).values()];
   const probed = await pLimit(BATCH_SIZE).map(alike.slice(0, MOST_SAMPLES), (candidates) => probeOne(run, candidates));
+  const sampled = probed.flatMap(({ seen }) => seen ?? []);
   const isPartial = cursor !== undefined || alike.length > MOST_SAMPLES;
-  return [
+  const findings = [
     ...run.errors.map(({ message }) => failedWith('listing', message, "Check the scope's block and its credentials.")),
     ...(run.errors.length === 0 ? [listingFinding(targets.length, cursor !== undefined)] : []),
     ...refused.map((text) => warning('entry', ...advised(text, 'Correct the entry, or remove it.'))),
-    ...probed,
+    ...probed.map(({ finding }) => finding),
     ...(isPartial ? [warning('ssh', 'not every place and owner was tried', '"lastcall scan" looks at all.')] : []),
     ...unendable(run, machines),
   ];
+  return { findings, seen: await whatRuns(run, machines, sampled) };
+}
+
+/** What sweeps have recorded, and before the first of them a few more probes, if a sample was quiet. */
+async function whatRuns(run: Run, machines: Target[], sampled: Heartbeat[]): Promise<Heartbeat[]> {
+  const others = machines.filter(({ id }) => !sampled.some((seen) => seen.id === id)).slice(0, MOST_RECALLED);
+  const stored = await storedOf(run, others);
+  const recalled = others.flatMap(({ id }) => heartbeatOf(stored?.get(id)) ?? []).filter((each) => !isEnded(each));
+  if (!sampled.some(({ verdict }) => verdict === 'quiet')) return [...sampled, ...recalled];
+  const unseen = others.filter(({ id }) => !stored?.has(id)).slice(0, BATCH_SIZE);
+  const deadline = run.deadline.atMost(checkDuration(run.scope.provider));
+  const subjects = unseen.map((target) => ({ target, previous: undefined }));
+  return [...sampled, ...recalled, ...(await observe({ ...run, deadline }, subjects, { pair: true }))];
+}
+
+/** The store's own finding tells of a failure here, and a probe does without the pinned key. */
+function storedOf(run: Run, targets: Target[]) {
+  const ids = targets.map(({ id }) => id);
+  return readItems({ ...run, deadline: run.deadline.atMost(CALL_TIME) }, ids).catch(() => undefined);
 }
 
 function listingFinding(count: number, hasMore: boolean): Finding {
@@ -40,23 +62,21 @@ function listingFinding(count: number, hasMore: boolean): Finding {
     : warning('listing', 'the scope selects nothing now', 'If it should, check its filters and the scopes before it.');
 }
 
-async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<Finding> {
+async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<{ finding: Finding; seen?: Heartbeat }> {
   const [{ place, owner }] = candidates;
   const check = ['ssh', place && `(${place})`, owner && `for ${owner}`].filter(Boolean).join(' ');
   const tried = candidates.slice(0, TRIES);
-  // The store's own finding tells of a failure here, and a probe does without the pinned key.
-  const stored = await readItems(
-    { ...run, deadline: run.deadline.atMost(CALL_TIME) },
-    tried.map(({ id }) => id),
-  ).catch(() => undefined);
+  const stored = await storedOf(run, tried);
   for (const target of tried) {
     const deadline = run.deadline.atMost(checkDuration(run.scope.provider));
     const subject = { target, previous: heartbeatOf(stored?.get(target.id)) };
     const [seen] = await observe({ ...run, deadline }, [subject], { pair: true });
-    if (seen && isTelling(seen)) return { check, ...probeFinding(seen) };
+    if (seen && isTelling(seen)) return { finding: { check, ...probeFinding(seen) }, seen };
   }
   const names = tried.map(({ name }) => name).join(', ');
-  return warning(check, `no probe was possible, as none of these runs: ${names}`, 'Try again once one does.');
+  return {
+    finding: warning(check, `no probe was possible, as none of these runs: ${names}`, 'Try again once one does.'),
+  };
 }
 
 function isTelling({ verdict, decision, cause }: Heartbeat): boolean {

@@ -3,11 +3,13 @@ import { type Run, startRun } from '../engine/engine.ts';
 import { call } from '../engine/observe.ts';
 import { ALERT_TIME, CALL_TIME } from '../engine/timing.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
+import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, MINUTE } from '../model/time.ts';
 import type { ScopedFinding } from '../report/reply.ts';
-import { failedWith, sampleFindings } from './doctor-sample.ts';
+import { commonWorkOf, commonWorkWords } from '../report/work.ts';
+import { failedWith, sampleScope } from './doctor-sample.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import type { Arguments } from './request.ts';
 import { pauseOf } from './status.ts';
@@ -21,12 +23,21 @@ export async function doctorCommand(context: CommandContext, args: Arguments['do
   const { installation, deadline } = context;
   const engine = await installation.engine();
   const runs = chosenScopes(engine.scopes, args.scope).map((scope) => startRun(engine, scope, deadline));
-  const parts = await Promise.all([
+  const [ofStore, ofSinks, ...ofScopes] = await Promise.all([
     storeFindings(context),
-    engine.alerts.diagnose(deadline.atMost(ALERT_TIME)),
+    engine.alerts.diagnose(deadline.atMost(ALERT_TIME), { sendTest: args.sendTest }),
     ...runs.map(scopeFindings),
   ]);
-  const findings: ScopedFinding[] = [configFinding(context), ...parts.flat()];
+  const findings: ScopedFinding[] = [
+    configFinding(context),
+    ...ofStore,
+    ...ofSinks,
+    ...ofScopes.flatMap((each) => each.findings),
+    ...backgroundFindings(
+      context,
+      ofScopes.flatMap(({ seen }) => seen),
+    ),
+  ];
   const errors = findings
     .filter(({ state }) => state === 'failed')
     .map(({ scope = '', check, message, fix }) => ({ scope, message: `${check}: ${message} Fix: ${fix ?? ''}` }));
@@ -71,12 +82,22 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
   }
 }
 
-async function scopeFindings(run: Run): Promise<ScopedFinding[]> {
-  const [diagnosed, sampled] = await Promise.all([providerFindings(run), sampleFindings(run)]);
+function backgroundFindings({ installation }: CommandContext, seen: Heartbeat[]): Finding[] {
+  const common = commonWorkOf(
+    seen.map(({ target, ...heartbeat }) => ({ ...heartbeat, name: target.name, group: target.group?.id })),
+    installation.config.scopes.map(({ settings }) => settings.policy.background),
+  );
+  if (!common) return [];
+  const { finding, advice } = commonWorkWords(common);
+  return [{ check: 'background', state: 'warning', message: finding, fix: `${advice} ${common.line}` }];
+}
+
+async function scopeFindings(run: Run): Promise<{ findings: ScopedFinding[]; seen: Heartbeat[] }> {
+  const [diagnosed, { findings: sampled, seen }] = await Promise.all([providerFindings(run), sampleScope(run)]);
   // What fails a credential or a permission fails the listing too, and is said once.
   const isExplained = diagnosed.some(({ state }) => state === 'failed');
   const further = sampled.filter(({ check, state }) => !(isExplained && check === 'listing' && state === 'failed'));
-  return [...diagnosed, ...further].map((finding) => ({ scope: run.scope.name, ...finding }));
+  return { findings: [...diagnosed, ...further].map((finding) => ({ scope: run.scope.name, ...finding })), seen };
 }
 
 async function providerFindings(run: Run): Promise<Finding[]> {

@@ -6,13 +6,14 @@ import { PriceBook } from './prices.ts';
 import { heartbeatsAmong } from './views.ts';
 
 /** One entry for each action, so that savings can be added up. */
-const isAction = ({ event }: HistoryEntry) => event === 'acted' || event === 'would-act';
+const isDecision = ({ event }: HistoryEntry) => event === 'acted' || event === 'would-act';
 
 /** At today's price. It stays unknown once the target's heartbeat has expired, or if that cannot be read. */
 export async function withSavings(
   context: CommandContext,
   entries: HistoryEntry[],
   book = new PriceBook(context),
+  isAction = isDecision,
 ): Promise<HistoryEntry[]> {
   const ids = [...new Set(entries.filter(isAction).flatMap(({ target }) => target ?? []))];
   if (ids.length === 0) return entries;

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { CALL_TIME } from '../engine/timing.ts';
+import type { Prices } from '../engine/trouble-tally.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Provider } from '../model/provider.ts';
@@ -122,6 +123,15 @@ export class PriceBook {
     const answers = results.some(({ answered }) => answered);
     return results.filter(({ cutOff }) => !(answers && cutOff)).map(({ key, record }) => [key, record]);
   }
+}
+
+/** For a sweep's alerts. */
+export function hourlyPrices(context: CommandContext): Prices {
+  return async (subjects) => {
+    const book = new PriceBook(context, { stores: true });
+    await book.load(subjects);
+    return subjects.map((subject) => book.quote(subject).hourly);
+  };
 }
 
 function isFresh(record: Cached | undefined, now: Instant): boolean {

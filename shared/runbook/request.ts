@@ -29,7 +29,7 @@ const commands = {
     by: signature.by,
   }),
   repin: z.strictObject({ target, by: signature.by }),
-  doctor: z.strictObject({ scope }),
+  doctor: z.strictObject({ scope, sendTest: z.boolean().optional() }),
   'wait-ready': z.strictObject({ target, timeout: duration.prefault('5m') }),
 };
 

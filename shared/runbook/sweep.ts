@@ -5,7 +5,7 @@ import { unobservedView } from '../report/view.ts';
 import { pingDeadMan } from './dead-man.ts';
 import { sendDigestIfDue } from './digest.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import { PriceBook } from './prices.ts';
+import { hourlyPrices, PriceBook } from './prices.ts';
 import { viewsOf } from './views.ts';
 
 /** One sweep with its checks, in this process. */
@@ -25,7 +25,7 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
   const results: SweepResult[] = [];
   let cursor: SweepCursor | undefined;
   do {
-    const result = await sweep(engine, queue, deadline, cursor);
+    const result = await sweep(engine, queue, deadline, cursor, hourlyPrices(context));
     results.push(result);
     cursor = result.next;
   } while (cursor);

@@ -23,6 +23,7 @@ const recordExpiries: { [K in RecordKind]: Expiry<K> } = {
   budget: afterLastWrite,
   fleet: afterLastWrite,
   price: afterLastWrite,
+  sinks: afterLastWrite,
   stamp: afterLastWrite,
 };
 

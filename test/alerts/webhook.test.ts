@@ -1,11 +1,13 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, describe, expect, jest, test } from '@jest/globals';
 import { createAlerts } from '../../shared/alerts/alerts.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
-import { MINUTE, SECOND } from '../../shared/model/time.ts';
+import { DAY, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { createSecrets } from '../../shared/transport/secrets.ts';
+import { createMemoryStore } from '../rig/memory-store.ts';
+import { freePort } from '../rig/ports.ts';
 import { until } from '../rig/wait.ts';
 import { fleet, hastyClock, plenty, recordingLog, target, warning } from './examples.ts';
 
@@ -18,7 +20,8 @@ let requests, answers, clock, log;
 /** A path's answers are used in turn, and its last one from then on. */
 const server = createServer(async (request, response) => {
   const hook = request.url.split('/')[1];
-  requests.push({ hook, at: clock.now(), headers: request.headers, body: await json(request).catch(() => undefined) });
+  const { method, headers } = request;
+  requests.push({ hook, at: clock.now(), method, headers, body: await json(request).catch(() => undefined) });
   const queue = answers[hook] ?? [200];
   const answer = queue.length > 1 ? queue.shift() : queue[0];
   if (answer === RESET) request.socket.destroy();
@@ -26,7 +29,7 @@ const server = createServer(async (request, response) => {
 });
 
 const url = (hook) => `http://127.0.0.1:${server.address().port}/${hook}/s3cret`;
-const alertsTo = (settings) => createAlerts(settings, { log, secrets: createSecrets() });
+const alertsTo = (settings, store) => createAlerts(settings, { log, secrets: createSecrets(), store });
 const send = (settings, alert = warning()) => alertsTo(settings).send(alert, plenty(clock));
 const namesAt = (hook) =>
   requests.filter((request) => request.hook === hook).map(({ body }) => body.event.targets.map(({ name }) => name));
@@ -209,15 +212,65 @@ describe('alerts sent side by side', () => {
   });
 });
 
-test('a diagnosis sends nothing, and tells a webhook that listens from one that does not', async () => {
-  const findings = await alertsTo({
-    webhook: url('a'),
-    owners: { nlp: { webhook: 'http://127.0.0.1:1/s3cret' } },
-  }).diagnose(plenty(clock));
-  expect(findings).toMatchObject([
-    { check: 'alerts.webhook', state: 'ok' },
-    { state: 'failed', message: 'it could not be reached (ECONNREFUSED).', fix: expect.stringContaining('NAT') },
-  ]);
-  expect(requests).toEqual([]);
-  expect(await alertsTo({}).diagnose(plenty(clock))).toMatchObject([{ state: 'warning' }]);
+describe('a diagnosis', () => {
+  const states = (findings) => findings.map(({ state }) => state);
+
+  test('posts nothing, and tells a webhook that listens from one that does not, or that knows no such path', async () => {
+    answers.gone = [404];
+    const findings = await alertsTo({
+      webhook: url('a'),
+      owners: { nlp: { webhook: `http://127.0.0.1:${await freePort()}/s3cret` }, qa: { webhook: url('gone') } },
+    }).diagnose(plenty(clock));
+    expect(findings).toMatchObject([
+      { check: 'alerts.webhook', state: 'ok' },
+      { state: 'failed', message: 'it could not be reached (ECONNREFUSED).', fix: expect.stringContaining('NAT') },
+      { state: 'warning', message: expect.stringContaining('HTTP 404'), fix: expect.stringContaining('--send-test') },
+    ]);
+    expect(requests).toMatchObject(Array(2).fill({ method: 'OPTIONS', body: undefined }));
+    expect(await alertsTo({}).diagnose(plenty(clock))).toMatchObject([{ state: 'warning' }]);
+  });
+
+  test.each([
+    ['https://hooks.slack.com/services/x', { method: 'POST', body: '{}' }, 400],
+    ['https://discord.com/api/webhooks/1/x', { method: 'GET', body: undefined }, 200],
+  ])('asks a stand-in for %s whether the URL is valid, with no message', async (webhook, request, valid) => {
+    const stateAt = async (status) => {
+      const fetch = jest.spyOn(globalThis, 'fetch').mockResolvedValue(new Response(null, { status }));
+      try {
+        const [{ state }] = await alertsTo({ webhook }).diagnose(plenty(clock));
+        expect(fetch.mock.calls).toMatchObject([[expect.anything(), request]]);
+        return state;
+      } finally {
+        fetch.mockRestore();
+      }
+    };
+    expect([await stateAt(valid), await stateAt(404), await stateAt(403)]).toEqual(['ok', 'failed', 'failed']);
+  });
+
+  test('sends every sink a test message if asked to', async () => {
+    answers.gone = [404];
+    const alerts = alertsTo({ webhook: url('a'), owners: { qa: { webhook: url('gone') } } });
+    expect(states(await alerts.diagnose(plenty(clock), { sendTest: true }))).toEqual(['ok', 'failed']);
+    expect(requests.map(({ body }) => body.event.cause)).toEqual(['test', 'test']);
+  });
+
+  test('knows of a failure in another process, until the sink takes an alert, is replaced, or a day passes', async () => {
+    const store = createMemoryStore();
+    const sharing = (hook) => alertsTo({ webhook: url(hook) }, async () => store);
+    const sendAnswered = (status) => {
+      answers.a = [status, 405];
+      return sharing('a').send(warning(), plenty(clock));
+    };
+    const diagnosis = (hook = 'a') => sharing(hook).diagnose(plenty(clock));
+
+    await sendAnswered(404);
+    expect(await diagnosis()).toMatchObject([{ state: 'failed', message: expect.stringContaining('HTTP 404') }]);
+    expect(JSON.stringify([...(await store.records('sinks', ['all'], plenty(clock)))])).not.toMatch(/s3cret|127\.0/);
+    expect(states(await diagnosis('new'))).toEqual(['ok']);
+    await sendAnswered(200);
+    expect(states(await diagnosis())).toEqual(['ok']);
+    await sendAnswered(404);
+    clock.skip(DAY);
+    expect(states(await diagnosis())).toEqual(['ok']);
+  });
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { isAlertOwed, troublesOf } from '../../shared/policy/troubles.ts';
+import { owedAmong, troublesOf } from '../../shared/policy/troubles.ts';
 import { ago, blockOf, heartbeatOf, NOW, OFF, rulesOf } from './support.ts';
 
 const troubles = (heartbeat, rules) => troublesOf(heartbeatOf(heartbeat), rulesOf(rules), NOW, NOW);
@@ -177,11 +177,35 @@ describe('worth a look', () => {
   });
 });
 
-test.each([
-  ['never alerted', undefined, true],
-  ['alerted before its newest trouble', { at: NOW, newest: 4 }, true],
-  ['alerted within the day', { at: ago(DAY - 1), newest: 5 }, false],
-  ['alerted a day ago', { at: ago(DAY), newest: 5 }, true],
-])('whether an alert is owed for a cause that was %s', (_name, last, owed) => {
-  expect(isAlertOwed(last, 5, NOW)).toBe(owed);
+describe('what is owed', () => {
+  const NEWEST = ago(2 * DAY);
+  const owed = (list, isWhole = true) => {
+    const all = list.map(({ id = 'a', owner, ...rest }) => ({
+      kind: 'blind',
+      since: NEWEST,
+      target: { id, owner },
+      ...rest,
+    }));
+    return owedAmong(all, isWhole, { newest: NEWEST, toldAt: ({ told }) => told }, NOW).map(({ target }) => target.id);
+  };
+
+  test.each([
+    ['was never told of', {}, ['a']],
+    ['has begun anew', { told: NOW, since: NEWEST + 1 }, ['a']],
+    ['is a review that has begun anew', { told: NOW, since: NEWEST + 1, kind: 'review' }, []],
+    ['was told of within the day', { told: ago(DAY - 1) }, []],
+    ['was told of a day ago', { told: ago(DAY) }, ['a']],
+  ])('for a trouble that %s', (_name, one, expected) => {
+    expect(owed([one])).toEqual(expected);
+  });
+
+  test("news brings along its owner's other troubles, but only the reviews that are nearly due", () => {
+    const list = [{}, { id: 'b', told: NOW }, { id: 'c', told: ago(20 * HOUR) }, { id: 'd', told: NOW, owner: 'x' }];
+    expect(owed(list)).toEqual(['a', 'b', 'c']);
+    expect(owed(list.map((one) => ({ ...one, kind: 'review' })))).toEqual(['a', 'c']);
+  });
+
+  test('an old trouble that comes into view of a list cut short is news only to an owner who has heard nothing', () => {
+    expect(owed([{}, { id: 'b', told: NOW }, { id: 'c', owner: 'x' }], false)).toEqual(['c']);
+  });
 });

@@ -100,7 +100,7 @@ test('it counts the actions of the day, and tells of a pause', async () => {
     expect.stringMatching(/^Every action has been paused since/),
     'Watching 0 targets.',
     'None is idle or hung.',
-    'Last 24 hours: 1 warning; 1 action, saving about $30.00 an hour; 1 confirmed; 0 failed attempts.',
+    'Last 24 hours: 1 warning; 1 confirmed action, saving about $30.00 an hour; 0 failed attempts.',
   ]);
 });
 

@@ -125,7 +125,7 @@ export const GUARDS = {
   ]),
   'repeating an undelivered alert': guard(
     ['still billing', 'silence', 'unconfirmed'],
-    ['engine/trouble-tally.ts', 'delivered ? now : 0', 'now'],
+    ['engine/trouble-tally.ts', 'wasDelivered(trouble) ? now : 0', 'now'],
   ),
 };
 

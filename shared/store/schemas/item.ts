@@ -98,6 +98,7 @@ const heartbeat = storedItem.extend({
   timeline: z.array(z.tuple([number, word<Verdict>()])),
   wasted: number,
   goneAt: number.optional(),
+  leftScope: flag.optional(),
 });
 
 const groupItem = storedItem.extend({ type: z.literal('group'), group: groupRef });

@@ -19,7 +19,12 @@ export const recordSchemas: { [K in RecordKind]: z.ZodType<Records[K]> } = {
         closedAt: number.optional(),
         countCovers: number,
       }),
-      alerted: z.record(text, z.object({ at: number, newest: number, named: z.array(text).optional() })),
+      matched: z.object({ at: number, selection: text.optional() }).optional(),
+      emptySince: number.optional(),
+      alerted: z.record(
+        text,
+        z.object({ at: number, newest: number, named: z.array(text).optional(), namedAt: z.array(number).optional() }),
+      ),
     }),
   ),
   fleet: exactly<Records['fleet']>()(z.object({ ends: z.array(z.object({ at: number, regained: flag.optional() })) })),
@@ -30,6 +35,9 @@ export const recordSchemas: { [K in RecordKind]: z.ZodType<Records[K]> } = {
       price: z.object({ hourly: number, source: text, fluctuates: flag.optional() }).optional(),
       failure: z.object({ at: number, message: text }).optional(),
     }),
+  ),
+  sinks: exactly<Records['sinks']>()(
+    z.object({ failing: z.record(text, z.object({ name: text, since: number, at: number, message: text })) }),
   ),
   stamp: exactly<Records['stamp']>()(z.object({ at: number })),
 };
