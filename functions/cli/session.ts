@@ -78,7 +78,10 @@ function stackSession(address: StackAddress, invocation: Invocation): Session {
 async function runHere(config: Config, request: Request, invocation: Invocation): Promise<Reply> {
   const { command } = request;
   if (config.stack !== undefined && (command === 'sweep' || command === 'reap') && 'path' in config.store) {
-    note(`With --local, stack ${config.stack} does not hear of this ${command}, and goes on as before.`, invocation);
+    note(
+      `With --local, stack ${config.stack} does not hear of this ${command}, and its holds and pause do not bind it.`,
+      invocation,
+    );
   }
   await refuseUnknownTarget(config, request, invocation);
   const installation = compose(config, {

@@ -22,6 +22,9 @@ export class FunctionFailed extends Error {
 export const isNotReady = (error: unknown) =>
   ['ResourceNotReadyException', 'ResourceConflictException'].includes(awsErrorCode(error) ?? '');
 
+/** Nothing has run either. In an account with a small quota, the stack's own checks can take all of it. */
+const isThrottled = (error: unknown) => awsErrorCode(error) === 'TooManyRequestsException';
+
 export const LONGEST_WAKING = 10 * MINUTE;
 const BETWEEN_TRIES = 2 * SECOND;
 
@@ -37,7 +40,7 @@ export async function invoke({ name, region }: FunctionAddress, payload: unknown
       deadline
         .run(name, () => lambda.send(command, { abortSignal: deadline.signal }))
         .catch(async (error: unknown) => {
-          if (!isNotReady(error) || waking.expired) throw error;
+          if (!(isNotReady(error) || isThrottled(error)) || waking.expired) throw error;
           await waking.sleep(BETWEEN_TRIES);
           return send();
         });

@@ -58,6 +58,7 @@ test('with --local it does, and fails, since the stack goes on', async () => {
 test.each([
   ['ResourceNotReadyException', 502, 'waits until it is ready', 0, 2],
   ['ResourceConflictException', 409, 'waits until it is ready', 0, 2],
+  ['TooManyRequestsException', 429, 'waits for its turn', 0, 2],
   ['ServiceException', 500, 'is not repeated, since it may have run', 1, 1],
 ])('a hold that meets %s (%i) %s', async (type, code, _outcome, status, calls) => {
   refusals.push({ type, code });

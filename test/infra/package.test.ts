@@ -139,7 +139,9 @@ describeWith(
     const folder = join(unpack(project, 'check'), 'check');
     const everything = [
       JSON.stringify(template),
-      ...readdirSync(folder).map((name) => readFileSync(join(folder, name), 'utf8')),
+      ...readdirSync(folder, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'utf8')),
     ].join('\n');
     expect(everything.includes('gpu1.example.com')).toBe(true);
     expect(['comment-secret', 'sudo-secret', project].filter((text) => everything.includes(text))).toEqual([]);
