@@ -28,7 +28,8 @@ const READERS: Record<string, Reader> = {
     (protect) => ({ protect }),
   ),
   'hold-until': reader(instantOrOff, (holdUntil) => (holdUntil === undefined ? {} : { holdUntil })),
-  deadline: reader(instantOrOff, (deadline) => (deadline === undefined ? {} : { deadline })),
+  // `off` leaves the key there, to outweigh a deadline that is set elsewhere.
+  deadline: reader(instantOrOff, (deadline) => ({ deadline })),
   'idle-after': reader(
     (text) => parseDuration(text, { off: true }),
     (window) => ({ idleAfter: window === Infinity ? 'off' : window }),

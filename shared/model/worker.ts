@@ -9,6 +9,8 @@ export interface ClusterLoad {
   queued: boolean;
   /** By the scheduler's clock. Absent while the cluster works. Any work moves it, however short. */
   idleSince?: Instant;
+  /** Why it could not be told which workers the running work needs. */
+  needsUnread?: string;
 }
 
 export type SchedulerView =
@@ -25,6 +27,8 @@ export interface WorkerProcess {
   silentFor: Duration;
   /** How often the scheduler has refused to retire it, which is the only sign of an actor that it gives over HTTP. */
   refusals: number;
+  /** Why its working cluster needs it, even with no task. */
+  need?: string;
 }
 
 /** A worker group with more Deployments than replicas. */

@@ -1,6 +1,7 @@
 import type { AssessContext, Assessment } from '../model/observation.ts';
 import type { PodObservation } from '../model/pod.ts';
 import { DAY, formatDuration, MINUTE } from '../model/time.ts';
+import { NEVER } from './assess-worker.ts';
 
 /** A pod whose node is on its way gets this many times `pendingAfter` on top. */
 const AUTOSCALER_WAITS = 2;
@@ -11,8 +12,11 @@ export function assessPod(observation: PodObservation, context: AssessContext): 
   switch (observation.state) {
     case 'in-use':
       return { verdict: 'busy', reasons };
-    case 'unused':
-      return { verdict: 'orphaned', reasons };
+    case 'unused': {
+      // Being unused is what idleness is to a jump pod or a Service.
+      const { idleAfter } = context.target.settings;
+      return { verdict: 'orphaned', reasons, window: idleAfter === 'off' ? NEVER : idleAfter };
+    }
     case 'gated':
       return assessGated(observation, context);
     case 'unscheduled':

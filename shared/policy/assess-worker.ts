@@ -10,7 +10,7 @@ type Marks = Record<string, number>;
 const LONGEST_SILENCE = MINUTE;
 
 /** A window is stored as JSON, which has no Infinity. */
-const NEVER = 36_500 * DAY;
+export const NEVER = 36_500 * DAY;
 
 export function assessWorker({ scheduler, subject }: WorkerObservation, context: AssessContext): Assessment {
   if (subject.role === 'scheduler') return assessScheduler(scheduler, subject, context);
@@ -53,6 +53,7 @@ function assessJoined(
 
   const work = [
     tasks > 0 && `it has ${counted(tasks, 'task')}`,
+    tasks === 0 && processes.find(({ need }) => need)?.need,
     cluster.queued && 'the scheduler has queued work, or asks for more workers',
     marks.heldWhenRefused && 'the scheduler refused to retire it: it holds an actor or the only copy of a result',
     results > (before.results ?? results) && 'it has gained results since the last look',
@@ -67,6 +68,10 @@ function assessJoined(
   if (silentFor > LONGEST_SILENCE) {
     const reasons = [`the scheduler has not heard from it for ${formatDuration(silentFor)}`];
     return { verdict: 'unknown', cause: 'worker is silent', reasons, evidence };
+  }
+  if (cluster.needsUnread) {
+    const reasons = ['its cluster is working, and may need it for a shuffle or a resource', cluster.needsUnread];
+    return { verdict: 'unknown', cause: "workers' pages cannot be read", reasons, evidence };
   }
   const reasons = ['it has no task, and the scheduler has no queued work'];
   if (results > 0) reasons.push(`it holds ${counted(results, 'result')}, which retiring moves`);

@@ -34,9 +34,12 @@ export async function confirmOrder(
 
   async function confirmMember(member: OrderedMember): Promise<Confirmation> {
     const detail = detailOf(member.target);
-    const { worker, pods } = leftoversOf(cluster, detail);
+    const { worker, pods, heir } = leftoversOf(cluster, detail);
+    if (heir) {
+      return { state: 'overtaken', message: `someone else deleted it, and its pod runs on as ${heir.metadata.name}` };
+    }
     if (worker && !isTerminating(worker)) return confirmStanding(member);
-    if (worker) return underway(lingering('Deployment', worker));
+    if (worker) return underway(lingering(worker.kind === 'deployment' ? 'Deployment' : worker.kind, worker));
     if (pods[0]) return underway(lingering('pod', pods[0]));
     const owed = nextWrite(cluster, detail, progress ?? { expected: {} });
     return owed ? underway(`the replicas of ${owed.object.metadata.name} are still to be set`) : { state: 'ended' };

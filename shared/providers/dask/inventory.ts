@@ -12,11 +12,14 @@ export interface ClusterRef {
   name: string;
 }
 
-/** A worker's Deployment with what it owns; or, from an operator older than 2023, a pod on its own. */
+/**
+ * A worker's Deployment with what it owns. Or else a ReplicaSet or pod that `--cascade=orphan` has left, or the pod of an
+ * operator older than 2023.
+ */
 export interface Worker {
-  /** The Deployment's, or else the pod's. */
+  /** What stands for it, as kubectl names it. */
+  kind: 'deployment' | 'replicaset' | 'pod';
   metadata: Owner['metadata'];
-  hasDeployment: boolean;
   groupName: string;
   replicaSets: Owner[];
   pods: Pod[];
@@ -94,7 +97,7 @@ export const groupNamed = (cluster: Cluster, name: string): Custom | undefined =
 
 /** As the operator counts them: terminating ones too. */
 export const deploymentsOf = (cluster: Cluster, groupName: string): Worker[] =>
-  cluster.workers.filter((worker) => worker.hasDeployment && worker.groupName === groupName);
+  cluster.workers.filter((worker) => worker.kind === 'deployment' && worker.groupName === groupName);
 
 export function surplusOf(cluster: Cluster, groupName: string): number {
   const staying = deploymentsOf(cluster, groupName).filter((worker) => !objects.isTerminating(worker));
@@ -119,11 +122,19 @@ function joinWorkers(deployments: Owner[], replicaSets: Owner[], pods: Pod[]): W
     ...deployments.map((deployment) => {
       const sets: Owner[] = setsOf.get(deployment.metadata.uid) ?? [];
       const own = sets.flatMap(({ metadata }) => podsOf.get(metadata.uid) ?? []);
-      return { ...named(deployment), hasDeployment: true, replicaSets: sets, pods: own };
+      return { ...named(deployment), kind: 'deployment' as const, replicaSets: sets, pods: own };
     }),
+    ...replicaSets
+      .filter((set) => isWorker(set) && !controllerOf(set) && podsOf.has(set.metadata.uid))
+      .map((set) => ({
+        ...named(set),
+        kind: 'replicaset' as const,
+        replicaSets: [],
+        pods: podsOf.get(set.metadata.uid) ?? [],
+      })),
     ...pods
       .filter((pod) => controllerOf(pod)?.kind !== 'ReplicaSet' && !objects.isFinished(pod))
-      .map((pod) => ({ ...named(pod), hasDeployment: false, replicaSets: [], pods: [pod] })),
+      .map((pod) => ({ ...named(pod), kind: 'pod' as const, replicaSets: [], pods: [pod] })),
   ];
 }
 

@@ -1,5 +1,5 @@
 import type { Cluster, Worker } from './inventory.ts';
-import { type Owner, ownerUids, type Pod } from './objects.ts';
+import { isTerminating, type Owner, ownerUids, type Pod } from './objects.ts';
 import type { WorkerDetail } from './targets.ts';
 
 /** What remains of one ordered worker. */
@@ -8,14 +8,17 @@ export interface Leftovers {
   worker?: Worker;
   replicaSets: Owner[];
   pods: Pod[];
+  /** The worker that its pod is part of now, since someone deleted the Deployment and orphaned the rest. */
+  heir?: Worker;
 }
 
-export function leftoversOf(cluster: Cluster, { uid, replicaSets: recorded }: WorkerDetail): Leftovers {
+export function leftoversOf(cluster: Cluster, { uid, replicaSets: recorded, pods: known }: WorkerDetail): Leftovers {
+  const worker = cluster.workers.find(({ metadata }) => metadata.uid === uid);
   const replicaSets = cluster.replicaSets.filter((set) => ownerUids(set).includes(uid));
-  const owners = new Set([...recorded, ...replicaSets.map(({ metadata }) => metadata.uid)]);
-  return {
-    worker: cluster.workers.find(({ metadata }) => metadata.uid === uid),
-    replicaSets,
-    pods: cluster.workerPods.filter((pod) => ownerUids(pod).some((owner) => owners.has(owner))),
-  };
+  const own = new Set([uid, ...recorded, ...known, ...replicaSets.map(({ metadata }) => metadata.uid)]);
+  const pods = cluster.workerPods.filter((pod) => [pod.metadata.uid, ...ownerUids(pod)].some((each) => own.has(each)));
+  const heir = worker
+    ? undefined
+    : cluster.workers.find((other) => other.pods.some((pod) => pods.includes(pod) && !isTerminating(pod)));
+  return { worker, replicaSets, pods: heir ? [] : pods, heir };
 }

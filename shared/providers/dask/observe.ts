@@ -1,8 +1,9 @@
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
+import { messageOf } from '../../model/errors.ts';
 import type { Observation } from '../../model/observation.ts';
-import type { Instant } from '../../model/time.ts';
-import type { SchedulerView, Surplus, WorkerProcess, WorkerView } from '../../model/worker.ts';
+import { type Instant, SECOND } from '../../model/time.ts';
+import type { ClusterLoad, SchedulerView, Surplus, WorkerProcess, WorkerView } from '../../model/worker.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import {
   type Cluster,
@@ -13,10 +14,12 @@ import {
   surplusOf,
   type Worker,
 } from './inventory.ts';
-import { isLive, isTerminating, replicasOf, startedAt } from './objects.ts';
+import { CLUSTER_LABEL, isLive, isTerminating, replicasOf, startedAt } from './objects.ts';
 import { Placement } from './placement.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
-import { kubectl, schedulerId, settingsOf, workerId } from './targets.ts';
+import { kubectl, schedulerId, workerSettings, workerId } from './targets.ts';
+
+const LEFT_BY_A_CLUSTER = 'daskworkergroups,deployments,replicasets,pods,services';
 
 interface Seen {
   worker: Worker;
@@ -35,11 +38,14 @@ export async function observeCluster(
   const seen = cluster.workers
     .filter((worker) => !isTerminating(worker))
     .map((worker): Seen => ({ worker, view: viewOf(cluster, worker, placement.processesIn(worker.pods)) }));
-  const surpluses = [...groupBy(seen, ({ worker }) => worker.groupName)].flatMap(
+  const deployed = seen.filter(({ worker }) => worker.kind === 'deployment');
+  const surpluses = [...groupBy(deployed, ({ worker }) => worker.groupName)].flatMap(
     ([group, members]) => markSurplus(cluster, group, members, deadline.clock.now()) ?? [],
   );
 
-  const endCommand = kubectl(client, cluster, 'delete', 'daskcluster', cluster.name);
+  const endCommand = cluster.object
+    ? kubectl(client, cluster, 'delete', 'daskcluster', cluster.name)
+    : kubectl(client, cluster, 'delete', LEFT_BY_A_CLUSTER, '-l', `${CLUSTER_LABEL}=${cluster.name}`);
   const whole = { role: 'scheduler', workers: seen.length, surpluses, endCommand } as const;
   const subjects = [
     [schedulerId(client, cluster), whole] as const,
@@ -62,9 +68,22 @@ export async function askScheduler(
     const mayHoldActor = processes.some(({ tasks, results }) => tasks === 0 && results > 0);
     const refusals = groupBy(mayHoldActor ? await scheduler.refusals(deadline) : [], (address) => address);
     const tasks = processes.reduce((sum, process) => sum + process.tasks, 0);
+    const load: ClusterLoad = { state: 'answered', tasks, queued, idleSince: tasks > 0 ? undefined : idleSince };
+    let needs = new Map<string, string>();
+    if (load.idleSince === undefined && !queued && processes.some((process) => process.tasks === 0)) {
+      try {
+        needs = await scheduler.needs(processes, [], deadline.leaving(SECOND));
+      } catch (error) {
+        load.needsUnread = messageOf(error);
+      }
+    }
     return {
-      scheduler: { state: 'answered', tasks, queued, idleSince: tasks > 0 ? undefined : idleSince },
-      processes: processes.map((process) => ({ ...process, refusals: refusals.get(process.address)?.length ?? 0 })),
+      scheduler: load,
+      processes: processes.map((process) => ({
+        ...process,
+        refusals: refusals.get(process.address)?.length ?? 0,
+        need: needs.get(process.address),
+      })),
     };
   } catch (error) {
     if (!(error instanceof SchedulerError)) throw error;
@@ -78,7 +97,7 @@ function viewOf(cluster: Cluster, worker: Worker, processes: WorkerProcess[] | u
   const view: WorkerView = {
     role: 'worker',
     processes: processes ?? [],
-    autoscaled: cluster.autoscaler !== undefined,
+    autoscaled: cluster.autoscaler !== undefined && worker.kind === 'deployment',
     replicas: replicasOf(groupNamed(cluster, worker.groupName)),
   };
   if (!processes) {
@@ -118,8 +137,10 @@ function markSurplus(cluster: Cluster, group: string, members: Seen[], now: Inst
 }
 
 function couldGo(cluster: Cluster, { worker, view }: Seen, now: Instant): boolean {
-  const { protect, holdUntil = 0, idleAfter, unreadable } = settingsOf(cluster, worker);
+  const { protect, holdUntil = 0, idleAfter, unreadable } = workerSettings(cluster, worker);
   if (protect === true || holdUntil > now || idleAfter === 'off' || unreadable) return false;
   if (view.absence) return view.absence.kind === 'not-started';
-  return view.processes.every(({ tasks, results, refusals }) => tasks === 0 && (results === 0 || refusals === 0));
+  return view.processes.every(
+    ({ tasks, results, refusals, need }) => tasks === 0 && !need && (results === 0 || refusals === 0),
+  );
 }

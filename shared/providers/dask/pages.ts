@@ -1,5 +1,6 @@
 import { Parser } from 'htmlparser2';
 import { z } from 'zod';
+import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
 import type { WorkerProcess } from '../../model/worker.ts';
 
@@ -31,33 +32,69 @@ const row = z
     silentFor: cells['Last seen'] * SECOND,
   }));
 
+/** Each table as rows of cells. Undefined if the page was cut off within one. */
+function tablesIn(html: string): Cell[][][] | undefined {
+  const tables: Cell[][][] = [];
+  let cell: Cell | undefined;
+  let closed = 0;
+  new Parser({
+    onopentag(tag, attributes) {
+      if (tag === 'table') tables.push([]);
+      const rows = tables.at(-1);
+      if (tag === 'tr') rows?.push([]);
+      if (tag === 'td' || tag === 'th') rows?.at(-1)?.push((cell = { text: '', sort: attributes['data-sort'] }));
+    },
+    ontext(text) {
+      if (cell) cell.text += text;
+    },
+    onclosetag(tag, implied) {
+      if (cell && (tag === 'td' || tag === 'th')) [cell.text, cell] = [cell.text.trim(), undefined];
+      if (tag === 'table' && !implied) closed++;
+    },
+  }).end(html);
+  return closed === tables.length ? tables : undefined;
+}
+
+/** The rows of each table that has this heading, with their cells by heading. */
+function recordsUnder(heading: string, tables: Cell[][][] = []): Record<string, Cell | undefined>[][] {
+  return tables
+    .filter(([headings]) => headings?.some(({ text }) => text === heading))
+    .map(([headings = [], ...body]) =>
+      body.map((cells) => Object.fromEntries(headings.map(({ text }, column) => [text, cells[column]]))),
+    );
+}
+
 /**
  * Reads /info/main/workers.html, the one page that gives the scheduler's own count of each worker's tasks. The counts
  * in /json/identity.json are as old as a worker's last heartbeat, and that page fails while tasks are finishing.
  * Undefined unless the whole table was understood.
  */
 export function parseWorkerTable(html: string): ListedProcess[] | undefined {
-  const rows: Cell[][] = [];
-  let cell: Cell | undefined;
-  const closed = new Set<string>();
-  new Parser({
-    onopentag(tag, attributes) {
-      if (tag === 'tr') rows.push([]);
-      if (tag === 'td' || tag === 'th') rows.at(-1)?.push((cell = { text: '', sort: attributes['data-sort'] }));
-    },
-    ontext(text) {
-      if (cell) cell.text += text;
-    },
-    onclosetag(tag, implied) {
-      if (tag === 'td' || tag === 'th') cell = undefined;
-      if (!implied) closed.add(tag);
-    },
-  }).end(html);
+  return z.array(row).safeParse(recordsUnder('Processing', tablesIn(html))[0]).data;
+}
 
-  const [headings = [], ...body] = rows.map((cells) => cells.map((each) => ({ ...each, text: each.text.trim() })));
-  if (!closed.has('table') || !headings.some(({ text }) => text === 'Processing')) return undefined;
-  const records = body.map((cells) => Object.fromEntries(headings.map(({ text }, column) => [text, cells[column]])));
-  return z.array(row).safeParse(records).data;
+export interface WorkerPage {
+  /** It runs or holds a task of a peer-to-peer shuffle, of which there is one from the first shard to the last. */
+  shuffles: boolean;
+  resources: Map<string, number>;
+}
+
+const SHUFFLE_TASK = /(shuffle|rechunk|hash-join)-transfer-|shuffle-barrier-/;
+const LONGEST_RESOURCE_NAME = 40;
+
+const words = z.object({ text: z.string() }).transform((cell) => cell.text);
+const resource = z
+  .object({ Resource: words, Total: words.transform(Number).pipe(z.number()) })
+  .transform(({ Resource, Total }) => [printable(Resource).slice(0, LONGEST_RESOURCE_NAME), Total] as const);
+
+/** Reads /info/worker/ADDRESS.html. It has a table of results and one of tasks, and one of resources if there are any. */
+export function parseWorkerPage(html: string): WorkerPage | undefined {
+  const tables = tablesIn(html);
+  const tasks = recordsUnder('Task', tables);
+  const resources = z.array(resource).safeParse(recordsUnder('Resource', tables).flat()).data;
+  if (tasks.length < 2 || !resources) return undefined;
+  const shuffles = tasks.flat().some((cells) => SHUFFLE_TASK.test(cells['Task']?.text ?? ''));
+  return { shuffles, resources: new Map(resources) };
 }
 
 /** From /info/main/logs.html: an address for each time that the scheduler refused to retire its worker. */

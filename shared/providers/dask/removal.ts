@@ -10,6 +10,7 @@ import type { Scheduler } from './scheduler.ts';
 import { type Wave, withdrawn } from './wave.ts';
 
 const PAUSE = 100;
+const RESOURCES = { deployment: DEPLOYMENTS, replicaset: REPLICA_SETS, pod: PODS };
 
 interface Site {
   client: KubernetesClient;
@@ -27,13 +28,13 @@ export async function removeWorker(client: KubernetesClient, worker: Worker, dea
   const remove = (resource: Resource, { metadata: { namespace, name, uid } }: Owner) =>
     client.delete({ resource, namespace, name }, { uid }, deadline);
   try {
-    await remove(DEPLOYMENTS, worker);
+    await remove(RESOURCES[worker.kind], worker);
   } catch (error) {
     return { state: 'failed', message: messageOf(error) };
   }
   try {
     await Promise.all(worker.replicaSets.map((set) => remove(REPLICA_SETS, set)));
-    await Promise.all(worker.pods.map((pod) => remove(PODS, pod)));
+    await Promise.all(worker.kind === 'pod' ? [] : worker.pods.map((pod) => remove(PODS, pod)));
     return { state: 'called' };
   } catch (error) {
     return { state: 'called', note: `Its pod is left to the garbage collector: ${messageOf(error)}` };

@@ -7,6 +7,7 @@ import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { type Cluster, type ClusterRef, isSchedulerDeleted, readCluster } from './inventory.ts';
 import { type Leftovers, leftoversOf } from './leftovers.ts';
 import { isTerminating } from './objects.ts';
+import type { ListedProcess } from './pages.ts';
 import { Placement } from './placement.ts';
 import { removeWorker, retireAndRemove } from './removal.ts';
 import { nextWrite, noteStart, noteWrite, type Progress, progressOf } from './replicas.ts';
@@ -89,7 +90,7 @@ export class ScaleDown {
     }
     try {
       const scheduler = (this.#scheduler ??= new Scheduler(this.#client, cluster, deadline));
-      const snapshot = await scheduler.steadySnapshot(waves);
+      const snapshot = await this.#lastCheck(scheduler, (listed) => rejoined(cluster, removed, listed), waves);
       const { going, spared } = planWave(cluster, open(), snapshot, this.#order.whateverTheVerdict);
       this.#record(spared);
       const strays = rejoined(cluster, removed, snapshot.processes);
@@ -108,6 +109,16 @@ export class ScaleDown {
         for (const { id } of open()) this.#outcomes.set(id, { state: 'failed', message: error.message });
       return false;
     }
+  }
+
+  /** What the running work needs takes long to read, so who has a task is asked again after it. */
+  async #lastCheck(scheduler: Scheduler, straysIn: (listed: ListedProcess[]) => string[], deadline: Deadline) {
+    const first = await scheduler.steadySnapshot(deadline);
+    if (this.#order.whateverTheVerdict || first.queued || first.processes.every(({ tasks }) => tasks === 0))
+      return first;
+    const needs = await scheduler.needs(first.processes, straysIn(first.processes), deadline);
+    const last = await scheduler.steadySnapshot(deadline);
+    return { ...last, processes: last.processes.map((process) => ({ ...process, need: needs.get(process.address) })) };
   }
 
   async #setReplicas(deadline: Deadline): Promise<void> {

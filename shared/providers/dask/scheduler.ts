@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
@@ -7,8 +8,9 @@ import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { parseJson, statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
 import { portForward } from '../../transport/kubernetes/port-forward.ts';
 import type { Cluster } from './inventory.ts';
+import { needsOf } from './needs.ts';
 import { isLive, type Pod } from './objects.ts';
-import { type ListedProcess, parseRefusals, parseWorkerTable } from './pages.ts';
+import { type ListedProcess, parseRefusals, parseWorkerPage, parseWorkerTable } from './pages.ts';
 import { TunnelAgent } from './scheduler-http.ts';
 import { type Counts, countsReply, type Snapshot, snapshotOf } from './snapshot.ts';
 
@@ -27,6 +29,7 @@ const ROUTES_SETTING = `{ name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value
 const DASHBOARD = { name: 'http-dashboard', port: 8787 };
 const LONGEST_READ = 10 * SECOND;
 const MOST_TABLES = 5;
+const PAGES_AT_ONCE = 4;
 const NO_ANSWER = 'scheduler does not answer';
 
 export class SchedulerError extends Error {
@@ -94,6 +97,24 @@ export class Scheduler {
   async workers(deadline: Deadline): Promise<{ address: string }[]> {
     const reply = json(z.object({ workers: z.array(z.object({ address: z.string() })) }));
     return (await this.#get('/api/v1/get_workers', reply, deadline)).workers;
+  }
+
+  /** By address, why the running work needs a worker. Takes a page for each, so ask only while the cluster works. */
+  async needs(processes: ListedProcess[], leaving: string[], deadline: Deadline): Promise<Map<string, string>> {
+    const limit = pLimit(PAGES_AT_ONCE);
+    const surveyed = await limit
+      .map(processes, async ({ address, tasks }) => {
+        try {
+          const page = await this.#get(`/info/worker/${encodeURIComponent(address)}.html`, parseWorkerPage, deadline);
+          return [{ address, tasks, ...page }];
+        } catch (error) {
+          const hasLeft = !(await this.workers(deadline)).some((worker) => worker.address === address);
+          if (hasLeft) return [];
+          throw error;
+        }
+      })
+      .finally(() => limit.clearQueue());
+    return needsOf(surveyed.flat(), leaving);
   }
 
   refusals(deadline: Deadline): Promise<string[]> {

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { readTargetSettings } from '../../config/target-settings.ts';
 import type { Ability, BlockCode, Target, TargetSettings } from '../../model/target.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { kubectlFor } from '../kubernetes/kubectl.ts';
+import { settingsOf } from '../kubernetes/settings.ts';
 import { type Cluster, type ClusterRef, groupNamed, isSchedulerDeleted, surplusOf, type Worker } from './inventory.ts';
 import { isLive, isTerminating, type Owner, replicasOf, startedAt } from './objects.ts';
 
@@ -13,6 +13,7 @@ const workerDetail = clusterDetail.extend({
   group: z.string(),
   uid: z.string(),
   replicaSets: z.array(z.string()),
+  pods: z.array(z.string()).default([]),
   groupReplicas: z.int().optional(),
   clusterReplicas: z.int().optional(),
   orphaned: z.boolean().optional(),
@@ -55,24 +56,14 @@ export function targetsOf(client: KubernetesClient, cluster: Cluster, keep: numb
   const workers = cluster.workers
     .filter((worker) => !isTerminating(worker))
     .map((worker) => workerTarget(client, cluster, worker, keep));
-  return cluster.object ? [...workers, schedulerTarget(client, cluster, cluster.object)] : workers;
+  // A scheduler that has outlived its DaskCluster still bills.
+  const { deployments, pods } = cluster.scheduler;
+  const head = cluster.object ?? [...deployments, ...pods.filter(isLive)].find((each) => !isTerminating(each));
+  return head ? [...workers, schedulerTarget(client, cluster, head)] : workers;
 }
 
-/** Its own annotations and those of its owners. A reprieve at any level counts; else the nearest setting wins. */
-export function settingsOf(cluster: Cluster, worker: Worker): TargetSettings {
-  const levels = [cluster.object, groupNamed(cluster, worker.groupName), worker, ...worker.pods]
-    .filter((level) => level !== undefined)
-    .map(({ metadata }) => readTargetSettings(metadata.annotations, 'lastcall/'));
-  const holds = levels.flatMap(({ holdUntil }) => holdUntil ?? []);
-  const unreadable = [...new Set(levels.flatMap((level) => level.unreadable ?? []))];
-  return {
-    ...levels.reduce((merged, level) => ({ ...merged, ...level }), {}),
-    ...(levels.some(({ protect }) => protect) && { protect: true }),
-    ...(levels.some(({ idleAfter }) => idleAfter === 'off') && { idleAfter: 'off' }),
-    ...(holds.length > 0 && { holdUntil: Math.max(...holds) }),
-    ...(unreadable.length > 0 && { unreadable }),
-  };
-}
+export const workerSettings = (cluster: Cluster, worker: Worker): TargetSettings =>
+  settingsOf(cluster.object, groupNamed(cluster, worker.groupName), worker, ...worker.pods);
 
 export const autoscalerMessage = ({ metadata }: Owner): string =>
   `DaskAutoscaler ${metadata.name} sets the replicas and would bring it back; lower its minimum or delete it`;
@@ -80,7 +71,8 @@ export const autoscalerMessage = ({ metadata }: Owner): string =>
 const blocked = (code: BlockCode, message: string): Ability => ({ block: { code, message } });
 
 function abilityOf(client: KubernetesClient, cluster: Cluster, worker: Worker): Ability {
-  if (!worker.hasDeployment) {
+  if (worker.kind !== 'deployment') {
+    if (worker.metadata.ownerReferences.length === 0) return { action: 'delete' };
     return blocked('unsupported', 'its pod has no Deployment; upgrade the Dask operator, or scale the group by hand');
   }
   if (cluster.autoscaler && surplusOf(cluster, worker.groupName) === 0) {
@@ -96,15 +88,16 @@ function workerTarget(client: KubernetesClient, cluster: Cluster, worker: Worker
   const { name, uid } = worker.metadata;
   const pods = worker.pods.filter(isLive);
   const lives = pods.flatMap((pod) => [pod.metadata.uid, ...pod.status.containerStatuses.map((s) => s.containerID)]);
-  const settings = settingsOf(cluster, worker);
+  const settings = workerSettings(cluster, worker);
   const ability = abilityOf(client, cluster, worker);
-  const held = cluster.object ? ['daskcluster', cluster.name] : [worker.hasDeployment ? 'deployment' : 'pod', name];
+  const held = cluster.object ? ['daskcluster', cluster.name] : [worker.kind, name];
   const detail: WorkerDetail = {
     namespace: cluster.namespace,
     cluster: cluster.name,
     group: worker.groupName,
     uid,
     replicaSets: worker.replicaSets.map(({ metadata }) => metadata.uid),
+    pods: worker.pods.map(({ metadata }) => metadata.uid),
     groupReplicas: replicasOf(groupNamed(cluster, worker.groupName)),
     clusterReplicas: replicasOf(cluster.object),
     ...(isSchedulerDeleted(cluster) && { orphaned: true }),
@@ -128,7 +121,7 @@ function workerTarget(client: KubernetesClient, cluster: Cluster, worker: Worker
 }
 
 function schedulerTarget(client: KubernetesClient, cluster: Cluster, { metadata }: Owner): Target {
-  const settings = readTargetSettings(metadata.annotations, 'lastcall/');
+  const settings = settingsOf(cluster.object, ...cluster.scheduler.deployments, ...cluster.scheduler.pods);
   const never = blocked('unsupported', 'a scheduler is only reported; delete its DaskCluster to end it');
   return {
     id: schedulerId(client, cluster),

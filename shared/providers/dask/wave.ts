@@ -38,9 +38,10 @@ export function objections(
   { removed, progress, now }: { removed: WorkerDetail[]; progress: Progress; now: Instant },
 ): Map<string, Outcome> {
   const taken = new Map<string, number>();
-  function objection({ detail }: Candidate): Outcome | undefined {
+  function objection({ detail, worker }: Candidate): Outcome | undefined {
     const { group } = detail;
     if (detail.orphaned && !isSchedulerDeleted(cluster)) return withdrawn('it has a scheduler again');
+    if (worker.kind !== 'deployment') return undefined;
     if (scaledByOthers(cluster, detail, progress)) return withdrawn(`someone has scaled ${group} meanwhile`);
     const ages = deploymentsOf(cluster, group).map(({ metadata }) => now - (metadata.creationTimestamp ?? 0));
     const made = ages.length + removed.filter((gone) => gone.group === group).length;
@@ -100,7 +101,7 @@ export function planWave(cluster: Cluster, candidates: Candidate[], snapshot: Sn
 
 function workOf(processes: ListedProcess[], { queued }: Snapshot): string | undefined {
   if (sum(processes, 'tasks') > 0) return 'it has taken a task';
-  return queued ? 'the scheduler has queued work' : undefined;
+  return queued ? 'the scheduler has queued work' : processes.find(({ need }) => need)?.need;
 }
 
 function lacksRoom(others: ListedProcess[], bytes: number): boolean {

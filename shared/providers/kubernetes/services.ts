@@ -1,16 +1,11 @@
-import { readTargetSettings } from '../../config/target-settings.ts';
-import type { TargetSettings } from '../../model/target.ts';
 import type { Instant } from '../../model/time.ts';
 import type { KubernetesConfig } from './config.ts';
 import { controllerOf, isTerminating, type Pod, type Service } from './objects.ts';
 import { groupLabels, jumpPodOfService, orchestratorOf, skypilotCluster } from './orchestrators.ts';
 import { isJumpPod, isJumpService } from './selection.ts';
 import { carriesAll, labelOf } from './selector.ts';
+import { settingsOf } from './settings.ts';
 import type { Services, Surroundings } from './surroundings.ts';
-
-/** A setting written as a label counts too: it must not cost anyone their protection. */
-export const settingsOf = ({ metadata }: Pod | Service): TargetSettings =>
-  readTargetSettings({ ...metadata.labels, ...metadata.annotations }, 'lastcall/');
 
 /** Its own settings or its controller keep it, whatever happens to its pods. */
 export function isKept(service: Service, now: Instant): boolean {

@@ -15,7 +15,8 @@ import {
   runsWorkBesideSshd,
 } from './orchestrators.ts';
 import { isJumpPod, type Selection } from './selection.ts';
-import { isKept, servicesOf, settingsOf } from './services.ts';
+import { isKept, servicesOf } from './services.ts';
+import { settingsOf } from './settings.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** One scope's view of its cluster. */

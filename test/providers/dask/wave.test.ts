@@ -1,25 +1,26 @@
 import { describe, expect, test } from '@jest/globals';
+import { needsOf } from '../../../shared/providers/dask/needs.ts';
 import { Placement } from '../../../shared/providers/dask/placement.ts';
-import { settingsOf } from '../../../shared/providers/dask/targets.ts';
+import { workerSettings } from '../../../shared/providers/dask/targets.ts';
 import { objections, planWave, WAVE_SIZE } from '../../../shared/providers/dask/wave.ts';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
 
 const podAt = (podIP, status) => ({
-  metadata: { annotations: {} },
+  metadata: { labels: {}, annotations: {} },
   status: { phase: 'Running', podIP, podIPs: [], ...status },
 });
 
 function clusterOf(count, { replicas = count, createdAt = 0 } = {}) {
   const workers = Array.from({ length: count }, (_, n) => ({
-    metadata: { uid: `${n}`, creationTimestamp: createdAt, annotations: {} },
-    hasDeployment: true,
+    metadata: { uid: `${n}`, creationTimestamp: createdAt, labels: {}, annotations: {} },
+    kind: 'deployment',
     groupName: 'g',
     pods: [podAt(`10.0.0.${n}`)],
   }));
   const cluster = {
     name: 'demo',
-    groups: [{ metadata: { name: 'g', uid: 'g', annotations: {} }, spec: { worker: { replicas } } }],
+    groups: [{ metadata: { name: 'g', uid: 'g', labels: {}, annotations: {} }, spec: { worker: { replicas } } }],
     scheduler: { deployments: [{}], pods: [] },
     workers,
     workerPods: workers.flatMap(({ pods }) => pods),
@@ -116,9 +117,44 @@ test("a worker's stale copy of an annotation does not undo its cluster's repriev
   const annotate = (values) =>
     Object.fromEntries(Object.entries(values).map(([key, value]) => [`lastcall/${key}`, value]));
   cluster.object = {
-    metadata: { annotations: annotate({ protect: 'true', 'hold-until': '2026-01-01T12:00:00Z', owner: 'team' }) },
+    metadata: {
+      labels: {},
+      annotations: annotate({ protect: 'true', 'hold-until': '2026-01-01T12:00:00Z', owner: 'team' }),
+    },
   };
   worker.metadata.annotations = annotate({ protect: 'false', 'hold-until': '2025-01-01T00:00:00Z', owner: 'gpu-team' });
 
-  expect(settingsOf(cluster, worker)).toEqual({ protect: true, holdUntil: NOW, owner: 'gpu-team' });
+  expect(workerSettings(cluster, worker)).toEqual({ protect: true, holdUntil: NOW, owner: 'gpu-team' });
+});
+
+test.each([
+  ['a later deadline', '20260101T120000Z', NOW],
+  ['a deadline that is off', 'off', undefined],
+])("%s in a cluster's label outweighs the copy on its worker", (_, written, deadline) => {
+  const { cluster } = clusterOf(1);
+  const [worker] = cluster.workers;
+  worker.metadata.annotations = { 'lastcall/deadline': '2025-01-01T00:00:00Z' };
+  expect(workerSettings(cluster, worker).deadline).toBe(Date.parse('2025-01-01T00:00:00Z'));
+  cluster.object = { metadata: { labels: { 'lastcall/deadline': written }, annotations: {} } };
+  expect(workerSettings(cluster, worker).deadline).toBe(deadline);
+});
+
+describe('the workers that a working cluster keeps for their resources', () => {
+  const kept = (supplies, { working, leaving = [] } = {}) => {
+    const workers = Object.entries(supplies).map(([address, resources]) => ({
+      address,
+      tasks: address === working ? 1 : 0,
+      resources: new Map(Object.entries(resources)),
+    }));
+    return [...needsOf(workers, leaving).keys()].sort();
+  };
+
+  test('are one of each kind that no larger one can stand in for', () => {
+    expect(kept({ a: {}, b: { GPU: 1 }, c: { GPU: 2 }, d: { GPU: 2 }, e: { GPU: 1, DISK: 1 } })).toEqual(['c', 'e']);
+  });
+
+  test('are those that work anyway, and never one that is leaving', () => {
+    const pair = { a: { GPU: 1 }, b: { GPU: 1 } };
+    expect([kept(pair), kept(pair, { working: 'b' }), kept(pair, { leaving: ['a'] })]).toEqual([['a'], ['b'], ['b']]);
+  });
 });

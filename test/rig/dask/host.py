@@ -75,7 +75,7 @@ class Counter:
         return self.count
 
 
-async def task(name, folder, seconds):
+async def task(name, folder, seconds, *_inputs):
     """A coroutine, so that closing its worker ends it as killing a process would. With no time, it awaits a file."""
 
     def note(what):
@@ -137,12 +137,31 @@ async def ledger(cluster):
     return schedulers[cluster].plugins["ledger"].entries
 
 
-async def submit(cluster, name, folder, seconds=None, on=None, resources=None, keep=True):
-    future = clients[cluster].submit(task, name, folder, seconds, key=name, workers=on, resources=resources)
+async def submit(cluster, name, folder, seconds=None, on=None, resources=None, keep=True, after=()):
+    inputs = [futures[cluster, earlier] for earlier in after]
+    future = clients[cluster].submit(task, name, folder, seconds, *inputs, key=name, workers=on, resources=resources)
     if keep:
         futures[cluster, name] = future
     else:
         fire_and_forget(future)
+
+
+async def give_resources(cluster, on, resources):
+    await next(w for all, _ in containers.values() for w in all if w.address == on).set_resources(**resources)
+
+
+async def start_shuffle(cluster, name, after):
+    """A peer-to-peer rechunk, one of whose inputs waits for the task `after`."""
+    import dask.array as da
+
+    late = dask.delayed(lambda _: da.ones((1, 4)).compute(scheduler="sync"))(futures[cluster, after])
+    rows = da.concatenate([da.ones((3, 4), chunks=(1, 4)), da.from_delayed(late, (1, 4), float)])
+    futures[cluster, name] = clients[cluster].compute(rows.rechunk((4, 1), block_size_limit=32, method="p2p").sum().astype(int))
+
+
+async def shuffles(cluster):
+    """The run of each active shuffle. A restart begins another."""
+    return [shuffle.run_id for shuffle in schedulers[cluster].plugins["shuffle"].active_shuffles.values()]
 
 
 async def routes_from_environment(cluster, setting):
@@ -167,7 +186,8 @@ async def call_actor(cluster, name):
 
 
 async def result(cluster, name):
-    return await futures[cluster, name]
+    value = await futures[cluster, name]
+    return value.item() if hasattr(value, "item") else value
 
 
 async def release(cluster, name):

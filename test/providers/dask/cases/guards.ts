@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { CLUSTER } from '../../../rig/dask/operator.ts';
+import { CLUSTER, DEPLOYMENT, GROUP } from '../../../rig/dask/operator.ts';
 import { until } from '../../../rig/wait.ts';
 import {
   atApi,
@@ -113,6 +113,100 @@ export function guardCases() {
     await cluster.untilIdle();
     await sweepPastIdleAfter(watchdog);
     expect(await cluster.deployments()).toHaveLength(1);
+  });
+
+  /** One worker has a long task, on which a shuffle waits. The others have sent their shards, and have nothing to do. */
+  async function startShuffle(cluster, address) {
+    await cluster.startTask('slow', address);
+    await cluster.call('start_shuffle', { name: 'total', after: 'slow' });
+    const isWaiting = async () => (await cluster.workers()).every((w) => w.address === address || w.tasks === 0);
+    await until('the shuffle to start', async () => (await cluster.call('shuffles')).length > 0 && isWaiting());
+    return cluster.call('shuffles');
+  }
+
+  test.concurrent('a shuffle keeps the workers that wait for it, and does not start over', async () => {
+    const { cluster, addresses, watchdog } = await scenario({ threads: 4 });
+    const run = await startShuffle(cluster, addresses[0]);
+
+    await watchdog.sweep();
+    const reply = await sweepPastIdleAfter(watchdog);
+
+    expect(await cluster.call('shuffles')).toEqual(run);
+    expect(await cluster.addresses()).toEqual(addresses);
+    expect(workersIn(reply).filter(({ reasons }) => reasons.join().includes('shuffle'))).toHaveLength(2);
+
+    cluster.finishTasks();
+    expect(await cluster.call('result', { name: 'total' })).toBe(16);
+    await cluster.untilIdle();
+    await watchdog.sweep();
+    await sweepPastIdleAfter(watchdog);
+    expect(await cluster.deployments()).toHaveLength(1);
+  });
+
+  test.concurrent('so does a shuffle that starts after the second look', async () => {
+    const { cluster, addresses, watchdog } = await scenario({ threads: 4 });
+    atLastCheck(
+      cluster,
+      onlyOnce(() => startShuffle(cluster, addresses[0])),
+    );
+
+    await sweepPastIdleAfter(watchdog);
+
+    expect(await cluster.addresses()).toEqual(addresses);
+    expect(await withdrawals(watchdog)).toContainEqual(expect.stringContaining('shuffle'));
+  });
+
+  test.concurrent('one of the workers with a resource stays for the next stage, and goes after it', async () => {
+    const { cluster, addresses, watchdog } = await scenario({ workers: 4 }, { minWorkers: 0 });
+    for (const on of addresses.slice(1, 3)) await cluster.call('give_resources', { on, resources: { GPU: 1 } });
+    await cluster.startTask('prepare', addresses[0]);
+    await cluster.submit('train', { after: ['prepare'], resources: { GPU: 1 }, seconds: 0, keep: false });
+
+    await sweepPastIdleAfter(watchdog);
+
+    const left = await cluster.addresses();
+    expect(left).toEqual([addresses[0], expect.stringMatching(addresses.slice(1, 3).join('|'))]);
+    cluster.finishTasks();
+    await until('the next stage', () => cluster.runs('finished').includes('train'));
+
+    await cluster.call('release', { name: 'prepare' });
+    await until('the results to go', async () => (await cluster.workers()).every(({ results }) => results === 0));
+    await cluster.untilIdle();
+    await watchdog.sweep();
+    await sweepPastIdleAfter(watchdog);
+    expect(await cluster.deployments()).toEqual([]);
+  });
+
+  test.concurrent("on a working cluster, a worker is not idle while the workers' pages cannot be read", async () => {
+    const { cluster, addresses, watchdog } = await scenario({ workers: 2 });
+    await cluster.startTask('long', addresses[0]);
+    const mend = cluster.tap.hook((line) => (line.includes('/info/worker/') ? { status: 500 } : undefined));
+    expect(verdictsIn(await sweepPastIdleAfter(watchdog))).toEqual(['busy', 'unknown']);
+
+    mend();
+    await sweepPastIdleAfter(watchdog);
+    expect(await cluster.addresses()).toEqual([addresses[0]]);
+  });
+
+  test.concurrent('protect as a label keeps a worker from its pod, Deployment, group or cluster', async () => {
+    const { cluster, watchdog } = await scenario({ workers: 1 }, { minWorkers: 0 });
+    const [[pod], [deployment]] = [await cluster.pods(), await cluster.deployments()];
+    const levels = {
+      Pod: pod.metadata.name,
+      [DEPLOYMENT]: deployment,
+      [GROUP]: cluster.group,
+      [CLUSTER]: cluster.name,
+    };
+    await watchdog.sweep();
+    for (const [kind, name] of Object.entries(levels)) {
+      const label = (value) =>
+        site.admin.patch(kind, cluster.namespace, name, { metadata: { labels: { 'lastcall/protect': value } } });
+      await label('true');
+      expect(workersIn(await watchdog.sweepAfter('1h'))).toMatchObject([{ blockedBy: ['protect'] }]);
+      await label(null);
+    }
+    await watchdog.sweep();
+    expect(await cluster.deployments()).toEqual([]);
   });
 
   test.concurrent('work between two looks starts the window anew', async () => {

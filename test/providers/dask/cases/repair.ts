@@ -124,4 +124,54 @@ export function repairCases() {
     expect((await watchdog.sweepAfter('10m')).targets).toMatchObject([{ name, step: 'confirmed' }]);
     expect(await cluster.pods()).toEqual([]);
   });
+
+  const REPLICA_SET = 'apps/v1/ReplicaSet';
+  async function orphan({ namespace }, kind, name) {
+    await site.admin.remove(kind, namespace, name, { propagationPolicy: 'Orphan' });
+    const isThere = async () => (await site.admin.list(kind, namespace)).some(({ metadata }) => metadata.name === name);
+    await until(`${name} to go`, async () => !(await isThere()));
+  }
+
+  test.concurrent.each([
+    ['its Deployment', 1],
+    ['its ReplicaSet too', 2],
+  ])('a worker orphaned by %s stays while it works, and then goes', async (_, levels) => {
+    const { cluster, addresses, watchdog } = await scenario({ workers: 1 }, { minWorkers: 0 });
+    const [[name], [pod]] = [await cluster.deployments(), await cluster.pods()];
+    await orphan(cluster, DEPLOYMENT, name);
+    if (levels === 2) await orphan(cluster, REPLICA_SET, pod.metadata.ownerReferences[0].name);
+    await cluster.startTask('long', addresses[0]);
+    expect(verdictsIn(await sweepPastIdleAfter(watchdog))).toEqual(['busy']);
+
+    cluster.finishTasks();
+    await cluster.call('result', { name: 'long' });
+    await cluster.call('release', { name: 'long' });
+    await until('the result to go', async () => (await cluster.workers())[0].results === 0);
+    await cluster.untilIdle();
+    expect(workersIn(await sweepPastIdleAfter(watchdog))).toMatchObject([{ step: 'confirmed' }]);
+    expect([await cluster.pods(), await cluster.harm()]).toEqual([[], { rejoins: 0, interrupted: 0, lost: 0 }]);
+  });
+
+  test.concurrent('a worker that someone orphans while its action fails is not confirmed', async () => {
+    const { cluster, addresses, watchdog } = await scenario({ workers: 1 }, { minWorkers: 0 });
+    const [name] = await cluster.deployments();
+    const mend = cluster.tap.hook((line) => (line.startsWith('POST') ? { status: 500 } : undefined));
+    expect(workersIn(await sweepPastIdleAfter(watchdog))).toMatchObject([{ step: 'acting' }]);
+    mend();
+    await orphan(cluster, DEPLOYMENT, name);
+
+    await watchdog.sweepAfter('5m');
+
+    expect(await watchdog.events()).not.toContain('confirmed');
+    expect(JSON.stringify((await watchdog.run('history')).history)).toContain('its pod runs on');
+    expect(await cluster.addresses()).toEqual(addresses);
+  });
+
+  test.concurrent('a scheduler that outlives its DaskCluster is still reported', async () => {
+    const { cluster, watchdog } = await scenario({ workers: 1 });
+    await orphan(cluster, CLUSTER, cluster.name);
+    await watchdog.sweepAfter('3d');
+    await watchdog.sweepAfter('5m');
+    expect(said(watchdog, 'review')).toMatch(/no work for 3d.* delete \S*deployments\S* -l \S*cluster-name=demo/);
+  });
 }
