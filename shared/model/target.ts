@@ -93,6 +93,8 @@ export interface Target {
   group?: GroupRef;
   /** Further groups that it is in. Each vetoes its end as `group` does. */
   otherGroups?: GroupRef[];
+  /** The ids of other targets whose holds count for it too, as a Dask scheduler's does for its workers. */
+  heldWith?: string[];
   /** Equal for targets that are reached in the same way. A stall counts only on a route that has been seen to work. */
   route?: string;
   fleet?: FleetRef;

@@ -113,6 +113,7 @@ function workerTarget(client: KubernetesClient, cluster: Cluster, worker: Worker
     orchestrator: 'dask',
     place: placeOf(client, cluster),
     group: { id: idOf(client, cluster), name: cluster.name, pool: { keep } },
+    heldWith: [schedulerId(client, cluster)],
     settings,
     abilities: { stop: ability, terminate: ability },
     holdCommand: `${kubectl(client, cluster, 'annotate', '--overwrite', ...held)} lastcall/hold-until={until}`,

@@ -45,6 +45,7 @@ export const target = exactly<Target>()(
     place: text.optional(),
     group: groupRef.optional(),
     otherGroups: z.array(groupRef).optional(),
+    heldWith: z.array(text).optional(),
     route: text.optional(),
     fleet: z.object({ id: text, command: text }).optional(),
     settings,
