@@ -1,6 +1,7 @@
-import { type AlertEvent, alertEventSchema } from '../../shared/alerts/event.ts';
+import { levelOf } from '../../shared/alerts/alerts.ts';
 import { messageLines } from '../../shared/alerts/message.ts';
 import type { ComposeOptions } from '../../shared/compose/installation.ts';
+import type { Alert } from '../../shared/model/alert.ts';
 import type { Log, LogFields } from '../../shared/model/log.ts';
 import { formatInstant } from '../../shared/model/time.ts';
 import { type Cell, painted, type Style } from '../../shared/report/screen.ts';
@@ -11,7 +12,7 @@ type Level = keyof Log;
 
 const STYLES: Record<Level, Style> = { info: 'dim', warn: 'yellow', error: 'red' };
 
-type Logs = Pick<ComposeOptions, 'log' | 'engineLog' | 'sshLog'>;
+type Logs = Pick<ComposeOptions, 'log' | 'engineLog' | 'sshLog' | 'showAlert'>;
 
 /**
  * Standard error, so that standard output stays one document. `leftToReply` names the levels at which the engine's lines
@@ -36,36 +37,32 @@ export function createLogs({ json, verbose, signal }: Invocation, leftToReply: L
         if (signal.aborted) return;
         const time = formatInstant(Date.now());
         if (json) writeLine(process.stderr, JSON.stringify({ time, level, message, ...fields }));
-        else if (verbose || isShown(level, message)) writeForPeople(time, level, message, fields);
+        else if (verbose || isShown(level, message)) writeForPeople(level, `${message}${detailsOf(fields)}`);
       };
     return { info: write('info'), warn: write('warn'), error: write('error') };
   }
 
+  /** With no sink configured the log is the sink, so it shows all that a sink would get. */
+  function showAlert(alert: Alert): void {
+    const [headline = '', ...rest] = messageLines(alert);
+    if (!signal.aborted) writeForPeople(levelOf(alert), { text: headline, style: 'bold' }, rest);
+  }
+
   // The verdict that follows an ssh failure has it in plain words, with its fix.
-  return { log: logOf(() => true), engineLog: logOf(isNews), sshLog: logOf(() => false) };
+  return {
+    log: logOf(() => true),
+    engineLog: logOf(isNews),
+    sshLog: logOf(() => false),
+    showAlert: json ? undefined : showAlert,
+  };
 }
 
 /** Never wrapped, so that a command in it can be pasted. */
-function writeForPeople(time: string, level: Level, message: string, fields: LogFields): void {
+function writeForPeople(level: Level, headline: Cell, rest: string[] = []): void {
   const paint = (cell: Cell) => painted(screenOf(process.stderr), cell);
-  const event = alertEventSchema.safeParse(fields['event']).data;
-  const [first = '', ...rest] = event ? alertLines(event) : [`${message}${detailsOf(fields)}`];
+  const time = formatInstant(Date.now());
   const stamp = `${paint({ text: time, style: 'dim' })} ${paint({ text: level, style: STYLES[level] })}`;
-  const headline = paint({ text: first, style: event && 'bold' });
-  writeLine(process.stderr, [`${stamp} ${headline}`, ...rest.map((line) => `  ${paint(line)}`)].join('\n'));
-}
-
-/** With no sink configured the log is the sink, so it shows all that a sink would get. */
-function alertLines({ at, targets, ...alert }: AlertEvent): string[] {
-  return messageLines({
-    ...alert,
-    at: Date.parse(at),
-    targets: targets.map(({ actAt, work, ...target }) => ({
-      ...target,
-      actAt: actAt ? Date.parse(actAt) : undefined,
-      work: work?.map((each) => ({ ...each, since: Date.parse(each.since) })),
-    })),
-  });
+  writeLine(process.stderr, [`${stamp} ${paint(headline)}`, ...rest.map((line) => `  ${paint(line)}`)].join('\n'));
 }
 
 function detailsOf(fields: LogFields): string {

@@ -21,7 +21,7 @@ export async function laptopChecks(config: Config): Promise<DeployChecks> {
   for (const scope of config.scopes) {
     const { name } = scope.settings;
     const own = await definitionOf(scope.provider).deployChecks(scope.block, scope.settings, network);
-    const placed = (text: string) => (text.startsWith(`Scope ${name} `) ? text : `Scope ${name}: ${text}`);
+    const placed = (text: string) => `Scope ${name}: ${text}`;
     refusals.push(...[...(await sshRefusals(scope)), ...own.refusals].map(placed));
     warnings.push(...own.warnings.map(placed));
   }

@@ -19,6 +19,8 @@ const LONGEST_SEND = 30 * SECOND;
 const NOTE_TIME = 5 * SECOND;
 const ROUTINE: AlertKind[] = ['acted', 'confirmed', 'digest'];
 
+export const levelOf = ({ kind }: Alert) => (ROUTINE.includes(kind) ? 'info' : 'warn');
+
 export type OpenAlerts = Alerts & { close(): void };
 
 interface Surroundings {
@@ -62,7 +64,7 @@ export function createAlerts(settings: AlertSettings, { log, secrets, store, sho
   return {
     async send(alert, deadline) {
       if (show) show(alert);
-      else log[ROUTINE.includes(alert.kind) ? 'info' : 'warn'](headline(alert), { event: toEvent(alert) });
+      else log[levelOf(alert)](headline(alert), { event: toEvent(alert) });
       const ownRoutes = routes.filter((route) => shareOf(alert, route));
       if (ownRoutes.length === 0) return { delivered: true, undelivered: [], errors: [] };
 

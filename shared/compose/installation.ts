@@ -20,6 +20,8 @@ export interface ComposeOptions {
   /** For the engine's lines and the ssh client's, if they are to be treated otherwise than the rest. */
   engineLog?: Log;
   sshLog?: Log;
+  /** Takes the place of each alert's log line. */
+  showAlert?: (alert: Alert) => void;
   clock?: Clock;
   /** For commands that only look: no store is created, and a write is refused. */
   readOnly?: boolean;
@@ -45,7 +47,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     signal,
   } = options;
   const secrets = createSecrets();
-  const sinks = createAlerts(config.alerts, { log, secrets, store: () => getStore() });
+  const sinks = createAlerts(config.alerts, { log, secrets, store: () => getStore(), show: options.showAlert });
   const alerts: typeof sinks = {
     ...sinks,
     send(alert, ...rest) {

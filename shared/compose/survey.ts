@@ -6,7 +6,7 @@ import { counted } from '../model/text.ts';
 import { ec2Schema } from '../providers/ec2/schema.ts';
 import { readHostsFile } from '../providers/hosts/file.ts';
 import type { Survey } from '../runbook/init.ts';
-import { kubeconfigLogin } from '../transport/kubernetes/kubeconfig.ts';
+import { kubeconfigLogin, NoContext } from '../transport/kubernetes/kubeconfig.ts';
 import { createSecrets } from '../transport/secrets.ts';
 import { Keyring } from '../transport/ssh/keyring.ts';
 
@@ -64,8 +64,7 @@ function findKubernetes(remarks: string[]): Survey['kubernetes'] {
     remarks.push(`Kubernetes: ${label}.`);
     return { context, namespace };
   } catch (error) {
-    // Its advice is for a scope, and there is none yet.
-    remarks.push(`Kubernetes: ${messageOf(error).replace(/ Set .*/, '')}`);
+    remarks.push(`Kubernetes: ${error instanceof NoContext ? error.problem : messageOf(error)}`);
     return undefined;
   }
 }

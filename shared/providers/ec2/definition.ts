@@ -15,10 +15,10 @@ export const ec2: ProviderDefinition<Ec2Config> = {
     return openEc2(config, context, peers);
   },
 
-  deployChecks({ address }, { name, ssh }, { vpc }) {
+  deployChecks({ address }, { ssh }, { vpc }) {
     const unreachable = {
-      private: `Scope ${name} probes private addresses, which Lambda cannot reach from outside a VPC. Deploy into a VPC, or set ssh.jump or ec2.address: public.`,
-      ipv6: `Scope ${name} probes IPv6 addresses, which Lambda cannot reach from outside a dual-stack VPC. Deploy into one, or set ssh.jump.`,
+      private: `it probes private addresses, which Lambda cannot reach from outside a VPC. Deploy into a VPC, or set ssh.jump or ec2.address: public.`,
+      ipv6: `it probes IPv6 addresses, which Lambda cannot reach from outside a dual-stack VPC. Deploy into one, or set ssh.jump.`,
     };
     return { refusals: [], warnings: vpc || ssh.jump || address === 'public' ? [] : [unreachable[address]] };
   },

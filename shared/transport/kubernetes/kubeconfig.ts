@@ -51,6 +51,16 @@ function inCluster(): Source[] {
   return [{ config, folder: '/' }];
 }
 
+export class NoContext extends Error {
+  /** The message without its fix, which is for a scope. */
+  readonly problem: string;
+
+  constructor(problem: string, fix: string) {
+    super(`${problem} ${fix}`);
+    this.problem = problem;
+  }
+}
+
 /**
  * Merges as kubectl does, which the library does not: the first file to define a name wins, and a missing file is
  * passed over. With no kubeconfig it takes the pod's service account, and never falls back to localhost.
@@ -62,7 +72,10 @@ export function kubeconfigLogin(wanted: string | undefined): Login {
   const where = files.join(', ');
   if (sources.length === 0) {
     const what = wanted === undefined ? 'no cluster is named' : `context "${wanted}" was not found`;
-    throw new Error(`${what}: there is no kubeconfig at ${where}. Set KUBECONFIG, or give the scope an eks block.`);
+    throw new NoContext(
+      `${what}: there is no kubeconfig at ${where}.`,
+      'Set KUBECONFIG, or give the scope an eks block.',
+    );
   }
 
   const contexts = sources.flatMap(({ config }) => config.contexts);
@@ -71,7 +84,7 @@ export function kubeconfigLogin(wanted: string | undefined): Login {
   if (!context) {
     const what = name === undefined ? 'no current context is set' : `context "${name}" was not found`;
     const known = contexts.map((entry) => entry.name).join(', ') || 'none';
-    throw new Error(`${what} in ${where}. Set the scope's context to one that exists: ${known}.`);
+    throw new NoContext(`${what} in ${where}.`, `Set the scope's context to one that exists: ${known}.`);
   }
   const cluster = sources.flatMap(({ config }) => config.clusters).find((entry) => entry.name === context.cluster);
   if (!cluster || !URL.canParse(cluster.server)) {
