@@ -28,7 +28,10 @@ export interface Connection {
   table: string;
   /** `Store.name`. */
   name: string;
+  /** What it means that a request got no answer. */
   whenSilent?: () => string;
+  /** Resolves when a request that failed with this error can be repeated, and throws if it cannot. */
+  recover?: (error: unknown, deadline: Deadline) => Promise<void>;
 }
 
 /** DynamoDB refuses a name or value that no expression uses, and an empty map of them. */
@@ -42,14 +45,23 @@ export function placeholders(...clauses: Clause[]) {
 
 /** Nothing if the request's condition failed. */
 export async function request<T>(
-  { name, whenSilent }: Connection,
+  { name, whenSilent, recover }: Connection,
   action: `dynamodb:${string}`,
   deadline: Deadline,
   send: (options: { abortSignal: AbortSignal }) => Promise<T>,
 ): Promise<T | undefined> {
   const started = !deadline.expired;
   try {
-    return await awsCall(action, deadline, send);
+    // Each try has the time of a whole call, so the wait between two costs only the caller's deadline.
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await awsCall(action, deadline, send);
+      } catch (error) {
+        if (!recover) throw error;
+        await recover(error, deadline);
+        if (attempt > 0) await backOff(attempt, deadline);
+      }
+    }
   } catch (error) {
     if (awsErrorCode(error) === 'ConditionalCheckFailedException') return undefined;
     throw storeFailure(name, action, error, started ? whenSilent : undefined);

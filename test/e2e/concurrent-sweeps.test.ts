@@ -86,7 +86,7 @@ describeWith(...DYNAMODB_TOOLS)('sweeps that overlap', () => {
         for (const sweep of killed) sweep.child.kill('SIGKILL');
       }
       const results = await Promise.all(sweeps.map(({ done }) => done));
-      expect(results.slice(4).map(({ json }) => json.command)).toEqual(['sweep', 'sweep', 'sweep', 'sweep']);
+      expect(results.slice(4).map(({ json }) => json.errors)).toEqual([[], [], [], []]);
 
       advance(HOUR);
       await run('sweep');

@@ -6,9 +6,11 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { afterEach, beforeAll, describe, expect, jest, test } from '@jest/globals';
 import { buildSync } from 'esbuild';
-import { DAY } from '../../shared/model/time.ts';
+import { Level } from 'level';
+import { Deadline } from '../../shared/model/deadline.ts';
+import { DAY, MINUTE } from '../../shared/model/time.ts';
 import { layout, prepareFolder } from '../../shared/store/embedded/folder.ts';
 import { listenOn } from '../../shared/store/embedded/socket.ts';
 import { itemFormat } from '../../shared/store/formats.ts';
@@ -30,6 +32,7 @@ beforeAll(() => {
 });
 
 afterEach(async () => {
+  jest.restoreAllMocks();
   for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
 });
 
@@ -62,6 +65,38 @@ const spent = async (store) => (await store.records('budget', ['lab'], time.dead
 async function freeze({ child }) {
   child.kill('SIGSTOP');
   await until('the host to stop', () => /State:\s+T/.test(readFileSync(`/proc/${child.pid}/status`, 'utf8')));
+}
+
+/** A request whose headers the host has read, and whose body it waits for. */
+async function startRequest(path) {
+  const headers = {
+    'content-type': 'application/x-amz-json-1.0',
+    'x-amz-target': 'DynamoDB_20120810.DescribeTable',
+    'x-amz-date': '20261201T000000Z',
+    authorization: 'AWS4-HMAC-SHA256 Credential=a, SignedHeaders=b, Signature=c',
+    expect: '100-continue',
+  };
+  const started = request({ socketPath: layout(path).socket, method: 'POST', headers, agent: false });
+  await once(started, 'continue');
+  return started;
+}
+
+/** Its timers fire only when it is stepped. */
+function steppedClock() {
+  let now = START;
+  const timers = new Set();
+  return {
+    now: () => now,
+    after(duration, fire) {
+      const timer = { at: now + duration, fire };
+      timers.add(timer);
+      return () => timers.delete(timer);
+    },
+    step(duration) {
+      now += duration;
+      for (const timer of timers) if (timer.at <= now && timers.delete(timer)) timer.fire();
+    },
+  };
 }
 
 describe('processes that share a folder', () => {
@@ -129,20 +164,92 @@ describe('processes that share a folder', () => {
   test('a closing host answers the request that it has begun on', async () => {
     const path = scratchFolder();
     const host = await open(path);
-    const headers = {
-      'content-type': 'application/x-amz-json-1.0',
-      'x-amz-target': 'DynamoDB_20120810.ListTables',
-      'x-amz-date': '20261201T000000Z',
-      authorization: 'AWS4-HMAC-SHA256 Credential=a, SignedHeaders=b, Signature=c',
-      expect: '100-continue',
-    };
-    const slow = request({ socketPath: layout(path).socket, method: 'POST', headers, agent: false });
-    await once(slow, 'continue');
+    const { _get: get } = Level.prototype;
+    let resume;
+    jest.spyOn(Level.prototype, '_get').mockImplementationOnce(async function (...args) {
+      await new Promise((resolve) => (resume = resolve));
+      return get.apply(this, args);
+    });
+    const slow = (await startRequest(path)).end('{"TableName":"lastcall"}');
+    await until('the host to read its table', () => resume);
     const closed = host.close();
     await until('the host to start closing', () => !existsSync(layout(path).socket));
-    const [reply] = await once(slow.end('{}'), 'response');
-    expect(await json(reply)).toEqual({ TableNames: ['lastcall'] });
+    resume();
+    const [reply] = await once(slow, 'response');
+    expect(await json(reply)).toMatchObject({ Table: { TableName: 'lastcall' } });
     await closed;
+  });
+
+  test('a host outlives a client that dies in mid-request, and can close while another is frozen in one', async () => {
+    const [path, host] = [scratchFolder(), startWorker()];
+    await host.run('open', path);
+    const [dying, frozen] = [await startRequest(path), await startRequest(path)];
+    const cutOff = [once(dying, 'error'), once(frozen, 'error')];
+    dying.destroy();
+    await cutOff[0];
+    await host.run('spend', 'a');
+    await host.run('close');
+    await cutOff[1];
+    await host.run('leave');
+    expect(await host.exited).toEqual([0, null]);
+  });
+
+  test.each([
+    ['the next host is slow to start', 'lock'],
+    ['the last host is slow to let go of the data', 'data'],
+  ])('a write waits for as long as its deadline allows while %s', async (_why, held) => {
+    const [path, host, slow] = [scratchFolder(), startWorker(), startWorker()];
+    await host.run('open', path);
+    const [store, clock] = [await open(path), steppedClock()];
+    const lease = { id: 'a', token: 'first', expiresAt: clock.now() + 5 * MINUTE };
+    await store.take(lease, Deadline.after(clock, MINUTE));
+    await host.kill();
+    await slow.run('lock', layout(path)[held]);
+
+    const opens = jest.spyOn(Level.prototype, '_open');
+    const outcomes = Promise.allSettled([
+      store.write(lease, heartbeat('a'), 'release', Deadline.after(clock, 5 * MINUTE)),
+      store.items(['a'], Deadline.after(clock, MINUTE)),
+    ]);
+    await Promise.race([outcomes, until('some tries to take over', () => opens.mock.calls.length > 4)]);
+    clock.step(MINUTE);
+    await slow.kill();
+    expect(await outcomes).toMatchObject([{ value: true }, { reason: { name: 'DeadlineExceeded' } }]);
+  });
+
+  test('a new host cannot be found until its database is open', async () => {
+    const path = scratchFolder();
+    await (await open(path)).close();
+    const { _get: get } = Level.prototype;
+    let foundEarly;
+    jest.spyOn(Level.prototype, '_get').mockImplementationOnce(function (...args) {
+      foundEarly = existsSync(layout(path).socket);
+      return get.apply(this, args);
+    });
+    expect(await spent(await open(path))).toBe(0);
+    expect(foundEarly).toBe(false);
+  });
+
+  test.each([
+    ['before it answers', ''],
+    ['in mid-answer', 'HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{'],
+  ])('many requests outlive one host after another that dies %s', async (_when, lastWords) => {
+    const path = scratchFolder();
+    await prepareFolder(layout(path));
+    let deaths = 0;
+    const dying = createServer((connection) => {
+      connection.on('error', () => {});
+      connection.once('data', () => {
+        connection.end(lastWords);
+        if (++deaths === 64) dying.close();
+      });
+    });
+    cleanUps.push(() => dying.close());
+    await listenOn(dying, layout(path).socket);
+    const store = await open(path);
+    const taken = await Promise.all(times(16, (n) => store.take(time.lease(`t${n}`, 'first'), time.deadline())));
+    expect(taken).toEqual(times(16, () => ({ state: 'taken' })));
+    expect(deaths).toBeGreaterThanOrEqual(64);
   });
 
   test('stores of one process hand over while busy, in a folder too deep for a socket address', async () => {

@@ -1,4 +1,5 @@
 // Another lastcall process on an embedded store. It runs the commands that its parent sends.
+import { Level } from 'level';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { MINUTE, systemClock } from '../../shared/model/time.ts';
 import { openStore } from '../../shared/store/open.ts';
@@ -11,6 +12,9 @@ const spend = (id) => store.update('budget', 'lab', addSpend(id), Deadline.after
 
 const commands = {
   open: async (path) => void (store = await openStore({ path })),
+  close: () => store.close(),
+  /** Holds a database's lock, as a host does that is slow to start or to end. */
+  lock: (path) => new Level(path).open(),
   becomeNobody: () => process.setuid(65534),
   spend,
   /** Returns after the first update, and goes on. */

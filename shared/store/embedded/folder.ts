@@ -14,6 +14,7 @@ export function layout(folder: string) {
     lock: join(home, 'lock'),
     pid: join(home, 'pid'),
     socket: join(home, 'socket'),
+    draftSocket: join(home, 'socket.new'),
   };
 }
 

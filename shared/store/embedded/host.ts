@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
 import { realpath, rename, rm, writeFile } from 'node:fs/promises';
-import { CreateTableCommand, DescribeTableCommand } from '@aws-sdk/client-dynamodb';
+import { CreateTableCommand, DescribeTableCommand, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { Level } from 'level';
 import type { Deadline } from '../../model/deadline.ts';
-import { awsCall } from '../../transport/aws.ts';
 import { backOff } from '../backoff.ts';
 import { tableDefinition } from '../table.ts';
 import { causeOf, codeOf, type Layout } from './folder.ts';
@@ -23,7 +22,8 @@ export async function tryToHost(paths: Layout, table: string, deadline: Deadline
     await writeFile(paths.pid, `${process.pid}\n`);
     if (existsSync(paths.data)) await checkData(paths);
     else await createData(paths, table, deadline);
-    const stop = await serve(paths.data, paths.socket);
+    const stop = await serveAside(paths, paths.data, deadline, (client) => untilActive(client, table, deadline));
+    await rename(paths.draftSocket, paths.socket);
     return async () => {
       try {
         await rm(paths.socket, { force: true });
@@ -34,6 +34,8 @@ export async function tryToHost(paths: Layout, table: string, deadline: Deadline
     };
   } catch (error) {
     await unlock();
+    // A host that was killed lets go of its locks one by one.
+    if (isLocked(error)) return undefined;
     throw error;
   }
 }
@@ -48,13 +50,17 @@ async function tryToLock(paths: Layout): Promise<Stop | undefined> {
     await lock.open();
   } catch (error) {
     lockedHere.delete(home);
-    if (codeOf(causeOf(error)) === 'LEVEL_LOCKED') return undefined;
+    if (isLocked(error)) return undefined;
     throw error;
   }
   return async () => {
     await lock.close();
     lockedHere.delete(home);
   };
+}
+
+function isLocked(error: unknown): boolean {
+  return codeOf(causeOf(error)) === 'LEVEL_LOCKED';
 }
 
 /** dynalite would report a database that does not open by crashing on the first request. */
@@ -65,24 +71,41 @@ async function checkData({ data }: Layout): Promise<void> {
 }
 
 /** Built aside and then moved into place: a table whose host was killed while creating it would stay `CREATING`. */
-async function createData({ data, socket }: Layout, TableName: string, deadline: Deadline): Promise<void> {
-  const [draft, draftSocket] = [`${data}.new`, `${socket}.new`];
+async function createData(paths: Layout, TableName: string, deadline: Deadline): Promise<void> {
+  const draft = `${paths.data}.new`;
   await rm(draft, { recursive: true, force: true });
-  const stop = await serve(draft, draftSocket);
+  const stop = await serveAside(paths, draft, deadline, async (client) => {
+    await client.send(new CreateTableCommand({ TableName, ...tableDefinition }));
+    await untilActive(client, TableName, deadline);
+  });
+  await stop();
+  await rename(draft, paths.data);
+}
+
+/** dynalite listens before its database is open. Others must not find it until then, or their calls would time out. */
+async function serveAside(
+  { draftSocket }: Layout,
+  data: string,
+  deadline: Deadline,
+  prepare: (client: DynamoDBClient) => Promise<void>,
+): Promise<Stop> {
+  const stop = await serve(data, draftSocket);
   const client = socketClient(() => connectTo(draftSocket));
   try {
-    const create = new CreateTableCommand({ TableName, ...tableDefinition });
-    await awsCall('creating the table', deadline, (options) => client.send(create, options));
-    for (let attempt = 0; ; attempt++) {
-      const describe = new DescribeTableCommand({ TableName });
-      const { Table } = await awsCall('creating the table', deadline, (options) => client.send(describe, options));
-      if (Table?.TableStatus === 'ACTIVE') break;
-      await backOff(attempt, deadline);
-    }
+    await deadline.run('opening the table', () => prepare(client));
+    return stop;
+  } catch (error) {
+    await stop();
+    throw error;
   } finally {
     client.destroy();
-    await rm(draftSocket, { force: true });
-    await stop();
   }
-  await rename(draft, data);
+}
+
+async function untilActive(client: DynamoDBClient, TableName: string, deadline: Deadline): Promise<void> {
+  for (let attempt = 0; ; attempt++) {
+    const { Table } = await client.send(new DescribeTableCommand({ TableName }));
+    if (Table?.TableStatus === 'ACTIVE') return;
+    await backOff(attempt, deadline);
+  }
 }

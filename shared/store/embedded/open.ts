@@ -22,7 +22,7 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
   try {
     if (!readOnly) await prepareFolder(paths);
     else if (!(await exists(paths.data))) return emptyStore(name);
-    (await link.dial()).destroy();
+    await link.served();
   } catch (error) {
     await link.close();
     throw error instanceof DeadlineExceeded
@@ -30,7 +30,8 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
       : unusableFolder(paths, error);
   }
 
-  const connection = { client: socketClient(link.dial), table: EMBEDDED_TABLE, name, whenSilent: link.whenSilent };
+  const { dial, whenSilent, recover } = link;
+  const connection = { client: socketClient(dial), table: EMBEDDED_TABLE, name, whenSilent, recover };
   const rows = dynamoDbRows(connection);
   const close = async () => {
     await link.close();

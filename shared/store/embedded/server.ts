@@ -6,7 +6,7 @@ import { SECOND } from '../../model/time.ts';
 import './close-iterators.ts';
 import { listenOn } from './socket.ts';
 
-/** For clients that froze in mid-request. They repeat the request with the next host. */
+/** For a disk that has stalled. Clients repeat what is left unanswered with the next host. */
 const DRAIN_TIME = 5 * SECOND;
 
 /** Serves a LevelDB folder, without keeping the process alive. Resolves to a function that ends it gracefully. */
@@ -15,6 +15,8 @@ export async function serve(data: string, socket: string): Promise<() => Promise
   // The server must not close a connection just as a client uses it again.
   server.keepAliveTimeout = 0;
   server.on('connection', (connection: Socket) => connection.unref());
+  // dynalite throws, uncaught, when a client goes away in mid-request.
+  server.on('request', (request: IncomingMessage) => request.removeAllListeners('error'));
   const drain = drainer(server);
   const stop = async () => {
     await drain();
@@ -27,7 +29,8 @@ export async function serve(data: string, socket: string): Promise<() => Promise
 
 /**
  * dynalite throws, uncaught, when its database closes under a request, even one whose client has gone. So every request
- * that it has begun on must have been answered before it is closed.
+ * that it has begun on must have been answered before it is closed. One that has not all arrived is cut off, since
+ * nobody is served until this host has gone.
  */
 function drainer(server: Server): () => Promise<void> {
   const unanswered = new Set<ServerResponse>();
@@ -47,7 +50,10 @@ function drainer(server: Server): () => Promise<void> {
     const giveUpAt = performance.now() + DRAIN_TIME;
     for (;;) {
       server.closeIdleConnections();
-      for (const response of unanswered) if (response.writableEnded && response.destroyed) unanswered.delete(response);
+      for (const response of unanswered) {
+        if (!response.req.complete) response.destroy();
+        else if (response.writableEnded && response.destroyed) unanswered.delete(response);
+      }
       if (unanswered.size === 0 || performance.now() > giveUpAt) break;
       await sleep(5);
     }

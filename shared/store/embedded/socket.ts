@@ -9,13 +9,12 @@ import pLimit from 'p-limit';
 
 /** macOS allows 104 bytes and Linux 108, and Node 20 silently cuts a longer path. */
 const LONGEST_SOCKET_PATH = 100;
-/** Each change of host can cost a request one attempt. */
-const MAX_ATTEMPTS = 12;
-/** Few enough that the SDK's retry quota covers them all when the host dies. */
+/** The host answers on one thread, so more would only fill its queue. */
 const PARALLEL_REQUESTS = 16;
 /** dynalite wants a signature's parts and checks none of them. */
 const UNSIGNED = { authorization: 'AWS4-HMAC-SHA256 Credential=-, SignedHeaders=-, Signature=-', 'x-amz-date': '-' };
 const NEEDLESS_MIDDLEWARE = ['getUserAgentMiddleware', 'loggerMiddleware', 'recursionDetectionMiddleware'];
+const RETRY_STEP = { name: 'retryMiddleware', step: 'finalizeRequest', priority: 'high', override: true } as const;
 
 /** A socket whose path is too long is reached through a short-lived link to its folder. */
 async function withShortPath<T>(path: string, use: (path: string) => Promise<T>): Promise<T> {
@@ -36,13 +35,16 @@ export async function listenOn(server: Server, path: string): Promise<void> {
   await withShortPath(path, (short) => once(server.listen(short), 'listening'));
 }
 
-export function connectTo(path: string): Promise<Socket> {
-  return withShortPath(path, async (short) => {
-    const socket = connect(short);
-    await once(socket, 'connect');
+export async function connectTo(path: string): Promise<Socket> {
+  const socket = await withShortPath(path, async (short) => {
+    const connecting = connect(short);
+    await once(connecting, 'connect');
     // Until a request adopts the socket, nothing else listens.
-    return socket.on('error', () => undefined);
+    return connecting.on('error', () => undefined);
   });
+  // A request would wait in vain on a socket that closed before it was handed over.
+  if (socket.destroyed) throw Object.assign(new Error('the host hung up'), { code: 'ECONNRESET' });
+  return socket;
 }
 
 class DiallingAgent extends Agent {
@@ -74,11 +76,13 @@ export function socketClient(dial: () => Promise<Socket>): DynamoDBClient {
     useFipsEndpoint: false,
     defaultsMode: 'legacy',
     retryMode: 'standard',
-    maxAttempts: MAX_ATTEMPTS,
+    maxAttempts: 1,
     userAgentAppId: 'lastcall',
     requestHandler: { httpAgent: new DiallingAgent(dial) },
   });
   for (const name of NEEDLESS_MIDDLEWARE) client.middlewareStack.remove(name);
+  // The link repeats requests, since the SDK's quota of retries runs out when a few hosts die in a row.
+  client.middlewareStack.add((next) => next, RETRY_STEP);
   const limit = pLimit(PARALLEL_REQUESTS);
   client.middlewareStack.add((next) => (args) => limit(() => next(args)), { step: 'initialize' });
   return client;
