@@ -3,12 +3,12 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import type { ByTarget, Confirmation, Order, OrderedMember, Outcome } from '../../model/provider.ts';
-import type { Json } from '../../model/target.ts';
+import type { Action, Json } from '../../model/target.ts';
 import { type Duration, formatDuration, type Instant, SECOND } from '../../model/time.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
 import { type Account, explain, whatFailed } from './account.ts';
 import { detailOf } from './detail.ts';
-import { type Instance, isDown, isUp, lifeOf, stateChangedAt } from './instance.ts';
+import { type Instance, isDown, isUp, lifeOf, stateChangedAt, STUCK_AFTER, unsticking } from './instance.ts';
 import { sight, type Sighting } from './sightings.ts';
 
 export const LONGEST_ACT = 15 * SECOND;
@@ -23,29 +23,50 @@ const progressSchema = z.object({ calledAt: z.record(z.string(), z.number()) }).
 type Member = OrderedMember & { sighting: Sighting };
 type Call = OrderedMember & { force: boolean };
 
+const LAGGING = 'EC2 still describes an earlier life of it';
+const END_STATES: Partial<Record<Action, string>> = { stop: 'stopped', terminate: 'terminated' };
+
+const overtaken = (action: Action, how: string): Confirmation => ({
+  state: 'overtaken',
+  message: `the order was to ${action} it, but ${how} by something else`,
+});
+
+const hasAnotherLife = ({ target, sighting }: Member) =>
+  sighting.state === 'seen' && !isDown(sighting.instance) && lifeOf(sighting.instance) !== target.life;
+
 export function createActions(account: Account, forceStopAfter: Duration) {
   function stoppingFor(order: Order, instance: Instance, now: Instant): Duration {
     const calledAt = progressSchema.parse(order.progress ?? undefined).calledAt[instance.InstanceId];
     return Math.max(0, now - Math.max(order.startedAt, calledAt ?? 0, stateChangedAt(instance) ?? 0));
   }
 
-  function confirmation(order: Order, { target, action, sighting }: Member, now: Instant): Confirmation {
+  function confirmation(order: Order, { target, action, called, sighting }: Member, now: Instant): Confirmation {
     if (sighting.state === 'cannot-tell') return sighting;
-    if (sighting.state === 'forgotten') return { state: 'ended' };
+    const endedAs = (state: string): Confirmation =>
+      state === END_STATES[action] ? { state: 'ended' } : overtaken(action, `it was ${state}`);
+    // EC2 lists a stopped instance for ever.
+    if (sighting.state === 'forgotten') return endedAs('terminated');
     const { instance } = sighting;
-    if (isDown(instance) || instance.LaunchTime.getTime() > Date.parse(target.life)) return { state: 'ended' };
+    const sinceDecided = instance.LaunchTime.getTime() - Date.parse(target.life);
+    // A read that lags shows an earlier life, whose stop was not this one.
+    if (sinceDecided < 0) return isDown(instance) ? { state: 'cannot-tell', message: LAGGING } : { state: 'running' };
+    if (isDown(instance)) return endedAs(instance.State.Name);
+    if (sinceDecided > 0) {
+      // Only a stopped instance can be started, so a stop that EC2 had accepted did reach its end.
+      return action === 'stop' && called ? { state: 'ended' } : overtaken(action, 'it was stopped and started again');
+    }
     if (isUp(instance)) return { state: 'running' };
     const waited = stoppingFor(order, instance, now);
-    const stuck = action === 'stop' && instance.State.Name === 'stopping' && waited >= forceStopAfter;
     const message = `it is still ${instance.State.Name} after ${formatDuration(waited)}`;
-    return stuck ? { state: 'underway', message, resume: true } : { state: 'underway', message };
+    if (action === 'stop' && instance.State.Name === 'stopping' && waited >= forceStopAfter) {
+      return { state: 'underway', message, resume: true };
+    }
+    const fix = waited >= STUCK_AFTER ? unsticking(instance.State.Name, instance.region, target.name) : undefined;
+    return { state: 'underway', message: fix ? `${message}. ${fix}` : message };
   }
 
   function nextStep(order: Order, member: Member, now: Instant): Outcome | Call {
-    const { sighting, target } = member;
-    if (sighting.state === 'seen' && !isDown(sighting.instance) && lifeOf(sighting.instance) !== target.life) {
-      return { state: 'withdrawn', message: 'it was started again after the decision' };
-    }
+    if (hasAnotherLife(member)) return { state: 'withdrawn', message: 'it was started again after the decision' };
     const standing = confirmation(order, member, now);
     switch (standing.state) {
       case 'cannot-tell':
@@ -88,13 +109,14 @@ export function createActions(account: Account, forceStopAfter: Duration) {
     async act(order: Order, deadline: Deadline, saveProgress: (progress: Json) => Promise<void>) {
       const outcomes: ByTarget<Outcome> = new Map();
       const calls: Call[] = [];
-      for (const member of await sight(account, order.members, deadline, order.startedAt)) {
+      const members = await sight(account, order.members, deadline, order.startedAt);
+      for (const member of members) {
         const step = nextStep(order, member, deadline.clock.now());
         if ('state' in step) outcomes.set(member.target.id, step);
         else calls.push(step);
       }
       // A group lives and dies together, so a member's new life spares the others too.
-      const withdrawal = [...outcomes.values()].find(({ state }) => state === 'withdrawn');
+      const withdrawal = members.some(hasAnotherLife);
       if (withdrawal) {
         const message = 'another member of its group was started again';
         for (const { target } of calls) outcomes.set(target.id, { state: 'withdrawn', message });

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Instant } from '../../model/time.ts';
+import { type Instant, MINUTE } from '../../model/time.ts';
 
 const optionalText = z
   .string()
@@ -22,6 +22,7 @@ export const instanceSchema = z.object({
     Object.fromEntries(tags.map(({ Key, Value }) => [Key, Value])),
   ),
   VpcId: optionalText,
+  SourceDestCheck: z.boolean().optional(),
   PrivateIpAddress: optionalText,
   PublicIpAddress: optionalText,
   Ipv6Address: optionalText,
@@ -30,6 +31,7 @@ export const instanceSchema = z.object({
   NetworkInterfaces: listOf(
     z.object({
       Association: association,
+      SourceDestCheck: z.boolean().optional(),
       PrivateIpAddresses: listOf(z.object({ PrivateIpAddress: optionalText, Association: association })),
       Ipv6Addresses: listOf(z.object({ Ipv6Address: optionalText })),
     }),
@@ -64,6 +66,17 @@ export const isDown = ({ State }: Instance): boolean => State.Name === 'stopped'
 export function stateChangedAt({ StateTransitionReason = '' }: Instance): Instant | undefined {
   const [, day, time] = /\((\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) (?:GMT|UTC)\)/.exec(StateTransitionReason) ?? [];
   return Date.parse(`${day ?? ''}T${time ?? ''}Z`) || undefined;
+}
+
+/** How long an instance may be `stopping` or `shutting-down` before it counts as stuck. */
+export const STUCK_AFTER = 30 * MINUTE;
+
+/** What an operator can do about an instance that is stuck in this state. Absent for the states that do not stick. */
+export function unsticking(state: string, region: string, instanceId: string): string | undefined {
+  if (state === 'shutting-down') return 'Its volumes bill until it is gone. If it stays so, ask AWS Support to end it.';
+  if (state !== 'stopping') return undefined;
+  const force = `aws ec2 stop-instances --force --region ${region} --instance-ids ${instanceId}`;
+  return `It bills in full if it is hibernating. If it stays so, force it, which can lose unwritten data: ${force}`;
 }
 
 export function ipv6Of({ Ipv6Address, NetworkInterfaces }: Instance): string[] {

@@ -3,18 +3,15 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import type { ListingPage } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
-import { type Instant, MINUTE } from '../../model/time.ts';
+import type { Instant } from '../../model/time.ts';
 import { type Account, explain } from './account.ts';
 import { describe, type InstancePage, pageRequest } from './describe.ts';
 import { detailOf } from './detail.ts';
-import { type Instance, isDown, isUp, stateChangedAt } from './instance.ts';
+import { type Instance, isDown, isUp, stateChangedAt, STUCK_AFTER } from './instance.ts';
 import type { Ec2Config } from './schema.ts';
 import { fitsFilters, selects } from './selection.ts';
 import type { ToTargets } from './targets.ts';
 import { widened } from './wildcards.ts';
-
-/** How long an instance may be `stopping` or `shutting-down` before it is listed again, as stuck. */
-const STUCK_AFTER = 30 * MINUTE;
 
 /** The next token of each region that has more. */
 const cursorSchema = z.record(z.string(), z.string());

@@ -12,6 +12,7 @@ import type { ProviderContext } from '../definition.ts';
 import type { Account } from './account.ts';
 import { detailOf } from './detail.ts';
 import { createInstanceConnect } from './instance-connect.ts';
+import { unsticking } from './instance.ts';
 import type { Ec2Config } from './schema.ts';
 import { askWitnesses } from './status-checks.ts';
 
@@ -24,12 +25,7 @@ const KEPT_FOR_STATUS_CHECKS = 2 * SECOND;
 /** Its ssh port is closing or closed, which must not be read as a hang. */
 function onItsWayOut(target: Target): NoObservation | undefined {
   const { state, region } = detailOf(target);
-  const force = `aws ec2 stop-instances --force --region ${region} --instance-ids ${target.name}`;
-  const fixes = new Map([
-    ['stopping', `It bills in full if it is hibernating. If it stays so, force it: ${force}`],
-    ['shutting-down', 'Its volumes bill until it is gone. If it stays so, ask AWS Support to end it.'],
-  ]);
-  const fix = fixes.get(state);
+  const fix = unsticking(state, region, target.name);
   return fix === undefined
     ? undefined
     : { kind: 'none', cause: `stuck in ${state}`, message: `it is ${state}. ${fix}` };
@@ -58,7 +54,7 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
     message: `it has no ${config.address} address; give it one, or choose another with ec2.address`,
   } as const;
 
-  function routeTo({ target, hostKey }: Look): SshRoute | undefined {
+  function routeTo({ target, hostKey }: Pick<Look, 'target' | 'hostKey'>): SshRoute | undefined {
     const { address, region, tags } = detailOf(target);
     if (address === undefined) return undefined;
     const user = target.settings.sshUser ?? scope.ssh.user ?? USUAL_USER;
@@ -86,6 +82,8 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
   }
 
   return {
+    routeTo,
+
     /** Pushing a key has a timeout of its own. */
     longestLook: timeout * (instanceConnect ? 2 : 1),
 

@@ -25,7 +25,7 @@ describe('the block', () => {
       instanceTypes: ['g5.*'],
       address: 'private',
       instanceConnect: false,
-      forceStopAfter: 30 * MINUTE,
+      forceStopAfter: Infinity,
     });
   });
 

@@ -18,6 +18,7 @@ export function acting(moto) {
     const keep = async (progress) => void (order.progress = progress);
     return {
       ...scope,
+      members,
       act: async (saveProgress = keep) => inOrder(await provider.act(order, within(), saveProgress)),
       confirm: async () => inOrder(await provider.confirm(order, within())),
       reread: async () => inOrder(await provider.reread(targets, within())),
@@ -44,11 +45,14 @@ export function acting(moto) {
   test.each([
     ['stop', 'TerminateInstances', 'terminated'],
     ['terminate', 'StopInstances', 'stopped'],
-  ])('%s leaves alone what someone else has ended', async (action, theirs, state) => {
+  ])('a %s is overtaken, not confirmed, by the other action, and goes on for the rest', async (action, theirs, state) => {
     const instance = await moto.launch();
+    await moto.launch();
     const order = await ordered(action);
     await moto.ec2(theirs, { InstanceIds: [instance.id] });
-    expect(await order.act()).toMatchObject([{ state: 'called' }]);
+    const message = expect.stringContaining(`it was ${state}`);
+    expect(await order.act()).toEqual([{ state: 'withdrawn', message }, { state: 'called' }]);
+    expect(await order.confirm()).toEqual([{ state: 'overtaken', message }, { state: 'ended' }]);
     expect(await moto.stateOf(instance)).toBe(state);
   });
 
@@ -113,12 +117,18 @@ export function acting(moto) {
     expect(writes()).toEqual([]);
   });
 
-  test('a new launch time ends the old life, and spares the new one and its group', async () => {
+  test.each([
+    ['stop', true, 'ended'],
+    ['stop', undefined, 'overtaken'],
+    ['terminate', true, 'overtaken'],
+    ['terminate', undefined, 'overtaken'],
+  ])('a %s with called %s is %s by a new launch time, which spares its group', async (action, called, state) => {
     const restarted = await moto.launch();
     await moto.launch();
-    const order = await ordered('stop');
+    const order = await ordered(action);
+    order.members[0].called = called;
     moto.intercept('DescribeInstances', launchedAt(restarted, Date.now() + HOUR));
-    expect(await order.confirm()).toEqual([{ state: 'ended' }, { state: 'running' }]);
+    expect(await order.confirm()).toMatchObject([{ state }, { state: 'running' }]);
     expect(await order.act()).toMatchObject([{ state: 'withdrawn' }, { state: 'withdrawn' }]);
     expect(writes()).toEqual([]);
   });
@@ -128,6 +138,8 @@ export function acting(moto) {
     const order = await ordered('stop');
     moto.intercept('DescribeInstances', launchedAt(instance, Date.now() - HOUR));
     expect(await order.confirm()).toEqual([{ state: 'running' }]);
+    await moto.ec2('StopInstances', { InstanceIds: [instance.id] });
+    expect(await order.confirm()).toMatchObject([{ state: 'cannot-tell' }]);
   });
 
   test('absence counts only when it is long and two reads agree', async () => {
@@ -139,6 +151,8 @@ export function acting(moto) {
     expect(await states()).toEqual(['cannot-tell', 'cannot-tell']);
     order.advance(16 * MINUTE);
     expect(await states()).toEqual(['ended', 'gone']);
+    order.members[0].action = 'stop';
+    expect(await states()).toEqual(['overtaken', 'gone']);
     lift();
     expect(await states()).toEqual(['running', 'present']);
   });
@@ -166,7 +180,7 @@ export function acting(moto) {
 
   test.each([
     ['stop', 'stopping', '30m', ['true']],
-    ['stop', 'stopping', 'off', []],
+    ['stop', 'stopping', undefined, []],
     ['terminate', 'shutting-down', '30m', []],
   ])('a %s stuck in %s with forceStopAfter %s is forced: %j', async (action, state, forceStopAfter, forced) => {
     const instance = await moto.launch();
