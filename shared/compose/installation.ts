@@ -1,6 +1,7 @@
 import { createAlerts } from '../alerts/alerts.ts';
 import type { Config, ScopeConfig } from '../config/load.ts';
 import type { Engine } from '../engine/engine.ts';
+import { createJumpHosts } from '../machines/jump-hosts.ts';
 import type { Alert } from '../model/alert.ts';
 import type { Log } from '../model/log.ts';
 import type { Scope } from '../model/provider.ts';
@@ -11,7 +12,7 @@ import { definitionOf } from '../providers/registry.ts';
 import type { Installation } from '../runbook/installation.ts';
 import { createSecrets } from '../transport/secrets.ts';
 import { createSshClient } from '../transport/ssh/client.ts';
-import type { JumpKeyPins } from '../transport/ssh/port.ts';
+import type { JumpChain, JumpKeyPins } from '../transport/ssh/port.ts';
 import { interruptible } from './interruptible.ts';
 import { tryStoreWrite } from './store-trial.ts';
 
@@ -67,12 +68,20 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   }
   const getStore = () => (store ??= openOwnStore());
   const ssh = createSshClient({ secrets, log: sshLog, jumpKeys: jumpKeyPins(getStore, readOnly) });
+  const jumpHosts = createJumpHosts(
+    async () => (await Promise.all(config.scopes.map(jumpChainsOf))).flat(),
+    () => ssh.hostKeys(),
+  );
 
   async function openScope({ settings, provider: key, block, hourlyCost }: ScopeConfig): Promise<Scope> {
     const { name, mode, interval, policy } = settings;
     if (settings.ssh.identityFiles.length > 0) await ssh.checkIdentity(settings.ssh);
-    const peers = config.scopes.filter(({ provider }) => provider === key).map((peer) => peer.block);
-    const provider = await definitionOf(key).open(block, { scope: settings, clock, log, secrets, ssh }, peers);
+    const peers = config.scopes.filter(({ provider }) => provider === key);
+    const provider = await definitionOf(key).open(
+      block,
+      { scope: settings, clock, log, secrets, ssh, jumpHosts },
+      peers,
+    );
     return { name, mode, interval, policy, provider, hourlyCost, selection: digest(key, JSON.stringify(block)) };
   }
 
@@ -113,14 +122,22 @@ function sayingWhere(alert: Alert, commandWorks: string): Alert {
   return { ...alert, targets };
 }
 
+async function jumpChainsOf({ settings, provider, block }: ScopeConfig): Promise<JumpChain[]> {
+  const { jump, knownHostsFile } = settings.ssh;
+  const others = await definitionOf(provider).jumpChains?.(block, settings);
+  return [{ jump, identity: settings.ssh, knownHostsFile }, ...(others ?? [])];
+}
+
 function jumpKeyPins(getStore: () => Promise<Store>, readOnly: boolean): JumpKeyPins {
+  const pinned: JumpKeyPins['pinned'] = async (server, deadline) =>
+    (await (await getStore()).records('hostKey', [server], deadline)).get(server)?.key;
   return {
+    pinned,
     async pin(server, key, deadline) {
+      if (readOnly) return (await pinned(server, deadline)) ?? key;
       const store = await getStore();
-      const pinned = readOnly
-        ? (await store.records('hostKey', [server], deadline)).get(server)
-        : await store.update('hostKey', server, (current) => (current?.key ? undefined : { key }), deadline);
-      return pinned?.key ?? key;
+      const stored = await store.update('hostKey', server, (current) => (current?.key ? undefined : { key }), deadline);
+      return stored?.key ?? key;
     },
   };
 }

@@ -1,10 +1,11 @@
 import type { z } from 'zod';
 import type { ScopeSettings } from '../config/scope.ts';
+import type { JumpHosts } from '../machines/jump-hosts.ts';
 import type { Log } from '../model/log.ts';
 import type { Provider } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { Clock } from '../model/time.ts';
-import type { SshClient } from '../transport/ssh/port.ts';
+import type { JumpChain, SshClient } from '../transport/ssh/port.ts';
 
 export type { ScopeSettings };
 
@@ -15,6 +16,13 @@ export interface ProviderContext {
   secrets: Secrets;
   /** Shared by every scope of the invocation. */
   ssh: SshClient;
+  jumpHosts: JumpHosts;
+}
+
+/** A scope of the same provider. */
+export interface Peer<Config> {
+  block: Config;
+  settings: ScopeSettings;
 }
 
 export interface IamStatement {
@@ -33,10 +41,12 @@ export interface ProviderDefinition<Config> {
   /** Loads no SDK. */
   schema: z.ZodType<Config>;
   /**
-   * Imports its SDK on demand and makes no network call. A bad local file is a `UsageError`. `peers` are this provider's
-   * blocks in every scope, so that a target need carry only what one of them matches on.
+   * Imports its SDK on demand and makes no network call. A bad local file is a `UsageError`. `peers` are all of this
+   * provider's scopes, so that a target need carry only what one of them matches on, and is in the groups of each.
    */
-  open(config: Config, context: ProviderContext, peers?: Config[]): Promise<Provider>;
+  open(config: Config, context: ProviderContext, peers?: Peer<Config>[]): Promise<Provider>;
+  /** The jump hosts that the block names, besides those of the scope's `ssh`. */
+  jumpChains?(config: Config, scope: ScopeSettings): Promise<JumpChain[]>;
   /** The least that AWS must allow. A scope in dry-run gets nothing destructive, whatever the access. */
   permissions(config: Config, scope: ScopeSettings, access: Access): IamStatement[];
   /** Reasons why this block cannot work in Lambda, each with its replacement, and lesser doubts. */

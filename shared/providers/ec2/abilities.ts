@@ -10,6 +10,7 @@ const CONTROLLER_TAGS = {
   'karpenter.sh/nodepool': 'Karpenter node pool',
   'karpenter.sh/provisioner-name': 'Karpenter provisioner',
   'aws:elasticmapreduce:job-flow-id': 'EMR cluster',
+  'aws:pcs:cluster-id': 'AWS PCS cluster',
   AWSBatchServiceTag: 'AWS Batch service',
   'aws:autoscaling:groupName': 'Auto Scaling group',
 };
@@ -49,6 +50,16 @@ function replacement(instance: Instance, { fleetReplaces, spotRequest }: Facts):
   return undefined;
 }
 
+/** A NAT instance or a VPN gateway is quiet for hours, and cannot forward a packet with the check on. */
+function forwarding({ SourceDestCheck, NetworkInterfaces }: Instance): Ability | undefined {
+  if (SourceDestCheck !== false && NetworkInterfaces.every((card) => card.SourceDestCheck !== false)) return undefined;
+  return blocked(
+    'in-use',
+    'Its source/destination check is off, so other machines may be routed through it, as through a NAT instance. ' +
+      'If none is, turn the check on; otherwise tag it lastcall:idle-after=off.',
+  );
+}
+
 const persistentRequest = ({ spotRequest }: Facts) =>
   spotRequest && 'value' in spotRequest && spotRequest.value?.persistent ? spotRequest.value.id : undefined;
 
@@ -76,6 +87,6 @@ function terminateAbility(instance: Instance, facts: Facts): Ability {
 }
 
 export function abilitiesOf(instance: Instance, facts: Facts): Target['abilities'] {
-  const both = replacement(instance, facts);
+  const both = replacement(instance, facts) ?? forwarding(instance);
   return { stop: both ?? stopAbility(instance, facts), terminate: both ?? terminateAbility(instance, facts) };
 }

@@ -13,14 +13,18 @@ import {
 import type { Deadline } from '../../model/deadline.ts';
 import type { Finding } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
+import { counted } from '../../model/text.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
 import type { ScopeSettings } from '../definition.ts';
 import { callerIdentity, fixFor, whatFailed } from './account.ts';
+import { describeAll } from './describe.ts';
 import { detailOf } from './detail.ts';
+import { tagValue } from './instance.ts';
 import { candidates, type Inventory, readPage } from './listing.ts';
 import { reachableCalls } from './permissions.ts';
 import { askPriceList } from './price.ts';
 import { isLeftOut } from './selection.ts';
+import { escapeWildcards } from './wildcards.ts';
 
 type Trial = (ec2: EC2Client, options: { abortSignal: AbortSignal }) => Promise<unknown>;
 
@@ -116,6 +120,28 @@ async function diagnoseRegion(inventory: Inventory, scope: ScopeSettings, region
   return findings;
 }
 
+/** Stopped instances count too, since it is only the spelling that is in doubt. Nothing is said of regions that cannot be listed. */
+async function groupByFindings({ account, config }: Inventory, key: string | undefined, deadline: Deadline) {
+  if (key === undefined) return [];
+  const filters = [{ Name: 'tag-key', Values: [escapeWildcards(key)] }];
+  const pages = await Promise.allSettled(
+    config.regions.map((region) => describeAll(account, region, filters, deadline)),
+  );
+  const tagged = pages.flatMap((page) => (page.status === 'fulfilled' ? page.value.instances : []));
+  const count = tagged.filter(({ Tags }) => tagValue(Tags, key)).length;
+  if (count === 0 && pages.some(({ status }) => status === 'rejected')) return [];
+  const finding: Finding =
+    count > 0
+      ? { check: 'groupBy', state: 'ok', message: `the tag ${key} is on ${counted(count, 'instance')}` }
+      : {
+          check: 'groupBy',
+          state: 'warning',
+          message: `No instance has the tag ${key}, so it keeps none together.`,
+          fix: 'If some should have it, check its spelling: tags are case-sensitive.',
+        };
+  return [finding];
+}
+
 /** Never acts: every call that could is a dry run. Instance Connect has none, so only a probe tries it. */
 export async function diagnose(inventory: Inventory, scope: ScopeSettings, deadline: Deadline): Promise<Finding[]> {
   const { config } = inventory;
@@ -133,6 +159,7 @@ export async function diagnose(inventory: Inventory, scope: ScopeSettings, deadl
     () => allowed('pricing:GetProducts'),
     (error: unknown) => failure('pricing:GetProducts', error),
   );
+  const grouping = groupByFindings(inventory, scope.groupBy, deadline);
   const regions = await Promise.all(config.regions.map((region) => diagnoseRegion(inventory, scope, region, deadline)));
-  return [credentials, ...regions.flat(), await priceList];
+  return [credentials, ...regions.flat(), ...(await grouping), await priceList];
 }

@@ -1,5 +1,6 @@
+import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { GroupRef } from '../../model/target.ts';
+import type { GroupRef, Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import type { Account } from './account.ts';
 import { describeAll } from './describe.ts';
@@ -8,51 +9,52 @@ import { type Instance, tagValue } from './instance.ts';
 import { recognise } from './orchestrators.ts';
 import { escapeWildcards } from './wildcards.ts';
 
-type GroupTag = readonly [key: string, value: string];
+/** Kubernetes' cloud provider wants it on every node, so kops, Cluster API and a kubeadm cluster that uses it all have it. */
+const KUBERNETES_CLUSTER = 'kubernetes.io/cluster/';
 
-/** The `groupBy` tag, then the tag of its cluster. A tag with no value groups nothing. */
-function groupTagsOf(instance: Instance, groupBy: string | undefined): GroupTag[] {
-  return [groupBy, recognise(instance)?.clusterTag].flatMap((key) => {
-    const value = key && tagValue(instance.Tags, key);
-    return key && value ? [[key, value] as const] : [];
-  });
-}
-
-const spell = (tag: GroupTag) => tag.map(encodeURIComponent).join(':');
-
-export function groupOf(instance: Instance, groupBy: string | undefined): GroupRef | undefined {
-  const [tag] = groupTagsOf(instance, groupBy);
-  return tag && { id: `${KEY}:group:${instance.account}:${instance.region}:${spell(tag)}`, name: printable(tag[1]) };
+/** With no value, the key alone makes the group. */
+function groupRef({ account, region }: Instance, name: string, ...tag: [key: string, value?: string]): GroupRef {
+  const spelt = tag.map((part = '') => encodeURIComponent(part)).join(':');
+  return { id: `${KEY}:group:${account}:${region}:${spelt}`, name: printable(name) };
 }
 
 /**
- * The running instances that carry the group's tag. A member that is also in a cluster, or also has the `groupBy` tag,
- * brings that whole group in, so that neither is ever ended in part.
+ * It is ended with the group of its scope's `groupBy` tag, or else with its orchestrator's cluster. Other scopes' tags,
+ * `othersGroupBy`, and a Kubernetes cluster only veto. A tag with no value groups nothing.
  */
-export async function describeGroup(
-  account: Account,
-  group: GroupRef,
+export function groupsOf(
+  instance: Instance,
   groupBy: string | undefined,
-  deadline: Deadline,
-): Promise<Instance[]> {
-  const [, , owner = '', region = '', groupKey = '', groupValue = ''] = group.id.split(':').map(decodeURIComponent);
-  const first: GroupTag = [groupKey, groupValue];
-  const tags = new Map([[spell(first), first]]);
-  const members = new Map<string, Instance>();
+  othersGroupBy: string[],
+): Pick<Target, 'group' | 'otherGroups'> {
+  const byTag = (key: string | undefined) => {
+    const value = key && tagValue(instance.Tags, key);
+    return key && value ? [groupRef(instance, value, key, value)] : [];
+  };
+  const own = [groupBy, recognise(instance)?.clusterTag].flatMap(byTag);
+  const kubernetes = Object.keys(instance.Tags)
+    .filter((key) => key.startsWith(KUBERNETES_CLUSTER))
+    .map((key) => groupRef(instance, key.slice(KUBERNETES_CLUSTER.length), key));
+  const [group] = own;
+  const others = uniqueBy([...own, ...othersGroupBy.flatMap(byTag), ...kubernetes], ({ id }) => id).filter(
+    ({ id }) => id !== group?.id,
+  );
+  return { group, ...(others.length > 0 && { otherGroups: others }) };
+}
 
-  // A map's iterator also visits the entries that the loop adds.
-  for (const [key, value] of tags.values()) {
-    const filters = [
-      { Name: `tag:${key}`, Values: [escapeWildcards(value)] },
-      { Name: 'instance-state-name', Values: ['pending', 'running'] },
-    ];
-    const { instances, unreadable } = await describeAll(account, region, filters, deadline);
-    if (unreadable.length > 0) throw new Error(unreadable.join('; '));
-    for (const instance of instances.filter(({ Tags }) => tagValue(Tags, key) === value)) {
-      if (instance.account !== owner) throw new Error(`the credentials are no longer for account ${owner}`);
-      members.set(instance.InstanceId, instance);
-      for (const tag of groupTagsOf(instance, groupBy)) tags.set(spell(tag), tag);
-    }
+/** The running instances that carry the group's tag. */
+export async function describeGroup(account: Account, group: GroupRef, deadline: Deadline): Promise<Instance[]> {
+  const [, , owner = '', region = '', key = '', value] = group.id.split(':').map(decodeURIComponent);
+  const filters = [
+    value === undefined
+      ? { Name: 'tag-key', Values: [escapeWildcards(key)] }
+      : { Name: `tag:${key}`, Values: [escapeWildcards(value)] },
+    { Name: 'instance-state-name', Values: ['pending', 'running'] },
+  ];
+  const { instances, unreadable } = await describeAll(account, region, filters, deadline);
+  if (unreadable.length > 0) throw new Error(unreadable.join('; '));
+  if (instances.some((instance) => instance.account !== owner)) {
+    throw new Error(`the credentials are no longer for account ${owner}`);
   }
-  return [...members.values()];
+  return instances.filter(({ Tags }) => Object.hasOwn(Tags, key) && (value === undefined || Tags[key] === value));
 }

@@ -6,7 +6,7 @@ import type { Instance } from './instance.ts';
 export const SKYPILOT_CONTROLLERS = ['sky-jobs-controller-', 'sky-serve-controller-', 'sky-spot-controller-'];
 
 export interface Orchestrated {
-  orchestrator: 'SkyPilot' | 'Ray' | 'dstack';
+  orchestrator: 'SkyPilot' | 'Ray' | 'dstack' | 'ParallelCluster';
   owner?: string | undefined;
   /** The tag that the nodes of its cluster share. */
   clusterTag?: string;
@@ -68,6 +68,22 @@ function dstack({ Tags, account, InstanceId }: Instance): Orchestrated | undefin
   };
 }
 
+// Its compute nodes end themselves some minutes after the head has gone.
+function parallelCluster({ Tags, account, region }: Instance): Orchestrated | undefined {
+  const clusterTag = 'parallelcluster:cluster-name';
+  const cluster = Tags[clusterTag];
+  if (!cluster) return undefined;
+  return {
+    orchestrator: 'ParallelCluster',
+    clusterTag,
+    head: Tags['parallelcluster:node-type'] === 'HeadNode',
+    fleet: {
+      id: `${KEY}:parallelcluster:${account}:${region}:${cluster}`,
+      command: `pcluster update-compute-fleet --region ${region} --cluster-name ${word(cluster)} --status STOP_REQUESTED`,
+    },
+  };
+}
+
 /** SkyPilot comes before Ray, whose tags it also sets. */
 export const recognise = (instance: Instance): Orchestrated | undefined =>
-  skyPilot(instance) ?? ray(instance) ?? dstack(instance);
+  skyPilot(instance) ?? ray(instance) ?? dstack(instance) ?? parallelCluster(instance);

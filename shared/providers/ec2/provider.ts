@@ -1,7 +1,7 @@
 import type { Deadline } from '../../model/deadline.ts';
 import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
-import type { ProviderContext } from '../definition.ts';
+import type { Peer, ProviderContext } from '../definition.ts';
 import { Account } from './account.ts';
 import { createActions, LONGEST_ACT } from './actions.ts';
 import { describeAll } from './describe.ts';
@@ -9,6 +9,7 @@ import { detailOf, isEc2Target, KEY } from './detail.ts';
 import { diagnose } from './diagnose.ts';
 import { describeGroup } from './groups.ts';
 import { isDown } from './instance.ts';
+import { namesOf } from './jump-hosts.ts';
 import { type Inventory, listPage, selected } from './listing.ts';
 import { createObserver } from './observe.ts';
 import { priceKeyOf, priceOf } from './price.ts';
@@ -31,7 +32,14 @@ async function reread({ account, toTargets }: Inventory, targets: Target[], dead
   return results;
 }
 
-export function openEc2(config: Ec2Config, context: ProviderContext, peers: Ec2Config[] | undefined): Provider {
+async function addressesOf(account: Account, target: Target, deadline: Deadline): Promise<string[]> {
+  return (await sight(account, [{ target }], deadline)).flatMap(({ sighting }) => {
+    if (sighting.state === 'cannot-tell') throw new Error(sighting.message);
+    return sighting.state === 'seen' ? namesOf(sighting.instance) : [];
+  });
+}
+
+export function openEc2(config: Ec2Config, context: ProviderContext, peers: Peer<Ec2Config>[] | undefined): Provider {
   const { scope } = context;
   const account = new Account(config);
   const toTargets = createTargetMaker(account, config, scope, peers);
@@ -44,10 +52,13 @@ export function openEc2(config: Ec2Config, context: ProviderContext, peers: Ec2C
 
     list: (cursor, deadline) => listPage(inventory, cursor, deadline),
     matches: (target) => isEc2Target(target) && selects(config, detailOf(target)),
-    members: async (group, deadline) =>
-      toTargets(await describeGroup(account, group, scope.groupBy, deadline), deadline),
+    members: async (group, deadline) => toTargets(await describeGroup(account, group, deadline), deadline),
     reread: (targets, deadline) => reread(inventory, targets, deadline),
-    vet: (target, deadline) => vetProtection(account, target, deadline),
+    async vet(target, deadline, hostKey) {
+      const route = observer.routeTo({ target, hostKey });
+      const machine = { route, timeout: scope.ssh.timeout, addresses: () => addressesOf(account, target, deadline) };
+      return context.jumpHosts.vet(await vetProtection(account, target, deadline), machine, deadline);
+    },
     observe: (looks, deadline) => observer.observe(looks, deadline),
     tell: (look, text, deadline) => observer.tell(look, text, deadline),
     ...createActions(account, config.forceStopAfter),

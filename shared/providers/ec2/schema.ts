@@ -65,7 +65,9 @@ export const ec2Schema = z
       .describe("The external id that the role's trust policy asks for."),
     forceStopAfter: durationOrOff
       .prefault('off')
-      .describe('How long a stop may stay in `stopping` before it is forced, which can lose unwritten data. Off, a slow stop alerts.'),
+      .describe(
+        'How long a stop may stay in `stopping` before it is forced, which can lose unwritten data. Off, a slow stop alerts.',
+      ),
   })
   .refine(({ roleArn, externalId }) => externalId === undefined || roleArn !== undefined, {
     path: ['externalId'],

@@ -30,12 +30,11 @@ function names(config: Ec2Config, { tags }: Detail): boolean {
 export const isLeftOut = (config: Ec2Config, detail: Detail): boolean =>
   detail.idleByDesign !== undefined && !names(config, detail);
 
-export function selects(config: Ec2Config, detail: Detail): boolean {
+/** Whether the instance is in the scope's account and regions. */
+export function looksAt(config: Ec2Config, { home, account, region }: Detail): boolean {
   const assumed = roleAccountOf(config);
-  return (
-    (assumed === undefined ? detail.home : assumed === detail.account) &&
-    config.regions.includes(detail.region) &&
-    fitsFilters(config, detail) &&
-    !isLeftOut(config, detail)
-  );
+  return (assumed === undefined ? home : assumed === account) && config.regions.includes(region);
 }
+
+export const selects = (config: Ec2Config, detail: Detail): boolean =>
+  looksAt(config, detail) && fitsFilters(config, detail) && !isLeftOut(config, detail);

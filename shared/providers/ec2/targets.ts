@@ -7,16 +7,17 @@ import type { JumpHost } from '../../model/ssh.ts';
 import type { Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
-import type { ScopeSettings } from '../definition.ts';
+import type { Peer, ScopeSettings } from '../definition.ts';
 import { abilitiesOf, controllerOf } from './abilities.ts';
 import type { Account } from './account.ts';
 import { type Detail, targetIdOf } from './detail.ts';
 import { createFactFinder, type Facts } from './facts.ts';
-import { groupOf } from './groups.ts';
+import { groupsOf } from './groups.ts';
 import { type Instance, ipv6Of, lifeOf, type Tags } from './instance.ts';
 import { createJumpHostFinder } from './jump-hosts.ts';
 import { recognise } from './orchestrators.ts';
 import type { Ec2Config } from './schema.ts';
+import { looksAt } from './selection.ts';
 import { billsOf } from './still-bills.ts';
 
 const LONGEST_LOOKUPS = 10 * SECOND;
@@ -61,7 +62,6 @@ function toTarget(instance: Instance, facts: Facts, detail: Detail, config: Ec2C
     owner: settings.owner ?? ownerOf(instance),
     orchestrator: orchestrated?.orchestrator,
     place: `${account} ${region}`,
-    group: groupOf(instance, scope.groupBy),
     route: routeName(network, { port: settings.sshPort ?? scope.ssh.port ?? SSH_PORT, jump: scope.ssh.jump }),
     fleet: orchestrated?.fleet,
     settings,
@@ -77,11 +77,13 @@ export function createTargetMaker(
   account: Account,
   config: Ec2Config,
   scope: ScopeSettings,
-  peers: Ec2Config[] | undefined,
+  peers: Peer<Ec2Config>[] | undefined,
 ): ToTargets {
   const findFacts = createFactFinder(account);
   const findJumpHosts = createJumpHostFinder(scope.jumpHosts);
-  const blocks = peers && [config, ...peers];
+  const blocks = peers && [config, ...peers.map(({ block }) => block)];
+  const othersGroupBy = (place: Detail) =>
+    (peers ?? []).flatMap(({ block, settings }) => (looksAt(block, place) ? (settings.groupBy ?? []) : []));
 
   async function inRegion(region: string, instances: Instance[], deadline: Deadline): Promise<Target[]> {
     const lookups = deadline.atMost(Math.min(LONGEST_LOOKUPS, deadline.remaining / 2));
@@ -111,7 +113,10 @@ export function createTargetMaker(
           zone: instance.Placement?.AvailabilityZone,
         },
       };
-      return toTarget(instance, factsOf(instance), detail, config, scope);
+      return {
+        ...toTarget(instance, factsOf(instance), detail, config, scope),
+        ...groupsOf(instance, scope.groupBy, othersGroupBy(detail)),
+      };
     });
   }
 

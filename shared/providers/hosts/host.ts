@@ -4,10 +4,10 @@ import { readTargetSettings } from '../../config/target-settings.ts';
 import { routeName } from '../../machines/routes.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshSettings } from '../../model/ssh.ts';
-import type { Ability, Block, GroupRef, Target } from '../../model/target.ts';
+import type { Ability, Block, Target } from '../../model/target.ts';
+import { printable } from '../../model/text.ts';
 import type { SshRoute } from '../../transport/ssh/port.ts';
-import type { ScopeSettings } from '../definition.ts';
-import { CLUSTER_TAG, type Entry, type Hop, hopsOf, localUser } from './entry.ts';
+import { type Entry, type Hop, hopsOf, localUser } from './entry.ts';
 
 export interface Host {
   id: string;
@@ -39,12 +39,6 @@ export function idOf(way: JumpHost): string {
   return `hosts:${[way, ...hopsOf(way).reverse()].map(nameOf).join('/via/')}`;
 }
 
-export function groupOf({ entry }: Host, { name: scope, groupBy }: ScopeSettings): GroupRef | undefined {
-  const tags = new Map(Object.entries(entry.tags ?? {}));
-  const name = [tags.get(groupBy ?? CLUSTER_TAG), tags.get(CLUSTER_TAG)].find(Boolean);
-  return name === undefined ? undefined : { id: `hosts:group/${scope}/${name}`, name };
-}
-
 export const NO_STOP_COMMAND: Block = {
   code: 'unsupported',
   message: 'A static host is stopped by a command. Add one to the hosts block, such as stopCommand: sudo poweroff.',
@@ -54,10 +48,10 @@ export function abilityOf(stopCommand: string | undefined): Ability {
   return stopCommand === undefined ? { block: NO_STOP_COMMAND } : { action: 'stop', note: 'runs its stopCommand' };
 }
 
-export function targetOf(host: Host, scope: ScopeSettings, ability: Ability): Target {
+export function targetOf(host: Host, ability: Ability): Target {
   const { id, entry, way } = host;
   const settings = readTargetSettings(entry.tags ?? {}, 'lastcall:');
-  const group = groupOf(host, scope);
+  const owner = [settings.owner, entry.tags?.['Owner'], entry.tags?.['owner']].find(Boolean);
   return {
     id,
     name: nameOf(way),
@@ -65,11 +59,9 @@ export function targetOf(host: Host, scope: ScopeSettings, ability: Ability): Ta
     kind: 'host',
     // Only a look shows a new life, by the boot id.
     life: 'static',
-    ...(settings.owner !== undefined && { owner: settings.owner }),
+    ...(owner && { owner: printable(owner) }),
     ...(way.jump && { place: `via ${nameOf(way.jump)}` }),
-    ...(group && { group }),
-    // Static hosts may be anywhere, so that one answers says nothing of the way to the next.
-    route: routeName(way.host, way),
+    route: routeName('static hosts', way),
     settings,
     abilities: { stop: ability, terminate: ability },
     detail: null,

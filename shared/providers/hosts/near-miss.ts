@@ -31,6 +31,14 @@ export function refuseNearMisses(listed: Host[], filed: Host[], file: string): v
   }
 }
 
+/** The first scope to list a host owns it, but what another one says to keep it running holds too, as a tag would. */
+export function withReprieves(host: Host, twins: Host[]): Host {
+  const theirs = twins.flatMap(({ entry }) => Object.entries(entry.tags ?? {}));
+  const reprieves = theirs.filter(([tag]) => REPRIEVES.some((key) => tag === `lastcall:${key}`));
+  if (reprieves.length === 0) return host;
+  return { ...host, entry: { ...host.entry, tags: { ...Object.fromEntries(reprieves), ...host.entry.tags } } };
+}
+
 function couldMean({ entry, way }: Host, other: Host): boolean {
   const [own, others] = [way.jump, other.way.jump].map((jump) => jump && idOf(jump));
   return (entry.port === undefined || way.port === other.way.port) && (entry.jump === undefined || own === others);

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { resolveKeyPath } from '../../config/paths.ts';
-import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
@@ -9,9 +8,12 @@ import { SECOND } from '../../model/time.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import { PROBE_COMMAND } from '../../machines/probe/script.ts';
 import { tellTerminals } from '../../machines/probe/tell.ts';
-import type { ProviderContext } from '../definition.ts';
-import { abilityOf, groupOf, type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
+import type { Peer, ProviderContext } from '../definition.ts';
+import { diagnose } from './diagnose.ts';
+import { findGroups, type Site } from './groups.ts';
+import { abilityOf, type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
 import { readInventory } from './inventory.ts';
+import { withReprieves } from './near-miss.ts';
 import type { HostsConfig } from './schema.ts';
 import { stopConfirmation, stopOutcome, stopScript } from './stop.ts';
 
@@ -21,9 +23,22 @@ const NOT_LISTED = 'the host is no longer in the config';
 /** For each host, whether any attempt of this order got as far as starting `stopCommand`. */
 const reachedSchema = z.record(z.string(), z.boolean()).catch({});
 
-export async function openHosts({ stopCommand, ...config }: HostsConfig, context: ProviderContext): Promise<Provider> {
+export async function openHosts(
+  config: HostsConfig,
+  context: ProviderContext,
+  peers: Peer<HostsConfig>[] = [],
+): Promise<Provider> {
+  const { stopCommand } = config;
   const { scope, ssh } = context;
   const { hosts, refused } = await readInventory(config, scope);
+  const others: Site[] = [];
+  for (const { block, settings } of peers.filter(({ settings }) => settings.name !== scope.name)) {
+    others.push({ scope: settings, hosts: (await readInventory(block, settings)).hosts });
+  }
+  for (const [id, host] of hosts) {
+    const twins = others.flatMap((site) => site.hosts.get(id) ?? []);
+    hosts.set(id, withReprieves(host, twins));
+  }
   const ownKeys = (config.list ?? []).flatMap(({ identityFile = [] }) => identityFile);
   if (ownKeys.length > 0) {
     const identityFiles = [...new Set(ownKeys)].map((path) => resolveKeyPath(path, scope.configFolder));
@@ -31,10 +46,10 @@ export async function openHosts({ stopCommand, ...config }: HostsConfig, context
   }
 
   const ordered = [...hosts.values()];
-  const groups = groupBy(ordered, (host) => groupOf(host, scope)?.id);
+  const groups = findGroups([{ scope, hosts }, ...others]);
   const ability = abilityOf(stopCommand);
   const { timeout } = scope.ssh;
-  const targetFor = (host: Host) => targetOf(host, scope, ability);
+  const targetFor = (host: Host): Target => ({ ...targetOf(host, ability), ...groups.of(host) });
   const probe = (host: Host, look: Look, deadline: Deadline) =>
     probeMachine(ssh, routeOf(host, scope.ssh, look.hostKey), look, { timeout }, deadline);
 
@@ -66,12 +81,19 @@ export async function openHosts({ stopCommand, ...config }: HostsConfig, context
 
     matches: (target) => hosts.has(target.id),
 
-    members: (group) => Promise.resolve(groups.get(group.id)?.map(targetFor) ?? []),
+    members: (group) => Promise.resolve(groups.members(group).map(targetFor)),
 
     reread(targets) {
       const items = targets.map((target) => ({ target }));
       return forEach(items, { state: 'gone' }, (host): Reread => ({ state: 'present', target: targetFor(host) }));
     },
+
+    vet(target, deadline, hostKey) {
+      const host = hosts.get(target.id);
+      return context.jumpHosts.vet(target, { route: host && routeOf(host, scope.ssh, hostKey), timeout }, deadline);
+    },
+
+    diagnose: (deadline) => diagnose(ordered, stopCommand, context, deadline),
 
     observe(looks, deadline) {
       const notListed: Observation = { kind: 'none', cause: 'not in the config', message: NOT_LISTED };

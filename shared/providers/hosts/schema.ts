@@ -7,7 +7,7 @@ import { MAX_HOSTS } from './limits.ts';
 /** Checked here, so that a fault is a config error, and kept as text, to be read like a tag. */
 function checkedText(parse: (text: string) => Parsed<unknown>) {
   return parsedText((written) => {
-    const parsed = /^off$/i.test(written.trim()) ? { value: 'off' } : parse(written);
+    const parsed = /^(off|never)$/i.test(written.trim()) ? { value: 'off' } : parse(written);
     return 'problem' in parsed ? parsed : { value: written };
   });
 }

@@ -6,7 +6,12 @@ import { KEY } from './detail.ts';
 export const kubernetes: ProviderDefinition<KubernetesConfig> = {
   key: KEY,
   schema: kubernetesSchema,
-  open: async (config, context, peers) => (await import('./provider.ts')).openKubernetes(config, context, peers),
+  open: async (config, context, peers) =>
+    (await import('./provider.ts')).openKubernetes(
+      config,
+      context,
+      peers?.map(({ block }) => block),
+    ),
   permissions: accessPermissions,
   deployChecks: accessDeployChecks,
 };

@@ -1,7 +1,7 @@
 import type { Log } from '../../model/log.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { serverName } from './failure.ts';
-import type { JumpKeyPins, SshClient } from './port.ts';
+import type { HostKeys, JumpKeyPins, SshClient } from './port.ts';
 
 export interface SshDependencies {
   secrets: Secrets;
@@ -10,7 +10,11 @@ export interface SshDependencies {
 }
 
 /** The limits on handshakes and the shared jump connections are per client, so a process should make one. */
-export function createSshClient({ secrets, jumpKeys, log }: SshDependencies): SshClient {
+export function createSshClient({
+  secrets,
+  jumpKeys,
+  log,
+}: SshDependencies): SshClient & { hostKeys(): Promise<HostKeys> } {
   // ssh2 is loaded at first use, so that commands that only read the store start fast.
   const load = async () => {
     const [{ Hops }, { run }] = [await import('./hops.ts'), await import('./run.ts')];
@@ -27,6 +31,10 @@ export function createSshClient({ secrets, jumpKeys, log }: SshDependencies): Ss
     },
     async checkIdentity(identity) {
       await (await (loaded ??= load())).hops.keyring.check(identity);
+    },
+    async hostKeys() {
+      const { hostKeysOver } = await import('./host-keys.ts');
+      return hostKeysOver((await (loaded ??= load())).hops, jumpKeys);
     },
     async close() {
       (await loaded)?.hops.close();

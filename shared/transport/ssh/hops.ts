@@ -53,13 +53,16 @@ export class Hops {
   ): Promise<Connection> {
     const account = `${route.user}@${serverId(route)}`;
     const offer = new Offer(route.user, keys, route.identity.agent, this.#favourites.get(account));
-    const connection = await logIn(attempt, this.#path(route, hold), { user: route.user, offer, trust, verified });
+    const connection = await logIn(attempt, this.path(route, hold), { user: route.user, offer, trust, verified });
     if (offer.lateWinner) this.#favourites.set(account, offer.lateWinner);
     return connection;
   }
 
   useJump(host: JumpHost, behind: SshRoute, timeout: Duration, deadline: Deadline): Promise<JumpUse> {
-    const route = routeTo(host, behind);
+    return this.useAsJump(routeTo(host, behind), timeout, deadline);
+  }
+
+  useAsJump(route: SshRoute, timeout: Duration, deadline: Deadline): Promise<JumpUse> {
     // Shared work must not end with the first caller's deadline. The pool ends it when the last caller has left.
     const shared = Deadline.after(deadline.clock, hopsTo(route) * WAITS_PER_HOP * timeout);
     return this.#pool.use(loginId(route), (opening) => this.#openJump(route, timeout, shared, opening), deadline);
@@ -70,7 +73,7 @@ export class Hops {
     this.#resolver.close();
   }
 
-  #path(route: SshRoute, hold: (use: JumpUse) => void): Path {
+  path(route: SshRoute, hold: (use: JumpUse) => void): Path {
     const { jump, tunnel } = route;
     if (!jump) return tunnel ? tunnelPath(tunnel) : directPath(route, this.#resolver);
     const nothing = `nothing came from ${serverName(route)} through jump host ${serverName(jump)}`;

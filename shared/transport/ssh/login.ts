@@ -6,7 +6,7 @@ import { unseen } from './failure.ts';
 const FIRST_RETRY = 50;
 const SLOWEST_RETRY = 800;
 
-async function connectOnce(attempt: Attempt, path: Path, credentials: Credentials): Promise<Connection> {
+export async function connectOnce(attempt: Attempt, path: Path, credentials: Credentials): Promise<Connection> {
   const connection = new Connection(await path.open(attempt));
   attempt.phase = 'banner';
   attempt.excuse ??= path.noBanner;

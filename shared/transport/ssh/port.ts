@@ -49,6 +49,22 @@ export interface SshResult {
 export interface JumpKeyPins {
   /** Pins the key if the server has none yet, and resolves to the pinned one. */
   pin(server: string, key: string, deadline: Deadline): Promise<string>;
+  pinned(server: string, deadline: Deadline): Promise<string | undefined>;
+}
+
+/** What a route says of the jump hosts on it. */
+export type JumpChain = Pick<SshRoute, 'jump' | 'identity' | 'tags' | 'knownHostsFile' | 'tunnel'>;
+
+/** Tells servers apart by their host keys. Runs no command. */
+export interface HostKeys {
+  /** The route to each jump host of the chains, once. */
+  jumpsOn(chains: JumpChain[]): SshRoute[];
+  /** The jump host's keys: those on record, and the one that it presents now. `failure` says why it presents none. */
+  ofJump(jump: SshRoute, timeout: Duration, deadline: Deadline): Promise<{ keys: string[]; failure?: string }>;
+  /** The route's pinned key, or those in its known_hosts file. */
+  onRecord(route: SshRoute, deadline: Deadline): Promise<string[]>;
+  /** The key that the server proves it holds, of the same kind as one of `like` if it has any. Rejects if it does not answer. */
+  presented(route: SshRoute, like: string[], timeout: Duration, deadline: Deadline): Promise<string>;
 }
 
 export interface SshClient {

@@ -1,7 +1,7 @@
 import type { JumpHost } from '../../model/ssh.ts';
 import { serverName } from './failure.ts';
 import { chooseFiles } from './keyring.ts';
-import type { SshRoute } from './port.ts';
+import type { JumpChain, SshRoute } from './port.ts';
 
 /** Tells servers apart: the same address behind another jump host or tunnel is another server. */
 export function serverId(route: Pick<SshRoute, 'host' | 'port' | 'jump' | 'tunnel'>): string {
@@ -11,7 +11,7 @@ export function serverId(route: Pick<SshRoute, 'host' | 'port' | 'jump' | 'tunne
 }
 
 /** The route whose target is the jump host. */
-export function routeTo({ identityFiles, ...host }: JumpHost, route: SshRoute): SshRoute {
+export function routeTo({ identityFiles, ...host }: JumpHost, route: JumpChain): SshRoute {
   const { identity, tags, knownHostsFile, tunnel } = route;
   const own = { ...identity, identityFiles: identityFiles ?? identity.identityFiles };
   const jump = host.jump && { ...host.jump, identityFiles: host.jump.identityFiles ?? identity.identityFiles };

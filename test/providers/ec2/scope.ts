@@ -1,4 +1,5 @@
 import { parseConfig } from '../../../shared/config/load.ts';
+import { createJumpHosts } from '../../../shared/machines/jump-hosts.ts';
 import { Deadline } from '../../../shared/model/deadline.ts';
 import { MINUTE, systemClock } from '../../../shared/model/time.ts';
 import { ec2 } from '../../../shared/providers/ec2/definition.ts';
@@ -26,11 +27,12 @@ export async function openScopes(written, { ssh, withPeers = true } = {}) {
   ssh ??= realSsh();
   const within = (duration = MINUTE) => Deadline.after(clock, duration);
   const scopes = scopesOf(...written);
-  const peers = withPeers ? scopes.map(({ block }) => block) : undefined;
+  const peers = withPeers ? scopes : undefined;
+  const jumpHosts = createJumpHosts(async () => []);
 
   return Promise.all(
     scopes.map(async ({ block, settings }) => {
-      const provider = await ec2.open(block, { scope: settings, clock, log, secrets, ssh }, peers);
+      const provider = await ec2.open(block, { scope: settings, clock, log, secrets, ssh, jumpHosts }, peers);
       async function list() {
         const all = { targets: [], errors: [] };
         let cursor;

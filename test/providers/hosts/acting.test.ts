@@ -28,8 +28,11 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
   afterAll(() => Promise.all([ssh.close(), machines.stop(), door.stop()]));
 
   /** The provider of a scope with one host, and each of its calls for that host. */
-  async function watch(block, { files, ...settings } = {}) {
-    const scope = scopeIn(scratchFolder(files), { ssh: { identityFiles: [machines.identityFile], ...settings } });
+  async function watch(block, { files, groupBy, ...settings } = {}) {
+    const scope = scopeIn(scratchFolder(files), {
+      groupBy,
+      ssh: { identityFiles: [machines.identityFile], ...settings },
+    });
     const provider = await hosts.open(hosts.schema.parse(block), { scope, ssh, log, clock: systemClock });
     const [target] = (await provider.list(undefined, soon())).targets;
     const member = { target, action: 'stop' };
@@ -44,6 +47,7 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
       },
       act: async () => (await provider.act(order, soon(), save)).get(target.id),
       confirm: async () => (await provider.confirm(order, soon())).get(target.id),
+      diagnose: () => provider.diagnose(soon()),
       tell: (text) => provider.tell({ target }, text, soon()),
     };
   }
@@ -168,6 +172,39 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
     await expect(watch({ list: [{ host: machine.address, identityFile: 'absent' }] })).rejects.toMatchObject({
       name: 'UsageError',
     });
+  });
+
+  // A stand-in for sudo, which allows one command and would leave a trace if it were asked to run it.
+  const SUDO = `#!/bin/sh
+[ "$1 $2 $3" = '-n -l --' ] || { echo ran >"$HOME/trace"; exit; }
+[ "$4" = leave-trace ] || { echo 'sudo: a password is required' >&2; exit 1; }`;
+
+  test.each([
+    ['leave-trace now', 'ok', 'on 1 of 1 host'],
+    ['X=1 sudo -n leave-trace 2>/dev/null # or else', 'ok', 'was not run'],
+    ['echo "$(leave-trace)" `leave-trace` $(leave-trace) x >~/trace && $STOP', 'ok', 'was not run'],
+    ['leave-trac now', 'failed', 'leave-trac is not found'],
+    ['/etc/passwd', 'failed', 'not executable'],
+    ['sudo leave-trac', 'failed', 'sudo would not run leave-trac: sudo: a password is required'],
+    ['systemctl susend', 'failed', 'systemctl has no command susend'],
+    ['leave-trace; if true; then\n  leave-trac\nfi', 'warning', 'leave-trac is not found'],
+    ['leave-trace "now', 'warning', 'cannot parse'],
+  ])('has the stopCommand %j checked by doctor, which does not run it: %s', async (stopCommand, state, text) => {
+    machine.program('leave-trace', '#!/bin/sh\necho ran >"$HOME/trace"');
+    machine.program('sudo', SUDO);
+    machine.program('systemctl', '#!/bin/sh\necho "  suspend   Suspend the system"');
+    const findings = await (await watch({ list: [machine.address], stopCommand })).diagnose();
+    expect(findings).toMatchObject([{ check: 'stopCommand', state, message: expect.stringContaining(text) }]);
+    expect(existsSync(join(machine.home, 'trace'))).toBe(false);
+  });
+
+  test('gets no ok from doctor for a stopCommand that could not be checked, or a groupBy tag that nothing has', async () => {
+    const block = { list: [{ host: `127.0.0.1:${await freePort()}`, tags: { job: 'x' } }], stopCommand: 'true' };
+    expect(await (await watch(block, { groupBy: 'jobs' })).diagnose()).toMatchObject([
+      { check: 'groupBy', state: 'warning', fix: expect.stringContaining('Did you mean job?') },
+      { check: 'stopCommand', state: 'warning' },
+    ]);
+    expect((await (await watch(block, { groupBy: 'job' })).diagnose())[0].state).toBe('ok');
   });
 
   test('is logged in to for a warning only if the scope opted in', async () => {

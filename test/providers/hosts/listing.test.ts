@@ -111,6 +111,48 @@ test('groupBy joins hosts that share the tag, and an on-prem cluster needs none'
   expect(await provider.members(targets[0].group)).toEqual([targets[0], targets[2]]);
 });
 
+test('a host with a groupBy tag stays in its cluster', async () => {
+  const files = { sky: 'cluster: { name: shed, ips: [head, worker] }' };
+  const list = [{ host: 'worker', tags: { job: 'x' } }];
+  const { provider, targets } = await open({ list, file: 'sky' }, { files, groupBy: 'job' });
+  const [worker, head] = targets;
+  expect([worker.group.name, worker.otherGroups, head.otherGroups]).toEqual(['x', [head.group], undefined]);
+  expect(await provider.members(head.group)).toEqual([worker, head]);
+});
+
+describe('what another scope says of a host', () => {
+  async function beside(list, theirs) {
+    const peers = [list, theirs].map((items, n) => ({
+      block: hosts.schema.parse({ list: items }),
+      settings: scopeIn('/', n === 0 ? {} : { name: 'jobs', groupBy: 'job' }),
+    }));
+    const provider = await hosts.open(peers[0].block, { scope: peers[0].settings }, peers);
+    return { provider, ...(await provider.list()) };
+  }
+  const job = (host, name) => ({ host, tags: { job: name } });
+
+  test("puts it in that scope's groups, whichever of the two gives it the tag", async () => {
+    const { provider, targets } = await beside(['a', job('b', 'x'), job('c', 'y')], [job('a', 'x'), job('d', 'x')]);
+    const x = { id: 'hosts:group/jobs/x', name: 'x' };
+    expect(targets.map(({ group, otherGroups }) => [group, otherGroups])).toEqual([
+      [undefined, [x]],
+      [undefined, [x]],
+      [undefined, undefined],
+    ]);
+    expect((await provider.members(x)).map(({ name }) => name).sort()).toEqual(['a:22', 'b:22', 'd:22']);
+  });
+
+  test('can keep it running, but never end it', async () => {
+    const theirs = [{ host: 'a', protect: true, deadline: '2020-01-01T00:00Z' }];
+    expect((await beside(['a', 'b'], theirs)).targets.map(({ settings }) => settings)).toEqual([{ protect: true }, {}]);
+  });
+});
+
+test('an owner tag and "never" mean what they do on EC2', async () => {
+  const [target] = (await open({ list: [{ host: 'a', deadline: 'never', tags: { Owner: 'adm' } }] })).targets;
+  expect([target.owner, target.settings]).toEqual(['adm', {}]);
+});
+
 describe('a jump host', () => {
   const inventory = '[all]\ndoor\ndoor2 ansible_host=door ansible_port=2200\nother';
   const scope = { ssh: { jump: door }, jumpHosts: ['door', 'other'] };

@@ -45,16 +45,19 @@ export function acting(moto) {
   test.each([
     ['stop', 'TerminateInstances', 'terminated'],
     ['terminate', 'StopInstances', 'stopped'],
-  ])('a %s is overtaken, not confirmed, by the other action, and goes on for the rest', async (action, theirs, state) => {
-    const instance = await moto.launch();
-    await moto.launch();
-    const order = await ordered(action);
-    await moto.ec2(theirs, { InstanceIds: [instance.id] });
-    const message = expect.stringContaining(`it was ${state}`);
-    expect(await order.act()).toEqual([{ state: 'withdrawn', message }, { state: 'called' }]);
-    expect(await order.confirm()).toEqual([{ state: 'overtaken', message }, { state: 'ended' }]);
-    expect(await moto.stateOf(instance)).toBe(state);
-  });
+  ])(
+    'a %s is overtaken, not confirmed, by the other action, and goes on for the rest',
+    async (action, theirs, state) => {
+      const instance = await moto.launch();
+      await moto.launch();
+      const order = await ordered(action);
+      await moto.ec2(theirs, { InstanceIds: [instance.id] });
+      const message = expect.stringContaining(`it was ${state}`);
+      expect(await order.act()).toEqual([{ state: 'withdrawn', message }, { state: 'called' }]);
+      expect(await order.confirm()).toEqual([{ state: 'overtaken', message }, { state: 'ended' }]);
+      expect(await moto.stateOf(instance)).toBe(state);
+    },
+  );
 
   test.each([
     ['stop', 'stop'],

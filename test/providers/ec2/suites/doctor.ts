@@ -50,6 +50,12 @@ export function doctor(moto) {
     ]);
   });
 
+  test('a groupBy tag that no instance has is found', async () => {
+    await moto.launch({ tags: { Job: 'x' } });
+    expect((await diagnose({ groupBy: 'job' })).troubles).toMatchObject([{ check: 'groupBy', state: 'warning' }]);
+    expect((await diagnose({ groupBy: 'Job' })).troubles).toEqual([]);
+  });
+
   test('expired credentials are the one finding', async () => {
     moto.intercept('GetCallerIdentity', awsError('ExpiredToken', 'Expired.', 403));
     expect((await diagnose(armed)).findings).toMatchObject([

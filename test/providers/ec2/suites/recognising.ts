@@ -17,6 +17,13 @@ export function recognising(moto) {
     ['SkyPilot', { 'ray-cluster-name': 'old-9eac', 'skypilot-user': 'adm' }, 'adm', 'old-9eac', 'sky down old'],
     ['Ray', { 'ray-cluster-name': 'a; b' }, undefined, 'a; b', "ray down CLUSTER.yaml --cluster-name 'a; b'"],
     [
+      'ParallelCluster',
+      { 'parallelcluster:cluster-name': 'hpc', 'parallelcluster:node-type': 'HeadNode' },
+      undefined,
+      'hpc',
+      'pcluster update-compute-fleet --region us-east-1 --cluster-name hpc --status STOP_REQUESTED',
+    ],
+    [
       'dstack',
       { ...gateway, dstack_name: 'gpus-3', dstack_user: 'qa' },
       'qa',
@@ -62,13 +69,71 @@ export function recognising(moto) {
     expect((await scope.targetOf(unnamed)).group).toBeUndefined();
   });
 
-  test('a cluster and a groupBy group that overlap are listed as one', async () => {
+  const groupNames = ({ group, otherGroups = [] }) => [group?.name, ...otherGroups.map(({ name }) => name)];
+
+  test('an instance is in its groupBy group and in its cluster, and each lists it', async () => {
     const both = await moto.launch({ tags: { ...sky('a'), job: 'x' } });
     const [worker, helper] = [await moto.launch({ tags: sky('a') }), await moto.launch({ tags: { job: 'x' } })];
     const scope = await openScope({ groupBy: 'job' });
-    expect(await membersOf(scope, worker)).toEqual(idsOf(both, worker, helper));
-    expect(await membersOf(scope, helper)).toEqual(idsOf(both, worker, helper));
-    expect(await membersOf(await openScope(), worker)).toEqual(idsOf(both, worker));
+    const target = await scope.targetOf(both);
+    expect(groupNames(target)).toEqual(['x', 'a']);
+    expect(target.otherGroups).toEqual([(await scope.targetOf(worker)).group]);
+    expect(await membersOf(scope, worker)).toEqual(idsOf(both, worker));
+    expect(await membersOf(scope, helper)).toEqual(idsOf(both, helper));
+  });
+
+  test('an instance is in the groups that other scopes make in its account and region', async () => {
+    const instance = await moto.launch({ tags: { job: 'x', run: 'y', study: 'z' } });
+    const [plain, byJob] = await openScopes([
+      {},
+      { groupBy: 'job' },
+      { groupBy: 'run', ec2: { regions: ['eu-west-1'] } },
+      { groupBy: 'study', ec2: { roleArn: 'arn:aws:iam::210987654321:role/lastcall' } },
+    ]);
+    const [seen, grouped] = [await plain.targetOf(instance), await byJob.targetOf(instance)];
+    expect([groupNames(seen), groupNames(grouped)]).toEqual([[undefined, 'x'], ['x']]);
+    expect(seen.otherGroups).toEqual([grouped.group]);
+  });
+
+  test('the nodes of a Kubernetes cluster veto each other, whatever the value of its tag', async () => {
+    const control = await moto.launch({ tags: { 'kubernetes.io/cluster/lab': 'owned' } });
+    const node = await moto.launch({ tags: { 'kubernetes.io/cluster/lab': 'shared' } });
+    await moto.launch({ tags: { 'kubernetes.io/cluster/lab2': 'owned' } });
+    const { provider, targetOf, within } = await openScope();
+    const target = await targetOf(control);
+    expect(groupNames(target)).toEqual([undefined, 'lab']);
+    const members = await provider.members(target.otherGroups[0], within());
+    expect(members.map(({ name }) => name).sort()).toEqual(idsOf(control, node));
+  });
+
+  test('an instance that may route for others, or that AWS PCS manages, cannot be ended', async () => {
+    const [router, plain] = [await moto.launch(), await moto.launch()];
+    const managed = await moto.launch({ tags: { 'aws:pcs:cluster-id': 'pcs_1' } });
+    await moto.ec2('ModifyInstanceAttribute', { InstanceId: router.id, SourceDestCheck: { Value: false } });
+    const { targetOf } = await openScope();
+    const codes = async (instance) => Object.values((await targetOf(instance)).abilities).map((one) => one.block?.code);
+    expect([await codes(router), await codes(managed), await codes(plain)]).toEqual([
+      ['in-use', 'in-use'],
+      ['controller', 'controller'],
+      [undefined, undefined],
+    ]);
+  });
+
+  test('instances share a route only with the same VPC, port, kind of address and jump hosts', async () => {
+    const [one, twin] = [await moto.launch(), await moto.launch()];
+    const otherPort = await moto.launch({ tags: { 'lastcall:ssh-port': 2222 } });
+    const otherVpc = await moto.launch({ input: { SubnetId: undefined } });
+    const [plain, ...scopes] = await openScopes([
+      {},
+      { ec2: { address: 'public' } },
+      { ssh: { jump: 'ops@127.0.0.9' } },
+    ]);
+    const targets = [
+      ...(await Promise.all([one, otherPort, otherVpc].map(plain.targetOf))),
+      ...(await Promise.all(scopes.map(({ targetOf }) => targetOf(one)))),
+    ];
+    expect(new Set(targets.map(({ route }) => route)).size).toBe(5);
+    expect((await plain.targetOf(twin)).route).toBe(targets[0].route);
   });
 
   test('a group is never listed in part', async () => {

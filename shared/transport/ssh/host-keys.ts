@@ -1,0 +1,64 @@
+import { uniqueBy } from '../../model/collections.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import { messageOf } from '../../model/errors.ts';
+import type { Duration } from '../../model/time.ts';
+import { Attempt } from './attempt.ts';
+import { serverName } from './failure.ts';
+import type { Hops } from './hops.ts';
+import { connectOnce } from './login.ts';
+import { Offer } from './offer.ts';
+import type { HostKeys, JumpChain, JumpKeyPins, SshRoute } from './port.ts';
+import { routeTo, serverId } from './route.ts';
+
+function hopsOn(chain: JumpChain): SshRoute[] {
+  const last = chain.jump && routeTo(chain.jump, chain);
+  return last ? [last, ...hopsOn(last)] : [];
+}
+
+const jumpsOn = (chains: JumpChain[]) =>
+  uniqueBy(chains.flatMap(hopsOn), (route) => `${serverId(route)} ${route.knownHostsFile ?? ''}`);
+
+export function hostKeysOver(hops: Hops, pins: JumpKeyPins): HostKeys {
+  const onRecord = async (route: SshRoute, deadline: Deadline) => (await hops.trust(route, deadline)).expected;
+
+  /** Hangs up after the key exchange, so it needs no key of ours and offers none. */
+  async function presented(route: SshRoute, like: string[], timeout: Duration, deadline: Deadline): Promise<string> {
+    const endTurn = await hops.turns.handshake(serverId(route), deadline);
+    const attempt = new Attempt(serverName(route), timeout, deadline);
+    attempt.onEnd(endTurn);
+    return new Promise<string>((resolve, reject) => {
+      const verified = (hostKey: string) => {
+        resolve(hostKey);
+        throw new Error('the host key is all that was wanted');
+      };
+      const offer = new Offer(route.user, { usable: [], problems: [] }, true, undefined);
+      const trust = { expected: like, objection: () => undefined };
+      const path = hops.path(route, ({ release }) => attempt.onEnd(release));
+      connectOnce(attempt, path, { user: route.user, offer, trust, verified }).catch(reject);
+    }).finally(() => attempt.end());
+  }
+
+  async function ofJump(jump: SshRoute, timeout: Duration, deadline: Deadline) {
+    const server = serverName(jump);
+    const dialling = deadline.atMost((deadline.remaining * 3) / 4);
+    // A login is tried first: it is usually open already, and sshd penalises those who hang up before one.
+    const now: { key?: string; failure?: string } = await hops.useAsJump(jump, timeout, dialling).then(
+      ({ release }) => {
+        release();
+        return {};
+      },
+      (refusal: unknown) =>
+        presented(jump, [], timeout, dialling).then(
+          (key) => ({ key }),
+          () => ({ failure: messageOf(refusal) }),
+        ),
+    );
+    const recorded =
+      jump.knownHostsFile === undefined
+        ? [await (now.key === undefined ? pins.pinned(server, deadline) : pins.pin(server, now.key, deadline))]
+        : await onRecord(jump, deadline);
+    return { keys: [...recorded, now.key].filter((key) => key !== undefined), failure: now.failure };
+  }
+
+  return { jumpsOn, ofJump, onRecord, presented };
+}

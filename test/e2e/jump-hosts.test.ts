@@ -1,0 +1,112 @@
+// Which machines are kept as jump hosts, by the whole product against real OpenSSH. ec2.test.ts has the instances.
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
+import { Deadline } from '../../shared/model/deadline.ts';
+import { MINUTE } from '../../shared/model/time.ts';
+import { freePort } from '../rig/ports.ts';
+import { scratchFolder } from '../rig/scratch.ts';
+import { makeKey, startSshd } from '../rig/sshd.ts';
+import { describeWith } from '../rig/suite.ts';
+import { startWatchdog } from '../rig/watchdog.ts';
+
+const at = ({ user, host, port }) => `${user}@${host}:${port}`;
+/** Never dialled: nothing needs to run behind a jump host for it to be kept. */
+const BEHIND = '127.0.0.1:1';
+
+describeWith('sshd', 'namespaces')('a static host that a route goes through', () => {
+  const key = makeKey();
+  const hostKeys = [makeKey(), makeKey({ type: 'ecdsa' })];
+  let door, other, outer, watchdog;
+
+  beforeAll(async () => {
+    const names = join(scratchFolder({ hosts: '127.0.0.1 inner.test\n' }), 'hosts');
+    const wrapper = ['unshare', '--mount', 'sh', '-c', 'mount --bind "$0" /etc/hosts && exec "$@"', names];
+    [door, other, outer] = await Promise.all([{ hostKeys }, {}, { wrapper }].map((own) => startSshd({ key, ...own })));
+  });
+  afterEach(() => watchdog.stop());
+  afterAll(() => Promise.all([door, other, outer].map((server) => server.stop())));
+
+  async function start(scope, ssh) {
+    watchdog = await startWatchdog({
+      ssh: { user: door.user, identityFile: key.file, timeout: '1m', ...ssh },
+      scopes: [
+        { name: 'lab', hosts: { list: [at(door), at(other)], stopCommand: 'true' } },
+        { name: 'far', hosts: { list: [BEHIND] }, ...scope },
+      ],
+    });
+  }
+
+  /** What bars a stop of `door` and of `other`, given the key that is pinned for each. */
+  async function blocks(pinned = [door, other].map((server) => server.hostKeys[0].hostKey)) {
+    const [{ provider }] = await watchdog.installation().scopes();
+    const deadline = Deadline.after(watchdog.clock, 2 * MINUTE);
+    const { targets } = await provider.list(undefined, deadline);
+    const vetted = await Promise.all(targets.map((target, n) => provider.vet(target, deadline, pinned[n])));
+    return vetted.map(({ abilities }) => abilities.stop.block?.code);
+  }
+
+  /** Another address for `door`, as a load balancer or a DNS name gives it. */
+  async function startFront(port) {
+    const sockets = [];
+    const front = createServer((near) => {
+      const far = connect(door.port, door.host);
+      for (const socket of [near, far]) sockets.push(socket.on('error', () => {}));
+      near.pipe(far).pipe(near);
+    });
+    await once(front.listen(port, '127.0.0.2'), 'listening');
+    return () => [front.close(), sockets.map((socket) => socket.destroy())];
+  }
+
+  const inFile = (text) => ({ hosts: { file: join(scratchFolder({ text }), 'text') } });
+
+  test.each([
+    ["another scope's ssh.jump", () => ({ ssh: { jump: at(door) } })],
+    ["a list item's jump", () => ({ hosts: { list: [{ host: BEHIND, jump: at(door) }] } })],
+    ['ProxyJump', () => inFile(`Host gpu\n  HostName 127.0.0.1\n  ProxyJump ${at(door)}`)],
+    ['the outer hop of a chain', () => ({ ssh: { jump: [at(door), at(outer)] } })],
+    ['a name that only the outer hop resolves', () => ({ ssh: { jump: [at(outer), `inner.test:${door.port}`] } })],
+    ['a jump host whose login fails', () => ({ ssh: { jump: at(door), identityFile: '{absent}' } })],
+  ])('is kept when it is %s, and its neighbour is not', async (_how, scope) => {
+    await start(scope());
+    expect(await blocks()).toEqual(['in-use', undefined]);
+  });
+
+  test('is not kept once no route goes through it', async () => {
+    await start({ ssh: { jump: at(outer) } });
+    expect(await blocks()).toEqual([undefined, undefined]);
+  });
+
+  test('is known by a key of another kind than the pinned one, or with none pinned', async () => {
+    await start({ ssh: { jump: at(door) } });
+    expect(await blocks([hostKeys[1].hostKey])).toEqual(['in-use', undefined]);
+  });
+
+  test('is known under a known_hosts file', async () => {
+    const line = (server, { publicKey }) => `[${server.host}]:${server.port} ${publicKey}\n`;
+    const known = line(door, hostKeys[1]) + line(other, other.hostKeys[0]);
+    await start({ ssh: { jump: at(door) } }, { knownHostsFile: join(scratchFolder({ known }), 'known') });
+    expect(await blocks([])).toEqual(['in-use', undefined]);
+  });
+
+  test('is kept when it has replaced the jump host whose key is pinned', async () => {
+    await start({ ssh: { jump: at(door) } });
+    const store = await watchdog.installation().store();
+    const deadline = Deadline.after(watchdog.clock, MINUTE);
+    await store.update('hostKey', `${door.host}:${door.port}`, () => ({ key: makeKey().hostKey }), deadline);
+    expect(await blocks()).toEqual(['in-use', undefined]);
+  });
+
+  test('spares every host until the jump host has been seen, and only itself through a later outage', async () => {
+    const port = await freePort('127.0.0.2');
+    await start({ ssh: { jump: `127.0.0.2:${port}` } });
+    expect(await blocks()).toEqual(['unsupported', 'unsupported']);
+
+    const stopFront = await startFront(port);
+    watchdog.advance('2m');
+    expect(await blocks().finally(stopFront)).toEqual(['in-use', undefined]);
+    watchdog.advance('2m');
+    expect(await blocks()).toEqual(['in-use', undefined]);
+  });
+});
