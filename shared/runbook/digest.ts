@@ -36,8 +36,9 @@ export async function sendDigestIfDue({ installation, deadline: outer }: Command
     const dueAt = await claim(store, { installation, deadline: deadline.atMost(CALL_TIME) });
     if (dueAt === undefined) return 'not-due';
     const alert = await gather(store, { installation, deadline: deadline.leaving(ALERT_TIME + WRITE_TIME) });
-    const { delivered, errors } = await alerts.send(alert, deadline.leaving(WRITE_TIME));
-    if (!delivered) throw new Error(errors.join('; '));
+    const { delivered, undelivered, errors } = await alerts.send(alert, deadline.leaving(WRITE_TIME));
+    // Once some owner has it, another try would send it to them again.
+    if (!delivered && undelivered.length === alert.targets.length) throw new Error(errors.join('; '));
     // Counting from when it was due keeps the time of day, which would otherwise slip by up to an interval daily.
     const at = alert.at - dueAt < HOUR ? dueAt : alert.at;
     await store.update('stamp', SENT, () => ({ at }), deadline);

@@ -56,6 +56,16 @@ test('one that was not delivered fails no sweep, and is tried again', async () =
   expect([await watchdog.countAfter('15m'), await watchdog.countAfter('15m')]).toEqual([1, 1]);
 });
 
+test("one owner's dead sink does not repeat it to another", async () => {
+  const watchdog = fleet({
+    a: { state: 'idle', target: { owner: 'nlp' } },
+    b: { state: 'idle', target: { owner: 'qa' } },
+  });
+  watchdog.engine.alerts.failingFor = ['qa'];
+  await watchdog.sweep();
+  expect([await watchdog.countAfter('1d'), await watchdog.countAfter('1h')]).toEqual([1, 1]);
+});
+
 test('it covers dry-run, over every page of the store', async () => {
   const instances = {
     cheap: { state: 'idle', type: 'small', target: { owner: 'speech' } },
@@ -102,6 +112,23 @@ test('it counts the actions of the day, and tells of a pause', async () => {
     'None is idle or hung.',
     'Last 24 hours: 1 warning; 1 confirmed action, saving about $30.00 an hour; 0 failed attempts.',
   ]);
+});
+
+test('a stop counts once it is confirmed, and once however many attempts failed', async () => {
+  const refused = () => ({ state: 'failed', message: 'access denied' });
+  const instances = {
+    late: { state: 'busy', type: 'small', onAct: refused },
+    never: { state: 'idle', type: 'large', onAct: refused },
+  };
+  const watchdog = fleet(instances, 'enforce');
+  await watchdog.sweep();
+  await watchdog.run('reap', { target: 'late', force: true });
+  delete instances.late.onAct;
+  await watchdog.run('reap', { target: 'late', force: true });
+  await watchdog.sweepFor('24h');
+  expect(watchdog.digests()[0].details).toContainEqual(
+    expect.stringMatching(/; 1 confirmed action, saving about \$2.00 an hour; \d+ failed attempts/),
+  );
 });
 
 test('it keeps only the costliest targets and so many owners, and still counts them all', () => {
