@@ -220,11 +220,11 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
           ['kfd', 'AMD'],
           ['accel0', '/dev/accel0'],
         ]) {
-          machine.run(`touch /dev/${device}`);
+          machine.run(`touch ${machine.folder}/dev/${device}`);
           expect(await look(machine)).toMatchObject({ verdict: 'unknown', reasons: [expect.stringContaining(reason)] });
-          machine.run(`rm /dev/${device}`);
+          machine.run(`rm ${machine.folder}/dev/${device}`);
         }
-        machine.run('touch /dev/nvidia0');
+        machine.run(`touch ${machine.folder}/dev/nvidia0`);
         expect((await look(machine)).verdict).toBe('unknown');
       }),
     );
@@ -248,7 +248,7 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
     test.concurrent(
       'an AMD card is read from sysfs',
       onMachine(async (machine) => {
-        machine.run('mkdir /dev/dri; touch /dev/kfd /dev/dri/renderD128');
+        machine.run(`cd ${machine.folder}/dev; mkdir dri; touch kfd dri/renderD128`);
         for (const [percent, verdict] of [
           [0, 'idle'],
           [80, 'busy'],

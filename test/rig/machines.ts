@@ -1,5 +1,6 @@
 // Test hosts behind real OpenSSH that are quiet however loaded this machine is. Each has its own mount and pid namespace,
-// /dev, /sys and counter files, and its logins run in an empty network namespace. Needs `describeWith('sshd', 'namespaces')`.
+// terminals, /sys and counter files, and its logins run in an empty network namespace. Needs `describeWith('sshd', 'namespaces')`.
+// Mounting over /dev can take this machine down, so a host's device files are plain files in its folder's `dev`.
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -14,11 +15,7 @@ const NOBODY = 65534;
 // Ending sshd ends the namespace's first process, and so everything in it.
 const BOOT = `set -e
 cd "\${0%/*}"
-mount -t tmpfs -o mode=755 dev dev
-cp -a /dev/null /dev/zero /dev/random /dev/urandom /dev/tty dev
-mkdir dev/pts
-ln -s pts/ptmx dev/ptmx
-mount -t devpts -o newinstance,ptmxmode=666 pts dev/pts
+mount -n -t devpts -o newinstance,ptmxmode=666 pts /dev/pts
 unshare --net=net true
 mount -n -a -T fstab
 "$@" &
@@ -45,6 +42,7 @@ if { read -r since <"$machine/working"; } 2>/dev/null; then
   echo "\${now%.*}" 1<>"$machine/working"
 fi
 PATH=$machine/bin:$PATH
+export LASTCALL_ROOT="$machine"
 exec nsenter --net="$machine/net" ${unprivileged ? `-S ${NOBODY} -G ${NOBODY}` : ''} ${shell} "$@"
 `;
 
@@ -82,7 +80,6 @@ function hardware({ shell = '/bin/sh', unprivileged = false }) {
     'boot-id': '/proc/sys/kernel/random/boot_id',
     passwd: '/etc/passwd',
     sys: '/sys',
-    dev: '/dev',
   };
   const fstab = Object.entries(mounts).map(([name, place]) => `${path(name)} ${place} none rbind\n`);
   writeFileSync(path('fstab'), fstab.join(''));

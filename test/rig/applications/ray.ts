@@ -9,7 +9,7 @@ export async function startRay(machine) {
   await app.run('ip address add 192.0.2.1/32 dev lo');
   // Its sockets' paths must be short, so this folder is mounted nearer the root.
   mkdirSync(app.path('run'));
-  await app.run('mount -n --bind run /srv && mkdir -p /dev/shm');
+  await app.run('mount -n --bind run /srv');
   const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray --plasma-directory=/srv';
   await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} >>log 2>&1`);
   const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;

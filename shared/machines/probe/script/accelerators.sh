@@ -26,33 +26,33 @@ nvidia_is_stuck() {
 count_nvidia() {
   cards=0
   if [ -n "$contained" ]; then
-    for device in /dev/nvidia[0-9]*; do [ -e "$device" ] && cards=1; done
+    for device in "$root"/dev/nvidia[0-9]*; do [ -e "$device" ] && cards=1; done
   else
     for device in /sys/bus/pci/devices/*; do
       first_line "$device/vendor" && [ "$line" = 0x10de ] && first_line "$device/class" || continue
       case $line in 0x03*) cards=$((cards + 1)) ;; esac
     done
-    [ "$cards" = 0 ] && [ -e /dev/nvidia0 ] && cards=1
+    [ "$cards" = 0 ] && [ -e "$root"/dev/nvidia0 ] && cards=1
   fi
 }
 
 read_amd() {
   found=
-  for device in /dev/dri/renderD*; do
+  for device in "$root"/dev/dri/renderD*; do
     device=/sys/class/drm/${device##*/}/device
     [ -e "$device/gpu_busy_percent" ] || continue
     found=1
     if first_line "$device/gpu_busy_percent"; then say amd "$line"; else say unreadable AMD; fi
   done
-  [ -z "$found" ] && [ -e /dev/kfd ] && say unreadable AMD
+  [ -z "$found" ] && [ -e "$root"/dev/kfd ] && say unreadable AMD
 }
 
 read_accelerators() {
   count_nvidia
   say cards "$cards"
   read_amd
-  for device in /dev/neuron[0-9]* /dev/hl[0-9]* /dev/accel[0-9]* /dev/accel/accel[0-9]*; do
-    [ -e "$device" ] && say unreadable "$device" && break
+  for device in "$root"/dev/neuron[0-9]* "$root"/dev/hl[0-9]* "$root"/dev/accel[0-9]* "$root"/dev/accel/accel[0-9]*; do
+    [ -e "$device" ] && say unreadable "${device#"$root"}" && break
   done
   if ! command -v nvidia-smi >/dev/null; then
     say smi absent

@@ -33,6 +33,8 @@ main() {
   trap '' PIPE
   export LC_ALL=C
   PATH=$PATH:/usr/bin:/bin:/usr/local/bin:/usr/local/nvidia/bin:/opt/bin:/run/current-system/sw/bin:/usr/lib/wsl/lib
+  # Where device files are looked for, other than pseudo-terminals. Test hosts cannot have a /dev of their own.
+  root=${LASTCALL_ROOT-}
   body='' out='' own_proc='' contained='' suspects='' cpu_cgroup='' io_cgroup=''
   first_line /proc/self/stat && [ "${line%% *}" = $$ ] && own_proc=1
   if [ -n "$in_pod" ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -e /run/systemd/container ] ||

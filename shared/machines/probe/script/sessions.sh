@@ -49,7 +49,7 @@ read_sessions() {
   [ -e /proc/1/comm ] || say hidden processes
   read_ssh_sessions
   set --
-  for device in /dev/pts/[0-9]* /dev/tty[1-9]; do
+  for device in /dev/pts/[0-9]* "$root"/dev/tty[1-9]; do
     [ -c "$device" ] && set -- "$@" "$device"
   done
   if [ $# -gt 0 ]; then
