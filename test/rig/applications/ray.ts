@@ -1,5 +1,5 @@
 // A real Ray head node. Needs the tool `ray`.
-import { mkdirSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { applicationOn } from './host.ts';
 
 export async function startRay(machine) {
@@ -10,6 +10,9 @@ export async function startRay(machine) {
   // Its sockets' paths must be short, so this folder is mounted nearer the root.
   mkdirSync(app.path('run'));
   await app.run('mount -n --bind run /srv');
+  // Ray wants the boot time too. The blanks leave the host's first line room to grow.
+  const [bootTime] = /^btime .*\n/m.exec(readFileSync('/proc/stat', 'utf8'));
+  appendFileSync(`${machine.folder}/stat`, `${' '.repeat(40)}\n${bootTime}`);
   const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray --plasma-directory=/srv';
   await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} >>log 2>&1`);
   const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;

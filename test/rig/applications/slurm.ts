@@ -25,6 +25,8 @@ NodeName=${node} NodeAddr=127.0.0.1 CPUs=1
 PartitionName=main Nodes=ALL Default=YES
 `,
   );
+  // Named, so that Slurm does not look for the cgroups that a test host lacks.
+  app.write('cgroup.conf', 'CgroupPlugin=cgroup/v1\n');
   for (const program of ['squeue', 'scontrol']) {
     machine.program(program, `#!/bin/sh\nSLURM_CONF=${shellWord(conf)} exec /usr/bin/${program} "$@"\n`);
   }
