@@ -43,7 +43,7 @@ export async function startPretendHost(load: Load | undefined): Promise<PretendH
         await sleep(pause * SECOND);
         channel.write(sampleOutput('second', load, boot));
       }
-      channel.write(closingOutput(load));
+      channel.write(closingOutput(load, boot));
       channel.exit(0);
       channel.end();
     }

@@ -4,6 +4,8 @@ import { TICKS_PER_SECOND } from '../machines/probe/blocks.ts';
 export interface Load {
   cpuCores: number;
   gpuPercent: number;
+  /** The command line of a job, if there is one. */
+  job?: string[];
 }
 
 export interface Boot {
@@ -12,6 +14,10 @@ export interface Boot {
   at: number;
 }
 
+const JOB_START_TICKS = 600 * TICKS_PER_SECOND;
+
+const uptimeOf = (boot: Boot) => (performance.now() - boot.at) / SECOND;
+
 function block(name: string, ...lines: string[]): string {
   const body = lines.map((line) => `${line}\n`).join('');
   return `@lastcall ${name}\n${body}@end ${body.length}\n`;
@@ -19,7 +25,7 @@ function block(name: string, ...lines: string[]): string {
 
 /** What the probe script prints for one sample on a Linux machine that has had this load since it booted. */
 export function sampleOutput(name: 'first' | 'second', { cpuCores }: Load, boot: Boot): string {
-  const uptime = (performance.now() - boot.at) / SECOND;
+  const uptime = uptimeOf(boot);
   return block(
     name,
     `uptime ${uptime.toFixed(2)}`,
@@ -34,8 +40,17 @@ export function sampleOutput(name: 'first' | 'second', { cpuCores }: Load, boot:
 }
 
 /** What follows the samples: nobody is logged in, and there is one GPU. */
-export function closingOutput({ gpuPercent }: Load): string {
+export function closingOutput({ gpuPercent, job }: Load, boot: Boot): string {
   return [
+    block(
+      'processes',
+      `uptime ${uptimeOf(boot).toFixed(2)}`,
+      'p 1 0 1 S 0 0 0 0 0 0 0 - :systemd :/sbin/init',
+      ...(job ? [`p 900 1 900 S 0 0 0 0 0 ${JOB_START_TICKS} 1000 - :python3 :${job.join('\t')}`] : []),
+      'user 1000 ubuntu',
+      'listed ports',
+      'listed processes',
+    ),
     block('sessions', 'ticks 0', 'listed sessions'),
     block('accelerators', 'cards 1', 'smi asked'),
     block('nvidia', 'exit 0', `0, ${gpuPercent}, 0`),

@@ -20,7 +20,7 @@ export async function startDemoSite(): Promise<DemoSite> {
   const folder = await mkdtemp(join(tmpdir(), 'lastcall-demo-'));
   await writeFile(join(folder, 'key'), newKey(), { mode: 0o600 });
   const hosts = {
-    busy: await startPretendHost({ cpuCores: 8, gpuPercent: 97 }),
+    busy: await startPretendHost({ cpuCores: 8, gpuPercent: 97, job: ['python3', 'train.py'] }),
     idle: await startPretendHost({ cpuCores: 0.02, gpuPercent: 0 }),
     stalling: await startPretendHost(undefined),
   };

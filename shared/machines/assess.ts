@@ -2,32 +2,45 @@ import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.
 import type { AssessContext, Assessment, Evidence } from '../model/observation.ts';
 import { SECOND } from '../model/time.ts';
 import { counterSignals } from './counters.ts';
+import { surveyProcesses } from './processes/survey.ts';
 import { containerSignals, gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
 
-/** `idle` only if the whole probe arrived, and every signal was read and is quiet. */
-export function assessMachine(observation: MachineObservation, context: AssessContext): Assessment {
+/** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
+export function assessMachine(observation: MachineObservation, given: AssessContext): Assessment {
   const { samples, gpu, failure, witness, greeted } = observation;
   const last = samples.at(-1);
   if (!last) return { ...assessFailure(failure ?? NO_SAMPLE, witness), greeted };
 
-  const { signals: counters, restart, unseenSeconds } = counterSignals(observation, context);
+  const context = withinBoot(samples, given);
+  const { testimonies, marks } = { testimonies: [], marks: {} };
+  const survey = surveyProcesses(observation.running, testimonies, context, last.inputAgeSeconds);
+  const { signals: counters, restart, unseenSeconds } = counterSignals(observation, context, survey.backgroundCpu);
   const signals = [
     ...counters,
     ...gpuSignals(gpu, context.policy),
     sessionSignal(last, unseenSeconds, context.policy),
     ...progressSignals(last, unseenSeconds, context),
     ...containerSignals(observation.containers),
+    ...survey.signals,
   ];
   // A pod's uptime is its node's.
   const uptime = context.target.kind === 'pod' ? undefined : last.uptimeSeconds;
   return {
     contact: 'answered',
     ...weigh(signals, observation),
+    ...survey.findings,
     readings: signals.flatMap(({ reading }) => reading ?? []),
-    evidence: evidenceOf(last, observation, context),
+    evidence: evidenceOf(last, observation, context, { ...marks, ...survey.marks }),
     bootedAt: uptime === undefined ? undefined : Math.round(context.now - uptime * SECOND),
     restart: restart || undefined,
   };
+}
+
+/** What was seen before a reboot cannot be compared with. */
+function withinBoot([first]: Sample[], context: AssessContext): AssessContext {
+  const life = context.previous?.life;
+  const isNew = first?.bootId !== undefined && life !== undefined && first.bootId !== life;
+  return isNew ? { ...context, previous: undefined } : context;
 }
 
 const NO_SAMPLE: ProbeFailure = { kind: 'unseen', cause: 'cut-off output', message: 'the probe gave no sample' };
@@ -37,14 +50,18 @@ function weigh(signals: Signal[], { samples, failure, witness }: MachineObservat
     ...new Set(signals.filter(({ state }) => states.includes(state)).map(({ text }) => text)),
   ];
   // A deadlocked job spins its CPUs and GPUs, so only a person at a terminal outranks a stale progress file.
-  if (said('stale').length > 0 && said('typing').length === 0) return { verdict: 'hung', reasons: said('stale') };
+  if (said('stale').length > 0 && said('typing').length === 0)
+    return { verdict: 'hung', reasons: said('stale'), witnessed: true };
   const work = said('busy', 'typing');
-  if (work.length > 0) return { verdict: 'busy', reasons: work };
+  if (work.length > 0) return { verdict: 'busy', reasons: [...work, ...said('alive').slice(0, 1)] };
   if (failure) return assessFailure(failure, witness);
 
   const unread = signals.filter((signal) => signal.state === 'unread');
   const cause = (unread.find(({ wantsPair }) => !wantsPair) ?? unread[0])?.cause;
-  if (cause === undefined) return { verdict: 'idle', reasons: [said('quiet').join(', ')] };
+  if (cause === undefined) {
+    const alive = said('alive');
+    return { verdict: alive.length > 0 ? 'quiet' : 'idle', reasons: [...alive, said('quiet').join(', ')] };
+  }
   const wantsPair = samples.length < 2 && unread.some((signal) => signal.wantsPair);
   return { verdict: 'unknown', reasons: said('unread'), cause, wantsPair: wantsPair || undefined };
 }
@@ -57,9 +74,10 @@ function assessFailure(failure: ProbeFailure, witness: string | undefined): Asse
         verdict: 'hung',
         reasons: [`accepted the connection, then stalled in ${failure.phase}`, ...seconded],
         contact: 'stalled',
+        witnessed: witness === undefined ? undefined : true,
       };
     case 'silent':
-      if (witness) return { verdict: 'hung', reasons: [failure.message, witness], contact: 'silent' };
+      if (witness) return { verdict: 'hung', reasons: [failure.message, witness], contact: 'silent', witnessed: true };
       return {
         verdict: 'unknown',
         reasons: [failure.message, 'no second witness says that it is down'],
@@ -79,11 +97,16 @@ function assessFailure(failure: ProbeFailure, witness: string | undefined): Asse
 }
 
 /** Only what the next look compares with. An unread boot id leaves the known one in place. */
-function evidenceOf(last: Sample, { ownCpuSeconds }: MachineObservation, { previous }: AssessContext): Evidence {
+function evidenceOf(
+  last: Sample,
+  { ownCpuSeconds }: MachineObservation,
+  { previous }: AssessContext,
+  marks: Evidence['marks'],
+): Evidence {
   const { bootId, uptimeSeconds, cpuSeconds, networkBytes, diskBytes } = last;
   return {
     life: bootId ?? previous?.life,
     sample: { uptimeSeconds, cpuSeconds, networkBytes, diskBytes },
-    marks: ownCpuSeconds && { scriptCpuSeconds: ownCpuSeconds.script },
+    marks: { ...marks, ...(ownCpuSeconds && { scriptCpuSeconds: ownCpuSeconds.script }) },
   };
 }

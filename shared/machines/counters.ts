@@ -2,6 +2,7 @@ import type { Counters, MachineObservation, Sample } from '../model/machine.ts';
 import type { AssessContext } from '../model/observation.ts';
 import type { BusyThresholds } from '../model/policy.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
+import type { BackgroundCpu } from './processes/background-cpu.ts';
 import { above, amount, type Signal } from './signals.ts';
 
 const KB = 1000;
@@ -65,6 +66,8 @@ interface Rate {
   value: number;
   /** With no allowance taken off. */
   gross: number;
+  /** What background used, which is in neither. */
+  background: number;
   seconds: number;
 }
 
@@ -77,10 +80,13 @@ export interface CounterSignals {
 }
 
 /** Judges the pair by itself, as no login falls within it, and the stretch since the last look less our own cost. */
-export function counterSignals(observation: MachineObservation, { previous, policy }: AssessContext): CounterSignals {
+export function counterSignals(
+  observation: MachineObservation,
+  { previous, policy }: AssessContext,
+  background?: BackgroundCpu,
+): CounterSignals {
   const [first, second] = observation.samples;
-  const newLife = first?.bootId !== undefined && previous?.life !== undefined && first.bootId !== previous.life;
-  const sinceLast = newLife ? undefined : spanOf(previous?.sample, first);
+  const sinceLast = spanOf(previous?.sample, first);
   const withinPair = spanOf(first, second);
   const [stretch, pair] = [sinceLast, withinPair].map((span) => (span && isUsable(span) ? span : undefined));
   const visitCpu = (observation.ownCpuSeconds?.login ?? 0) + (previous?.marks?.scriptCpuSeconds ?? 0);
@@ -88,7 +94,11 @@ export function counterSignals(observation: MachineObservation, { previous, poli
 
   const signals = METERS.map((meter) => {
     const ownCost = meter.allowance.login + (meter === CPU ? Math.min(measuredCpu, MOST_OWN_CPU_SECONDS) : 0);
-    const rates = { now: rateOver(pair, meter, meter.allowance.pair), before: rateOver(stretch, meter, ownCost) };
+    const noise = meter === CPU ? background : undefined;
+    const rates = {
+      now: rateOver(pair, meter, meter.allowance.pair, noise?.now),
+      before: rateOver(stretch, meter, ownCost, noise?.before),
+    };
     return judge(meter, rates, policy.busyAbove[meter.threshold], observation);
   });
 
@@ -121,7 +131,8 @@ function judge(
   if (!now && samples.length > 1) return unmeasured(samples, meter);
   // A job could hide in a login's allowance; a pair has next to none.
   if (!now && highest.gross > busyAbove) return undecided(`${signal} use since the last look may be lastcall's own`);
-  return { state: 'quiet', text: `${signal} ${reading.value} ${unit}`, reading };
+  const besides = highest.background > busyAbove / 2 ? ` (and ${amount(highest.background)} for background)` : '';
+  return { state: 'quiet', text: `${signal} ${reading.value} ${unit}${besides}`, reading };
 }
 
 function spanOf(from: Sample | undefined, to: Sample | undefined): Span | undefined {
@@ -145,12 +156,18 @@ function changes({ from, to }: Span, meter: Meter): number[] | undefined {
   return Object.entries(after).map(([device, now]) => now - (earlier.get(device) ?? (isCgroupDisk(device) ? 0 : now)));
 }
 
-function rateOver(span: Span | undefined, meter: Meter, allowance: number): Rate | undefined {
+function rateOver(span: Span | undefined, meter: Meter, allowance: number, background = 0): Rate | undefined {
   const byDevice = span && changes(span, meter);
   if (!span || !byDevice || byDevice.some(isNegative)) return undefined;
-  const total = byDevice.reduce((sum, change) => sum + change, 0);
   const divisor = span.seconds * meter.scale;
-  return { value: Math.max(0, total - allowance) / divisor, gross: total / divisor, seconds: span.seconds };
+  const all = byDevice.reduce((sum, change) => sum + change, 0);
+  const total = Math.max(0, all - background * divisor);
+  return {
+    value: Math.max(0, total - allowance) / divisor,
+    gross: total / divisor,
+    background: (all - total) / divisor,
+    seconds: span.seconds,
+  };
 }
 
 function unmeasured(samples: Sample[], meter: Meter): Signal {

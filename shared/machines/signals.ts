@@ -4,9 +4,9 @@ import type { Policy } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 
-/** What one signal says by itself. */
+/** What one signal says by itself. `alive`: nothing is happening, yet something would be interrupted. */
 export type Signal = { text: string; reading?: Reading } & (
-  { state: 'busy' | 'typing' | 'quiet' | 'stale' } | { state: 'unread'; cause: string; wantsPair?: boolean }
+  { state: 'busy' | 'typing' | 'alive' | 'quiet' | 'stale' } | { state: 'unread'; cause: string; wantsPair?: boolean }
 );
 
 export const amount = (value: number) => Number(value.toFixed(value < 10 ? 2 : 0));

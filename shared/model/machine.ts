@@ -51,7 +51,7 @@ export interface Process {
   /** By the host's uptime. With the pid, it tells one process from every other. */
   startSeconds: number;
   cpu: CpuTime;
-  /** At the start of a pair. */
+  /** At the start of a pair. Children that have ended since count as reaped by then. */
   earlierCpu?: CpuTime;
   /** The page faults of the children that it has waited for, so it grows whenever one ends. */
   reapedFaults: number;
@@ -90,7 +90,7 @@ export interface Running {
   forwardedPackets?: number;
   /** What clients have mounted with NFS version 3, which keeps no connection open. */
   nfsMounts?: number;
-  /** Services that have failed and wait for systemd to start them again. */
+  /** Hand-written services that have failed and wait for systemd to start them again. */
   restartingUnits?: string[];
 }
 

@@ -11,7 +11,13 @@ const sample = (uptimeSeconds, { cpu = 0, network = 0, disk = 0, ...rest } = {})
   sessionIdleSeconds: [],
   ...rest,
 });
-const seen = (samples, rest) => ({ kind: 'machine', samples, gpu: { gpus: [] }, ...rest });
+const seen = (samples, rest) => ({
+  kind: 'machine',
+  samples,
+  gpu: { gpus: [] },
+  running: { processes: [], ports: [] },
+  ...rest,
+});
 const quietPair = (last, rest) => seen([sample(999), sample(1000, last)], rest);
 const after = assess(quietPair());
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 20, numRuns: 300 });
@@ -26,11 +32,14 @@ describe('counters', () => {
         { signal: 'network', value: 0, busyAbove: 100, unit: 'KB/s' },
         { signal: 'disk', value: 0, busyAbove: 500, unit: 'KB/s' },
       ],
+      work: [],
+      objections: [],
       contact: 'answered',
       bootedAt: NOW - 1_000_000,
       evidence: {
         life: 'first-boot',
         sample: { uptimeSeconds: 1000, cpuSeconds: 50, networkBytes: { eth0: 1e6 }, diskBytes: { sda: 1e6 } },
+        marks: {},
       },
     });
   });

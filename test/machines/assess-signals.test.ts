@@ -19,7 +19,10 @@ const lastLook = { life: 'boot-1', sample: sample(0) };
 
 function look(samples, { previous, policy, target, ...observation } = {}) {
   const context = { target: targetOf(target), policy: policyOf(policy), now: NOW, previous };
-  return assess({ kind: 'machine', samples, gpu: { gpus: [] }, ...observation }, context);
+  return assess(
+    { kind: 'machine', samples, gpu: { gpus: [] }, running: { processes: [], ports: [] }, ...observation },
+    context,
+  );
 }
 /** First sight, with a second between the samples. */
 const pair = (last, rest) => look([sample(0), sample(1, last)], rest);

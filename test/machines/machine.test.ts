@@ -206,7 +206,7 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
           'both to run',
           () => /^T/m.test(processesOf(machine)) && /nvidia-smi 600/.test(processesOf(machine)),
         );
-        expect((await look(machine)).verdict).toBe('idle');
+        expect((await look(machine)).verdict).toBe('quiet');
         machine.run(`kill -9 $(cat ${machine.folder}/pid)`);
         expect((await look(machine)).reasons).toEqual([expect.stringContaining('still stuck')]);
       }),
@@ -283,7 +283,7 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
     test.concurrent(
       'on a file system that hangs is unread, not a stall',
       onMachine(async (machine) => {
-        machine.program('stat', '#!/bin/sh\nexec sleep 600');
+        machine.program('stat', '#!/bin/sh\n[ $1 != -L ] || exec sleep 600\nexec /bin/stat "$@"');
         expect(await look(machine, { progressFile: '/nfs/step', waits: { file_limit: 0.1 } })).toMatchObject({
           verdict: 'unknown',
           reasons: [expect.stringContaining('its file system did not answer')],

@@ -7,15 +7,17 @@ import { parseProbe } from '../../shared/machines/probe/parse.ts';
 import { waitsWithin } from '../../shared/machines/probe/script.ts';
 import { assess } from './support.ts';
 
-/** The script's own output on a machine with one NVIDIA H200. */
-const recorded = (name) => readFileSync(new URL(`./recorded/h200-${name}.txt`, import.meta.url), 'utf8');
+const block = (name, body) => `\n@lastcall ${name}\n${body}@end ${Buffer.byteLength(body)}\n`;
+const onlyInit = block('processes', 'p 1 0 1 S 0 0 0 0 0 0 0 - :init :init\nlisted ports\nlisted processes\n');
+
+/** The script's own output on a machine with one NVIDIA H200, after a made-up list of processes. */
+const recorded = (name) => onlyInit + readFileSync(new URL(`./recorded/h200-${name}.txt`, import.meta.url), 'utf8');
 const idle = recorded('idle');
 const busy = recorded('matmul');
 
 const options = { pair: true, timeout: 10_000 };
 const judge = (stdout, more, policy) => assess(parseProbe({ stdout, ...more }, options), policy);
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 20, numRuns: 500 });
-const block = (name, body) => `\n@lastcall ${name}\n${body}@end ${Buffer.byteLength(body)}\n`;
 const withSmi = (text, status) =>
   idle.replace(/\n@lastcall nvidia\n[^@]*@end \d+\n/, () => block('nvidia', `exit ${status}\n${text}\n`));
 

@@ -9,7 +9,7 @@ import { until } from '../rig/wait.ts';
 import { ample, connect, look, onMachine, processesOf, ssh, startInside } from './support.ts';
 
 /** A login on a real terminal that was last typed in five hours ago. */
-async function forgottenTerminal(machine, program = 'cat >/dev/null') {
+async function forgottenTerminal(machine, program = 'tail -f /dev/null') {
   const person = connect(machine, ['-tt'], `stty -echo; echo ready; ${program}`);
   await until('the login', () => person.screen().includes('ready'));
   machine.run('touch -d "5 hours ago" /dev/pts/0');
@@ -22,13 +22,13 @@ describeWith('sshd', 'namespaces')('sessions, on real terminals', () => {
   test.concurrent(
     'a forgotten terminal counts for sessionGrace only, and typing makes it busy again',
     onMachine(async (machine) => {
-      const person = await forgottenTerminal(machine, 'read -r line; touch typed; sleep 600');
+      const person = await forgottenTerminal(machine, 'exec sh');
       expect((await look(machine, { sessionGrace: 6 * HOUR })).reasons).toEqual([
         expect.stringMatching(/^1 session with no input for 5h.*within/),
       ]);
       const forgotten = await look(machine);
       expect(forgotten.verdict).toBe('idle');
-      person.type('ls\n');
+      person.type('>typed\n');
       await until('the input to be read', () => existsSync(join(machine.home, 'typed')));
       expect((await look(machine, { sessionGrace: 0, after: forgotten })).reasons).toEqual([
         expect.stringMatching(/^terminal input/),
@@ -39,7 +39,7 @@ describeWith('sshd', 'namespaces')('sessions, on real terminals', () => {
   test.concurrent(
     'an editor connected with no terminal counts for sessionGrace only',
     onMachine(async (machine) => {
-      const editor = connect(machine, ['-T'], 'echo ready; cat');
+      const editor = connect(machine, ['-T'], 'echo ready; exec sh');
       await until('the editor', () => editor.screen().includes('ready'));
       expect((await look(machine)).reasons).toEqual([expect.stringMatching(/^1 session.*within sessionGrace/)]);
       expect((await look(machine, { sessionGrace: 1 })).verdict).toBe('idle');
@@ -49,7 +49,7 @@ describeWith('sshd', 'namespaces')('sessions, on real terminals', () => {
   test.concurrent(
     'a pseudo-terminal that nobody is logged in on does not count',
     onMachine(async (machine) => {
-      startInside(machine, 'exec 3<>/dev/ptmx; exec sleep 600');
+      startInside(machine, 'exec 3<>/dev/ptmx; exec sleep infinity');
       await until('the terminal', () => machine.run('ls /dev/pts').includes('0'));
       expect((await look(machine)).verdict).toBe('idle');
     }),
@@ -80,7 +80,7 @@ describeWith('sshd', 'namespaces')('sessions, on real terminals', () => {
     "where others' processes are hidden, every pseudo-terminal counts",
     onMachine(
       async (machine) => {
-        startInside(machine, 'exec 3<>/dev/ptmx; exec sleep 600');
+        startInside(machine, 'exec 3<>/dev/ptmx; exec sleep infinity');
         await until('the terminal', () => machine.run('ls /dev/pts').includes('0'));
         expect((await look(machine)).verdict).toBe('idle');
         machine.run('mount -o remount,hidepid=2 /proc');

@@ -12,17 +12,18 @@ export const NOW = Date.UTC(2030, 0, 1);
 const busyAbove = { cpuCores: 0.5, gpuPercent: 5, networkKBps: 100, diskKBps: 500 };
 
 /** `after` is an earlier assessment. */
-export function assess(observation, { after, kind = 'host', progressFile, ...policy } = {}) {
+export function assess(observation, { after, kind = 'host', now = NOW, progressFile, ...policy } = {}) {
   return assessMachine(observation, {
     target: { kind, settings: { progressFile } },
     policy: {
       hungAfter: 20 * MINUTE,
       sessionGrace: 4 * HOUR,
+      background: [],
       ...policy,
       busyAbove: { ...busyAbove, ...policy.busyAbove },
     },
-    now: NOW,
-    previous: after && { ...after.evidence, at: NOW - MINUTE },
+    now,
+    previous: after && { ...after.evidence, at: now - MINUTE },
   });
 }
 

@@ -12,7 +12,7 @@ import { makeKey, startFleet, startSshd } from './sshd.ts';
 const RDMA = 'sys/class/infiniband/mlx5_0/ports/1/counters';
 const NOBODY = 65534;
 
-// Ending sshd ends the namespace's first process, and so everything in it.
+// Ending sshd ends the namespace's first process, and so everything in it. That process has no other child, which would be work.
 const BOOT = `set -e
 cd "\${0%/*}"
 mount -n -t devpts -o newinstance,ptmxmode=666 pts /dev/pts
@@ -20,8 +20,11 @@ unshare --net=net true
 mount -n -a -T fstab
 "$@" &
 sshd=$!
-{ read -r _ <power-button; /bin/sleep 0.3; kill $sshd; } &
-wait $sshd
+trap 'kill -0 $sshd || exit' CHLD
+exec 3<>power-button
+until read -r _ <&3; do :; done
+/bin/sleep 0.3
+kill $sshd
 `;
 
 // While it works, a host's counters move at each login and in each pause, so no timer has to keep up.

@@ -6,6 +6,7 @@ import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { parseRequest } from '../../shared/runbook/request.ts';
 import { runCommand } from '../../shared/runbook/run.ts';
 import { createMemoryStore } from './memory-store.ts';
+import { processOf } from './processes.ts';
 import { milliseconds, skippingClock } from './clock.ts';
 
 const FAILURES = {
@@ -16,7 +17,7 @@ const FAILURES = {
 
 /**
  * `instances` maps a name to `{ state, group, team, settings, ... }`, which a test may change at any time. `state` is
- * `idle`, `busy`, `burst` (work so brief that only a pair of samples shows it), `stalled`, `silent` or `refused`; `power`
+ * `idle`, `quiet` (with its `program` asleep), `busy`, `burst` (work so brief that only a pair of samples shows it), `stalled`, `silent` or `refused`; `power`
  * is `on`, `stopping` or `off`; `onAct` replaces what a call does.
  */
 export function standInProvider(instances, clock, team) {
@@ -83,7 +84,8 @@ export function standInProvider(instances, clock, team) {
         const failure = FAILURES[instance.state];
         if (failure) return { kind: 'machine', samples: [], failure, witness: instance.witness };
         const samples = [sample(instance, 300), ...(look.pair ? [sample(instance, 1)] : [])];
-        return { kind: 'machine', samples, gpu: { gpus: [] } };
+        const processes = instance.state === 'quiet' ? [processOf([instance.program ?? 'poll.py'])] : [];
+        return { kind: 'machine', samples, gpu: { gpus: [] }, running: { processes, ports: [] } };
       }),
     act: async (order) =>
       each(order.members, (instance, { target, action }) => {

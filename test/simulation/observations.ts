@@ -36,7 +36,7 @@ function machineObservation(resource, condition, pair, now) {
   });
   const percent = condition === 'busy' && resource.signal === 'gpu' ? 90 : 0;
   const samples = pair ? [sampleAt(now - PAIR_GAP), sampleAt(now)] : [sampleAt(now)];
-  return { kind: 'machine', samples, gpu: { gpus: [{ index: 0, percent }] } };
+  return { kind: 'machine', samples, gpu: { gpus: [{ index: 0, percent }] }, running: { processes: [], ports: [] } };
 }
 
 function workerObservation(resource, condition) {

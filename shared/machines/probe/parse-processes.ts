@@ -1,13 +1,12 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
-import type { CpuTime, Process, Running } from '../../model/machine.ts';
+import type { Process, Running } from '../../model/machine.ts';
 import { count, type Lines, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 
 const seconds = count.transform((ticks) => ticks / TICKS_PER_SECOND);
 
 const timeForms = {
   uptime: z.tuple([count]),
-  time: z.tuple([count, seconds, seconds]),
   kernel: z.tuple([seconds]),
 };
 
@@ -34,6 +33,10 @@ type Facts = Lines<typeof forms>;
 /** There may be thousands of these lines, so one expression checks each. The last field is the command line, or whose it repeats. */
 const ROW = /^p (\d+) (\d+) (\d+) (\w) (-?\d+) ([01]) (\d+) (\d+) (\d+) (\d+) (\d+) (\S+) :(\S*) (:.*|=\d+|\?)\n/gm;
 
+const TIME_ROW = /^time (\d+) (\d+) (\d+) (\d+)\n/gm;
+
+const MOST_GENERATIONS = 8;
+
 export function parseProcesses(blocks: Map<string, string>): Running | undefined {
   const block = blocks.get('processes');
   if (block === undefined) return undefined;
@@ -41,8 +44,9 @@ export function parseProcesses(blocks: Map<string, string>): Running | undefined
   const facts = readLines(block.replace(ROW, '').replace(/^\n/, ''), forms);
   if (!facts) return { processes: [], unread: 'the list was garbled' };
 
-  const earlier = readLines(blocks.get('times'), timeForms);
-  const processes = readRows(block, facts, earlier);
+  const earlier = readLines(blocks.get('times')?.replace(TIME_ROW, ''), timeForms);
+  const processes = readRows(block, facts);
+  addEarlierTimes(processes, blocks.get('times') ?? '');
   const listed = facts.listed.flat();
   return {
     processes,
@@ -57,15 +61,14 @@ export function parseProcesses(blocks: Map<string, string>): Running | undefined
     sshPort: facts['ssh-port'][0]?.[0],
     forwardedPackets: facts.forwarded[0]?.[0],
     nfsMounts: facts['nfs-mounts'][0]?.[0],
-    restartingUnits: facts.restarting.flat(),
+    restartingUnits: facts.restarting.flat().filter((unit) => !packagedUnits(facts).has(unit)),
   };
 }
 
-function readRows(block: string, facts: Facts, earlier: Lines<typeof timeForms> | undefined): Process[] {
+function readRows(block: string, facts: Facts): Process[] {
   const users = new Map(facts.user.toReversed());
   const wakeups = new Map(facts.wakeups);
   const packaged = packagedUnits(facts);
-  const times = new Map(earlier?.time.map(([pid, own, reaped]): [number, CpuTime] => [pid, { own, reaped }]));
   const commands = new Map<string, string[]>();
   return [...block.matchAll(ROW)].map((row) => {
     const number = (field: number) => Number(row[field]);
@@ -85,12 +88,27 @@ function readRows(block: string, facts: Facts, earlier: Lines<typeof timeForms> 
       forked: number(6) === 1,
       startSeconds: number(10) / TICKS_PER_SECOND,
       cpu: { own: number(7) / TICKS_PER_SECOND, reaped: number(8) / TICKS_PER_SECOND },
-      earlierCpu: times.get(pid),
       reapedFaults: number(9),
       wakeups: wakeups.get(pid),
       unit: unit === '-' ? undefined : { name: unit, packaged: packaged.has(unit) },
     };
   });
+}
+
+/** One that has ended since has handed all its time to a parent, so what it had used by then goes there too. */
+function addEarlierTimes(processes: Process[], block: string): void {
+  const alive = new Map(processes.map((process) => [process.pid, process]));
+  const rows = [...block.matchAll(TIME_ROW)].map((row) => row.slice(1).map(Number));
+  const parents = new Map(rows.map(([pid = 0, parent = 0]) => [pid, parent]));
+  for (const [pid = 0, , own = 0, reaped = 0] of rows) {
+    let heir = pid;
+    for (let steps = 0; !alive.has(heir) && steps < MOST_GENERATIONS; steps++) heir = parents.get(heir) ?? 0;
+    const process = alive.get(heir);
+    if (!process) continue;
+    const time = (process.earlierCpu ??= { own: 0, reaped: 0 });
+    time.own += heir === pid ? own / TICKS_PER_SECOND : 0;
+    time.reaped += (heir === pid ? reaped : own + reaped) / TICKS_PER_SECOND;
+  }
 }
 
 /** Tabs part the arguments, except where BusyBox's grep has put each on a line of its own. */

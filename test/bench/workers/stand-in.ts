@@ -43,6 +43,7 @@ function observation({ target, pair }, now) {
   };
   return {
     kind: 'machine',
+    running: { processes: [], ports: [] },
     samples: pair ? [sampleAt(now - 1000), sampleAt(now)] : [sampleAt(now)],
     gpu: { gpus: [{ index: 0, percent: 0, memoryMiB: 0 }] },
     ownCpuSeconds: { login: 0.03, script: 0.01 },

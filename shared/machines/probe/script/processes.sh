@@ -13,12 +13,12 @@ function stat(s, i, n) {
 }
 function whole(n) { return sprintf("%.0f", n) }
 function uptime(s) { getline s <"/proc/uptime"; sub(/ .*/, "", s); print "uptime " s }
-{ i = index($0, "/"); pid = substr($0, 1, i - 1); kind = substr($0, i + 1, 3) }
+{ i = index($0, "/"); pid = substr($0, 1, i - 1); kind = pid == "0" ? "" : substr($0, i + 1, 3) }
 '
 
 shorten_times='
 BEGIN { uptime() }
-stat($0) && f[12] + f[13] + f[14] + f[15] && rows++ < 4000 { print "time", pid, whole(f[12] + f[13]), whole(f[14] + f[15]) }
+stat($0) && rows++ < 6000 { print "time", pid, f[2], whole(f[12] + f[13]), whole(f[14] + f[15]) }
 END { print "kernel " whole(kernel) }
 '
 
@@ -65,6 +65,7 @@ kind == "cmd" {
 kind == "cgr" && match($0, /^[^\/]*\/cgroup:[^\/]*\/system\.slice\/([^\/]*\.slice\/)?[-A-Za-z0-9_.@]*\.service/) {
   s = substr($0, 1, RLENGTH); sub(/.*\//, "", s); sub(/@.*/, "@.service", s); unit[pid] = s; units[s]
 }
+pid == "0" && $1 ~ /^0\/[-A-Za-z0-9_.@]*\.service$/ { s = substr($1, 3); sub(/@.*/, "@.service", s); units[s]; print "restarting " s; next }
 kind == "uid" { uid[pid] = $2; uids[$2] }
 END {
   for (n = 1; n <= count; n++) {
@@ -107,7 +108,10 @@ print_processes() {
   set -- [0-9]*
   {
     grep -asH '' $(printf '%s/stat ' "$@" && printf '%s/cmdline ' "$@")
-    [ ! -d /run/systemd/system ] || grep -sHF .service $(printf '%s/cgroup ' "$@")
+    if [ -d /run/systemd/system ]; then
+      grep -sHF .service $(printf '%s/cgroup ' "$@")
+      timeout 1 systemctl list-units --type=service --state=auto-restart --plain --no-legend | sed 's|^ *|0/|'
+    fi
     stat -c '%n/uid %u' "$@"
   } | tr '\0\t' '\t ' | awk "$read_stat$shorten_processes"
   [ -z "${SSH_CONNECTION-}" ] || echo "ssh-port ${SSH_CONNECTION##* }"

@@ -1,0 +1,78 @@
+import type { CpuTime, Running } from '../../model/machine.ts';
+import type { Named, Sorted } from './sort.ts';
+
+/** In cores. What cannot be traced to background counts as work. */
+export interface BackgroundCpu {
+  /** Within the pair, and since the last look. */
+  now: number;
+  before: number;
+  marks: Record<string, number>;
+}
+
+/** So many are remembered from one look to the next. One that burns a core is soon among them. */
+const MOST_REMEMBERED = 12;
+
+interface Account {
+  key: string;
+  startSeconds: number;
+  seconds: number;
+  /** Unknown if a member was not read at the start of the pair. */
+  earlierSeconds: number;
+}
+
+/**
+ * An agent answers for the commands that it runs, also those that have ended. What a runner's children used is never its
+ * own. A shell's time is a loop's, and an unknown service's may be a client's, so both stay work.
+ */
+function share({ role, testimony }: Named, { own, reaped }: CpuTime): number {
+  if (role === 'agent' || role === 'errand') return own + reaped;
+  return role === 'runner' || role === 'viewer' || (role === 'unused' && !testimony?.cpuCounts) ? own : 0;
+}
+
+/** `listedAt` is the host's uptime at the last look, and `marks` are what that look left. */
+export function backgroundCpu(
+  running: Running,
+  sorted: Sorted,
+  listedAt: number | undefined,
+  marks: Record<string, number>,
+): BackgroundCpu {
+  const { uptimeSeconds = NaN, earlierUptimeSeconds = NaN } = running;
+  const accounts = accountsOf(running, sorted);
+  const cores = (since: number, earlier: (account: Account) => number | undefined) => {
+    const used = accounts.map(
+      (account) => account.seconds - (earlier(account) ?? (account.startSeconds >= since ? 0 : NaN)),
+    );
+    const total = used.reduce((sum, seconds) => (seconds > 0 ? sum + seconds : sum), 0);
+    return uptimeSeconds > since ? total / (uptimeSeconds - since) : 0;
+  };
+  const largest = accounts.filter(({ seconds }) => seconds > 0).sort((a, b) => b.seconds - a.seconds);
+  return {
+    now: cores(earlierUptimeSeconds, ({ earlierSeconds }) => earlierSeconds),
+    before: cores(listedAt ?? NaN, ({ key }) => marks[key]),
+    marks: Object.fromEntries(
+      largest.slice(0, MOST_REMEMBERED).map(({ key, seconds }) => [key, Number(seconds.toFixed(2))]),
+    ),
+  };
+}
+
+/** An agent and its children are one account, since a child's time moves to its parent when it ends. */
+function accountsOf(running: Running, { background }: Sorted): Account[] {
+  const { kernelCpuSeconds = 0, earlierKernelCpuSeconds = NaN, earlierUptimeSeconds = NaN } = running;
+  const accounts = [
+    { key: 'cpu:kernel', startSeconds: 0, seconds: kernelCpuSeconds, earlierSeconds: earlierKernelCpuSeconds },
+  ];
+  const ofAgent = new Map<Named | undefined, Account>();
+  for (const process of background) {
+    const { pid, startSeconds, role, above, cpu, earlierCpu } = process;
+    const isAgents = role === 'agent' || role === 'errand';
+    let account = isAgents ? ofAgent.get(above) : undefined;
+    if (!account) {
+      account = { key: `cpu:${pid}@${Math.floor(startSeconds)}`, startSeconds, seconds: 0, earlierSeconds: 0 };
+      accounts.push(account);
+    }
+    if (isAgents) ofAgent.set(process, account);
+    account.seconds += share(process, cpu);
+    account.earlierSeconds += earlierCpu ? share(process, earlierCpu) : startSeconds >= earlierUptimeSeconds ? 0 : NaN;
+  }
+  return accounts;
+}

@@ -1,0 +1,47 @@
+import type { Command } from './command.ts';
+
+/** Whether a text is one of these patterns, in which `*` matches anything. */
+export function matcher(patterns: string[]): (text: string) => boolean {
+  const parts = patterns.map((pattern) => pattern.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*'));
+  const expression = new RegExp(`^(?:${parts.join('|')})$`, 's');
+  return (text) => patterns.length > 0 && expression.test(text);
+}
+
+export interface KnownList {
+  has(command: Command): boolean;
+  hasName(program: string): boolean;
+  hasUnit(unit: string | undefined): boolean;
+}
+
+/** Where packages and vendors' installers put things, and users do not. */
+const INSTALLED = /^\/(usr\/(?!local\/)|s?bin\/|lib(64)?\/|opt\/|snap\/|var\/lib\/|nix\/)/;
+
+/** A name is not enough if the program looks like a user's own: a script of theirs, or a plain word such as `./monit`. */
+function isGenuine({ program, path, isScript }: Command): boolean {
+  if (INSTALLED.test(path)) return true;
+  return !isScript && (!path.includes('/') || /\/s?bin\/[^/]*$/.test(path) || /[-_:]/.test(program));
+}
+
+/** Reads one of the lists in `background.ts`. */
+export function knownList(lines: Record<string, string | string[]>): KnownList {
+  const entries = Object.values(lines).flatMap((line) => (typeof line === 'string' ? line.split(' ') : line));
+  const kindOf = (entry: string) =>
+    entry.includes(' ')
+      ? 'line'
+      : /\/|^module:|\.egg$/.test(entry)
+        ? 'path'
+        : entry.endsWith('.service')
+          ? 'unit'
+          : 'name';
+  const only = (kind: ReturnType<typeof kindOf>) => matcher(entries.filter((entry) => kindOf(entry) === kind));
+  const [hasName, hasPath, hasLine, hasUnit] = [only('name'), only('path'), only('line'), only('unit')];
+  return {
+    has(command) {
+      const { program, path, args } = command;
+      if (hasPath(path) || hasPath(`module:${path}`)) return true;
+      return (hasName(program) || hasLine([program, ...args].join(' '))) && isGenuine(command);
+    },
+    hasName,
+    hasUnit: (unit) => unit !== undefined && hasUnit(unit),
+  };
+}

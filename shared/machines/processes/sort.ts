@@ -1,0 +1,226 @@
+// Only what is recognised is background. Everything else is work.
+import type { Process, Running, Testimony } from '../../model/machine.ts';
+import { AGENTS, NEVER_BACKGROUND, REPORTS, RUNNERS, VIEWERS, WRAPPERS } from './background.ts';
+import { type Command, commandOf, shown } from './command.ts';
+import { knownList, matcher } from './match.ts';
+
+export type Role =
+  | 'work'
+  /** lastcall's own. */
+  | 'probe'
+  /** A known agent, or one named in `policy.background`; and a command that it runs. */
+  | 'agent'
+  | 'errand'
+  | 'runner'
+  /** Packaged, and otherwise unknown. */
+  | 'service'
+  | 'viewer'
+  | 'keep-alive'
+  /** A shell that waits for input. */
+  | 'prompt'
+  /** A shell or the like that waits for its children, all of which are background. */
+  | 'wrapper'
+  /** Its witness says so. */
+  | 'unused';
+
+export interface Named extends Process {
+  /** Safe to keep and show. */
+  program: string;
+  command: Command;
+  role: Role;
+  /** It is a wrapper, though it may have turned out to be work. */
+  wraps?: boolean;
+  above?: Named;
+  children: Named[];
+  testimony?: Testimony;
+}
+
+export interface Sorted {
+  work: Named[];
+  /** Parents come before their children. */
+  background: Named[];
+}
+
+const agents = knownList(AGENTS);
+const runners = knownList(RUNNERS);
+const wrappers = knownList(WRAPPERS);
+const viewers = knownList(VIEWERS);
+const reports = knownList(REPORTS);
+const neverBackground = knownList(NEVER_BACKGROUND);
+
+/** An agent's child that outlives this is a job that it was asked to run. */
+const LONGEST_ERRAND_SECONDS = 120;
+
+/** A longer sleep is no pause between two steps. */
+const LONGEST_PAUSE_SECONDS = 30 * 86_400;
+
+interface Surroundings {
+  isNamed(program: string): boolean;
+  uptimeSeconds: number;
+  /** The oldest process of each unit. */
+  mains: Map<string, Named>;
+}
+
+export function sortProcesses(running: Running, testimonies: Testimony[], background: string[]): Sorted {
+  const processes = asTree(running.processes, testimonies);
+  const youngestFirst = processes
+    .filter(({ unit }) => unit)
+    .sort((a, b) => b.startSeconds - a.startSeconds || b.pid - a.pid);
+  const surroundings: Surroundings = {
+    isNamed: matcher(background),
+    uptimeSeconds: running.uptimeSeconds ?? Infinity,
+    mains: new Map(youngestFirst.map((process) => [process.unit?.name ?? '', process])),
+  };
+  for (const process of processes) process.role = roleOf(process, surroundings);
+  for (const process of processes.toReversed()) {
+    process.wraps = process.role === 'wrapper';
+    if (process.wraps && !onlyWaits(process)) process.role = 'work';
+  }
+  return {
+    work: processes.filter(({ role }) => role === 'work'),
+    background: processes.filter(({ role }) => role !== 'work'),
+  };
+}
+
+/** Whether a unit that has no process just now would be background if it had. */
+export function isBackgroundUnit(unit: string, background: string[]): boolean {
+  return (
+    agents.hasUnit(unit) ||
+    namesOf(unit).some((name) => matcher(background)(name) || agents.hasName(name) || runners.hasName(name))
+  );
+}
+
+const namesOf = (unit: string) => [unit, unit.replace(/@?\.service$/, '')];
+
+/** Parents first. A parent is never younger than its child, which also rules out a loop of reused pids. */
+function asTree(processes: Process[], testimonies: Testimony[]): Named[] {
+  // Of two testimonies about one process, `unused` is the weaker.
+  const ranked = testimonies.toSorted((a, b) => Number(b.state === 'unused') - Number(a.state === 'unused'));
+  const spokenFor = new Map(ranked.flatMap((testimony) => testimony.pids.map((pid) => [pid, testimony] as const)));
+  const commands = new Map<string[], Command>();
+  const all = processes.map((process): Named => {
+    const { args, pid } = process;
+    const command = (args.length > 0 && commands.get(args)) || commandOf(process);
+    commands.set(args, command);
+    const testimony = spokenFor.get(pid);
+    const program = testimony?.program === undefined ? command.program : shown(testimony.program);
+    return { ...process, program, command, role: 'work', children: [], testimony };
+  });
+  const byPid = new Map<number, Named>();
+  for (const process of all.sort((a, b) => a.startSeconds - b.startSeconds || a.pid - b.pid)) {
+    process.above = byPid.get(process.parent);
+    process.above?.children.push(process);
+    byPid.set(process.pid, process);
+  }
+  return all;
+}
+
+function roleOf(process: Named, surroundings: Surroundings): Role {
+  const { command, program, above, unit, testimony } = process;
+  const { isNamed, uptimeSeconds } = surroundings;
+  if (above?.role === 'probe' || isProbe(process)) return 'probe';
+  if (testimony?.state === 'unused') return 'unused';
+  if (testimony && (testimony.state === 'in-use' || !isNamed(program))) return 'work';
+
+  // A script that someone started at a terminal is theirs, whatever it is called.
+  const isByHand = command.isScript && process.hasTerminal;
+  if (runners.has(command)) return isServingFiles(process) ? 'work' : 'runner';
+  const isWrapper = command.shell === 'input' || command.shell === 'text' || wrappers.has(command);
+  if (isNamed(program) && !isWrapper) return 'agent';
+  const isOwnUnit = unit !== undefined && !runners.hasUnit(unit.name);
+  if (isOwnUnit && namesOf(unit.name).some(isNamed)) return 'agent';
+  if (agents.hasUnit(unit?.name) || (agents.has(command) && !isByHand)) return 'agent';
+  if (neverBackground.hasName(program)) return 'work';
+  if (above?.role === 'agent' || above?.role === 'errand') {
+    const isBrief = uptimeSeconds - process.startSeconds < LONGEST_ERRAND_SECONDS;
+    if (isBrief || program === 'sleep' || (process.forked && program === above.program)) return 'errand';
+  }
+  if (isKeepAlive(process)) return 'keep-alive';
+  if (isViewer(process)) return 'viewer';
+  if (isOwnUnit && unit.packaged && isService(process, surroundings.mains.get(unit.name))) return 'service';
+  if (command.shell === 'input' && process.children.length === 0) return isAtPrompt(process) ? 'prompt' : 'work';
+  return command.shell || isWrapper ? 'wrapper' : 'work';
+}
+
+/** With no child, it runs commands of its own or waits for something that cannot be seen. */
+const onlyWaits = ({ children }: Named) => children.length > 0 && children.every(({ role }) => role !== 'work');
+
+/** Also the login that is about to run one, and the message of the day that any login builds. */
+function isProbe({ command: { shell, program }, args }: Named): boolean {
+  if (program === 'run-parts') return args.includes('/etc/update-motd.d');
+  if (!shell && program !== 'timeout') return false;
+  return args.some((arg) => arg === 'lastcall-probe' || /^(exec )?sh -s lastcall-probe$/.test(arg));
+}
+
+const isServingFiles = ({ args: [title] }: Named) => title?.includes('@internal-sftp') === true;
+
+/** A subshell is a loop or a job, except that zsh's prompts keep some as helpers. */
+const isAtPrompt = ({ state, forked, program }: Named) => state === 'S' && (!forked || program === 'zsh');
+
+const SECONDS_IN: Record<string, number> = { m: 60, h: 3600, d: 86_400 };
+
+/** Shell text that loops for ever and does nothing, as a container's entry often is. */
+const IDLE_STEP = /^(|done|true|:|wait( \$!)?|sleep [\d.]+[smhd]?|(echo|trap) [^$`<>|]*|exec "\$@")$/;
+const isIdleLoop = (text: string) =>
+  /\bwhile\b/.test(text) &&
+  text.split(/[;&\n]/).every((step) => IDLE_STEP.test(step.trim().replace(/^(while|do)\b\s*/, '')));
+
+function isKeepAlive({ command, pid, above }: Named): boolean {
+  const { program, args, isScript, shell } = command;
+  if (shell === 'text') return isIdleLoop(args[0] ?? '');
+  if (isScript || (program !== 'sleep' && program !== 'cat')) return false;
+  // As a container's own command, nothing comes after it.
+  const isEntry = pid === 1 || (above?.role === 'runner' && /^(containerd-shim|conmon)/.test(above.program));
+  if (program === 'cat') return isEntry && args.length === 0;
+  const [time = ''] = args;
+  const seconds = parseFloat(time) * (SECONDS_IN[time.slice(-1)] ?? 1);
+  return isEntry || above?.role === 'keep-alive' || /^inf/i.test(time) || seconds > LONGEST_PAUSE_SECONDS;
+}
+
+function isViewer({ command, above, group }: Named): boolean {
+  const { program, args, isScript } = command;
+  if (viewers.has(command)) return true;
+  if (above?.role === 'viewer' && (above.program === 'watch' || above.command.shell)) return true;
+  if (isScript) return false;
+  const has = (option: RegExp) => args.some((arg) => option.test(arg));
+  switch (program) {
+    case 'tail':
+      return has(/^(-\w*[fF]|--follow)/) && !has(/^--pid/);
+    case 'watch':
+      return watchesReports(args);
+    case 'ssh':
+      return has(/^-[46ACfgnqTv]*N/);
+    case 'grep':
+      // One that ends at a match lets the next step start.
+      if (has(/^(-\w*[mql]|--(max-count|quiet|silent))/) || above?.command.shell !== 'input') return false;
+      return above.children.some((other) => other.group === group && other.role === 'viewer');
+    default:
+      return false;
+  }
+}
+
+/** Without the options that make `watch` end by itself. */
+const WATCH_OPTIONS =
+  /^((-[bcdptwx]*n ?|--interval[= ])[\d.]+ |-[bcdptwx]+ |--(color|differences\S*|no-title|precise) )*/;
+
+function watchesReports(args: string[]): boolean {
+  const text = args.join(' ').replace(WATCH_OPTIONS, '');
+  if (/[`>]|\$\(|\.\.\.$/.test(text)) return false;
+  return text.split(/[;|&\n]+/).every((step) => {
+    const [name = '', ...rest] = step.trim().split(/\s+/);
+    const command = commandOf({ name: name.slice(name.lastIndexOf('/') + 1), args: [name, ...rest] });
+    return viewers.has(command) || reports.has(command);
+  });
+}
+
+const PACKAGED = /^\/(usr\/(?!local\/)|s?bin\/|lib(64)?\/)/;
+const HELPERS = /^\/(usr\/)?(sbin|lib|lib64|libexec)\//;
+
+/** A packaged unit's own program, its copies and its helpers. Anything else in the unit may be a job that it runs. */
+function isService(process: Named, main: Named | undefined): boolean {
+  const { command, above, program } = process;
+  const { path, isScript, shell } = command;
+  if (shell && !isScript) return false;
+  if (process === main) return PACKAGED.test(path) || (!isScript && !path.includes('/'));
+  return above?.role === 'service' && (program === above.program || HELPERS.test(path));
+}

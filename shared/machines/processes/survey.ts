@@ -1,0 +1,162 @@
+// Would anything be interrupted? The processes' half of a verdict.
+import { type Running, TERMINAL_CLOCK_STEP_SECONDS, type Testimony } from '../../model/machine.ts';
+import type { AssessContext, Assessment, Work } from '../../model/observation.ts';
+import { counted } from '../../model/text.ts';
+import { formatDuration, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import type { Signal } from '../signals.ts';
+import { type BackgroundCpu, backgroundCpu } from './background-cpu.ts';
+import { dependants } from './clients.ts';
+import { shown } from './command.ts';
+import { restartsOf } from './restarts.ts';
+import { type Named, type Sorted, sortProcesses } from './sort.ts';
+
+export interface Survey {
+  sorted: Sorted;
+  signals: Signal[];
+  backgroundCpu?: BackgroundCpu;
+  findings: Pick<Assessment, 'work' | 'moreWork' | 'closes' | 'objections' | 'notice'>;
+  marks: Record<string, number>;
+}
+
+// These keep a heartbeat small, however many processes there are.
+const MOST_WORK = 6;
+const MOST_NAMED = 3;
+const MOST_CLOSES = 4;
+
+const unread = (text: string, cause = 'processes unread'): Signal => ({ state: 'unread', cause, text });
+
+/** `context.previous` has to be of the same boot. */
+export function surveyProcesses(
+  running: Running | undefined,
+  testimonies: Testimony[],
+  context: AssessContext,
+  inputAgeSeconds = Infinity,
+): Survey {
+  const { now, policy, previous } = context;
+  if (!running) {
+    return {
+      sorted: { work: [], background: [] },
+      signals: [unread('its processes were not read')],
+      findings: {},
+      marks: {},
+    };
+  }
+  const { uptimeSeconds } = running;
+  const earlier = previous?.marks ?? {};
+  const { listedAt } = earlier;
+  const sorted = sortProcesses(running, testimonies, policy.background);
+  const cpu = backgroundCpu(running, sorted, listedAt, earlier);
+  const wasTypedIn = inputAgeSeconds <= (uptimeSeconds ?? NaN) - (listedAt ?? NaN) + TERMINAL_CLOCK_STEP_SECONDS;
+  const loops = loopsAtPrompts(sorted, wasTypedIn ? {} : earlier);
+  const restarts = restartsOf(running, sorted, listedAt, earlier, context);
+  const { uses, marks: useMarks } = dependants(running, sorted, now, earlier);
+  const work = [
+    ...listWork([...sorted.work, ...loops.shells], uptimeSeconds, now),
+    ...restarts.waiting.map((program) => ({ program, user: 'systemd', since: now })),
+  ];
+
+  const signals: Signal[] = [
+    ...(work.length > 0 ? [{ state: 'alive', text: describe(work, now) } as const] : []),
+    ...testimonies.flatMap((testimony) => testimonySignal(testimony, sorted)),
+    ...uses.map((text) => ({ state: 'alive', text }) as const),
+    ...(running.unread ? [unread(`its processes could not all be read: ${running.unread}`)] : []),
+    ...(running.unread || running.ports ? [] : [unread('its connections could not be read', 'connections unread')]),
+  ];
+  const closes = closesOf(sorted, testimonies);
+  const message = `Others depend on it: ${uses[0]}. Move them elsewhere first.`;
+  return {
+    sorted,
+    signals,
+    backgroundCpu: cpu,
+    findings: {
+      work: running.unread && work.length === 0 ? undefined : work.slice(0, MOST_WORK),
+      moreWork: work.length > MOST_WORK ? work.length - MOST_WORK : undefined,
+      closes: closes.length > 0 ? closes : undefined,
+      objections: uses.length > 0 ? [{ code: 'in-use', message }] : running.ports && [],
+      notice: restarts.notice,
+    },
+    marks: {
+      ...(uptimeSeconds !== undefined && { listedAt: uptimeSeconds }),
+      ...cpu.marks,
+      ...loops.marks,
+      ...restarts.marks,
+      ...useMarks,
+    },
+  };
+}
+
+function testimonySignal(testimony: Testimony, { background }: Sorted): Signal[] {
+  const { state, text, pids } = testimony;
+  if (state === 'in-use' || state === 'unused') return [{ state: state === 'in-use' ? 'busy' : 'quiet', text }];
+  const isAllNamed =
+    pids.length > 0 && background.filter((each) => each.testimony === testimony).length === pids.length;
+  return isAllNamed ? [] : [{ state: 'alive', text }];
+}
+
+/** A shell at its prompt never wakes by itself. One that does is running a loop that was typed there. */
+function loopsAtPrompts(
+  { background }: Sorted,
+  earlier: Record<string, number>,
+): { shells: Named[]; marks: Record<string, number> } {
+  const prompts = background.filter(
+    ({ role, wakeups, forked }) => role === 'prompt' && wakeups !== undefined && !forked,
+  );
+  if (prompts.length === 0) return { shells: [], marks: {} };
+  const sum = (field: 'pid' | 'wakeups') => prompts.reduce((total, shell) => total + (shell[field] ?? 0), 0);
+  const marks = { prompts: sum('pid'), promptWakeups: sum('wakeups') };
+  const woke = marks.prompts === earlier.prompts && marks.promptWakeups !== earlier.promptWakeups;
+  return { shells: woke ? prompts.sort((a, b) => (b.wakeups ?? 0) - (a.wakeups ?? 0)).slice(0, 1) : [], marks };
+}
+
+/** One entry for each program and user, those that have used the most CPU first. */
+function listWork(processes: Named[], uptimeSeconds: number | undefined, now: Instant): Work[] {
+  const programs = new Map<string, Work & { cpuSeconds: number }>();
+  for (const process of processes.filter(isWorthNaming)) {
+    const { program, cpu, startSeconds } = process;
+    const user = shown(process.user);
+    const since = now - Math.max(0, Math.round((uptimeSeconds ?? 0) - startSeconds)) * SECOND;
+    const entry = programs.get(`${user} ${program}`) ?? { program, user, since, cpuSeconds: 0 };
+    entry.since = Math.min(entry.since, since);
+    entry.cpuSeconds += cpu.own;
+    programs.set(`${user} ${program}`, entry);
+  }
+  return [...programs.values()]
+    .sort((a, b) => b.cpuSeconds - a.cpuSeconds || a.since - b.since)
+    .map(({ program, user, since }) => ({ program, user, since }));
+}
+
+/** A wrapper goes by what runs under it, and a script's `sleep` by the script. */
+function isWorthNaming(process: Named): boolean {
+  const { command, above, children } = process;
+  if (command.program === 'sleep') return !(above?.role === 'work' && above.command.isScript && isWorthNaming(above));
+  if (!process.wraps || !children.some(({ role }) => role === 'work')) return true;
+  // A script that also holds up part of the machine, as a container's entry does, is not the job.
+  return command.isScript && !children.some(({ role }) => role === 'runner');
+}
+
+function describe(work: Work[], now: Instant): string {
+  const age = (since: Instant) =>
+    formatDuration(now - since < MINUTE ? now - since : Math.floor((now - since) / MINUTE) * MINUTE);
+  const named = work.slice(0, MOST_NAMED).map(({ program, user, since }) => `${program} (${user}, ${age(since)})`);
+  const more = work.length - named.length;
+  return `running: ${named.join(', ')}${more > 0 ? ` and ${counted(more, 'more program')}` : ''}`;
+}
+
+function closesOf({ background }: Sorted, testimonies: Testimony[]): string[] {
+  const names = (test: (process: Named) => boolean) => [
+    ...new Set(background.filter(test).map(({ program }) => program)),
+  ];
+  const shells = background.filter(
+    ({ role, hasTerminal, forked }) => role === 'prompt' && hasTerminal && !forked,
+  ).length;
+  const viewers = names(({ role, hasTerminal, above }) => role === 'viewer' && hasTerminal && above?.role !== 'viewer');
+  const closes = [
+    ...testimonies.flatMap(({ state, closes }) => (state === 'unused' && closes) || []),
+    ...names(({ program, role }) => role === 'runner' && /^(tmux|screen|zellij)$/.test(program)).map(
+      (name) => `${name}'s sessions`,
+    ),
+    ...(shells > 0 ? [`${counted(shells, 'open shell')}`] : []),
+    ...(viewers.length > 0 ? [viewers.slice(0, MOST_NAMED).join(', ')] : []),
+  ];
+  return [...new Set(closes)].slice(0, MOST_CLOSES);
+}
