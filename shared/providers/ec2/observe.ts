@@ -18,6 +18,8 @@ import { askWitnesses } from './status-checks.ts';
 
 /** SkyPilot, Ray and dstack all launch Ubuntu images by default. */
 const USUAL_USER = 'ubuntu';
+/** The failures that a status check can second. */
+const MUTE = new Set(['silent', 'stalled']);
 const STATUS_CHECK_TIME = 5 * SECOND;
 /** Even when probes wait for their turn until the end. */
 const KEPT_FOR_STATUS_CHECKS = 2 * SECOND;
@@ -90,19 +92,19 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
     async observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation>> {
       const probing = deadline.leaving(Math.min(KEPT_FOR_STATUS_CHECKS, deadline.remaining / 4));
       const seen = await Promise.all(looks.map(async (look) => [look.target, await probe(look, probing)] as const));
-      const silent = seen.filter(([, one]) => one.kind === 'machine' && one.failure?.kind === 'silent');
+      const mute = seen.filter(([, one]) => one.kind === 'machine' && MUTE.has(one.failure?.kind ?? ''));
       const witnesses = await askWitnesses(
         account,
-        silent.map(([target]) => target),
+        mute.map(([target]) => target),
         deadline.atMost(STATUS_CHECK_TIME),
       );
 
       return new Map(
         seen.map(([{ id }, observation]): [string, Observation] => {
           const answer = witnesses.get(id);
-          if (!answer || observation.kind !== 'machine' || observation.failure?.kind !== 'silent')
-            return [id, observation];
+          if (!answer || observation.kind !== 'machine') return [id, observation];
           if ('value' in answer) return [id, { ...observation, witness: answer.value }];
+          if (observation.failure?.kind !== 'silent') return [id, observation];
           const message = `${observation.failure.message}; its status checks could not be read: ${answer.failure}`;
           return [id, { ...observation, failure: { kind: 'silent', message } }];
         }),

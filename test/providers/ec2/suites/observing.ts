@@ -95,7 +95,7 @@ export function observing(moto) {
     expect(client.routes).toEqual([]);
   });
 
-  test('status checks are read in one call for the silent alone, and only impaired is a witness', async () => {
+  test('status checks are read in one call for the silent and stalled alone, and only impaired is a witness', async () => {
     const results = [
       { instance: 'impaired' },
       { system: 'impaired' },
@@ -110,7 +110,7 @@ export function observing(moto) {
       statusChecks(Object.fromEntries(instances.map(({ id, checks }) => [id, checks]))),
     );
     const client = failingSsh(({ host }) => ({
-      kind: host === instances[4].address ? 'refused' : 'silent',
+      kind: { [instances[4].address]: 'refused', [instances[2].address]: 'stalled' }[host] ?? 'silent',
       message: 'no',
     }));
 
