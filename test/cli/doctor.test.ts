@@ -47,6 +47,7 @@ describeWith('sshd', 'namespaces')('doctor', () => {
       'config ok',
       'store ok',
       'alerts.webhook ok',
+      'stopCommand ok',
       'listing ok',
       'ssh for nlp ok',
     ]);
