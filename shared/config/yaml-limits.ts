@@ -30,7 +30,7 @@ export function checkTokens(text: string, file: string): void {
 export type Refuse = (offset: number | undefined, message: string) => UsageError;
 
 /** One pass that measures the document as it would be with its aliases expanded, before anything expands them. */
-export function checkStructure(document: Document, refuse: Refuse, lineAt: (offset?: number) => number): void {
+export function checkStructure(document: Document, refuse: Refuse, lineAt: (offset?: number) => number, mayRepeatKeys = false): void {
   const anchors = new Map<string, { size: number; height: number; isMapping: boolean }>();
   let aliases = 0;
 
@@ -66,7 +66,7 @@ export function checkStructure(document: Document, refuse: Refuse, lineAt: (offs
       for (const { key, value } of node.items) {
         if (!isScalar(key)) throw refuse(offset, 'a key is not plain text. Put a value with { or [ in quotes.');
         const keyOffset = key.range?.[0];
-        if (seen.has(key.value)) {
+        if (seen.has(key.value) && !mayRepeatKeys) {
           const first = lineAt(seen.get(key.value));
           throw refuse(keyOffset, `the key ${quoted(key.source ?? '')} is also on line ${first}. Keep one of the two.`);
         }

@@ -20,8 +20,11 @@ export interface YamlFile {
   lineOf(path: YamlPath): number;
 }
 
-/** Throws a `UsageError` that names the file and the line, and never quotes a value, which may be a secret. */
-export function parseYaml(written: string, file: string): YamlFile {
+/**
+ * Throws a `UsageError` that names the file and the line, and never quotes a value, which may be a secret. `lenient` is
+ * for a file whose own tool allows more: tags such as `!vault` are passed over, and the last of a repeated key wins.
+ */
+export function parseYaml(written: string, file: string, { lenient = false } = {}): YamlFile {
   if (Buffer.byteLength(written) > MOST_YAML_BYTES) {
     throw new UsageError(`${file} is over ${MOST_YAML_BYTES / 1024 / 1024} MiB, the limit for a YAML file. Split it.`);
   }
@@ -43,9 +46,9 @@ export function parseYaml(written: string, file: string): YamlFile {
   });
   const pasted = text.search(NO_BREAK_SPACE_AS_SYNTAX);
   if (pasted >= 0) throw refuse(pasted, 'a no-break space, as pasted from a web page, is not a space. Retype it.');
-  const [error] = [...document.errors, ...document.warnings];
+  const [error] = [...document.errors, ...(lenient ? [] : document.warnings)];
   if (error) throw refuse(error.pos[0], explainSyntaxError(error));
-  checkStructure(document, refuse, lineAt);
+  checkStructure(document, refuse, lineAt, lenient);
 
   const value: unknown = document.toJS({ maxAliasCount: -1 });
   return { file, value, lineOf: (path) => lineAt(offsetOf(document, path)) };
@@ -67,7 +70,7 @@ function childOf(document: Document, node: unknown, step: PropertyKey): { key: u
   if (isAlias(node)) return childOf(document, node.resolve(document), step);
   if (isSeq(node) && typeof step === 'number') return { key: node.items[step], value: node.items[step] };
   if (!isMap(node)) return undefined;
-  const pairAt = (name: PropertyKey) => node.items.find(({ key }) => isScalar(key) && key.source === name);
+  const pairAt = (name: PropertyKey) => node.items.findLast(({ key }) => isScalar(key) && key.source === name);
   const own = pairAt(step);
   if (own) return own;
   const merged = pairAt('<<')?.value;

@@ -1,12 +1,14 @@
+import { parseYaml } from '../../config/yaml.ts';
 import { checkHostCount, type Entry, type Refusal } from './entry.ts';
-import { sectionOf } from './formats/ansible-inventory.ts';
+import { parseIniInventory, sectionOf } from './formats/ansible-ini.ts';
 import { hasRange } from './formats/ansible-ranges.ts';
+import { isYamlInventory, parseYamlInventory, VAULT } from './formats/ansible-yaml.ts';
 import { readAnsibleInventory } from './formats/ansible.ts';
 import { readOpenSshConfig } from './formats/openssh.ts';
 import { type OrchestratorFormat, readOrchestratorFile } from './formats/orchestrators.ts';
 import { readPlainList } from './formats/plain.ts';
 import { MAX_LINE_LENGTH } from './limits.ts';
-import { linesOf, readSource, type Source } from './source.ts';
+import { fault, linesOf, readSource, type Source } from './source.ts';
 
 export type HostsFormat = 'plain list' | 'OpenSSH config' | 'Ansible inventory' | OrchestratorFormat;
 
@@ -35,15 +37,23 @@ export async function readHostsFile(file: string): Promise<HostsFile> {
 async function read(
   source: Source,
 ): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal>; files?: string[] }> {
+  if (VAULT.test(source.text)) {
+    throw fault({ file: source.file, line: 1 }, 'it is encrypted with Ansible Vault. Keep only the secrets in a vault.');
+  }
   switch (syntaxOf(source)) {
-    case 'yaml':
-      return readOrchestratorFile(source);
+    case 'yaml': {
+      const yaml = parseYaml(source.text, source.file, { lenient: true });
+      if (!isYamlInventory(yaml)) return readOrchestratorFile(source);
+      const { inventory, skipped } = parseYamlInventory(yaml);
+      const { found, files } = await readAnsibleInventory(inventory, source.file);
+      return { format: 'Ansible inventory', found: [...found, ...skipped], files };
+    }
     case 'openssh': {
       const config = await readOpenSshConfig(source);
       return { format: 'OpenSSH config', found: config.entries(), files: config.files };
     }
     case 'ini':
-      return { format: 'Ansible inventory', found: readAnsibleInventory(source) };
+      return { format: 'Ansible inventory', ...(await readAnsibleInventory(parseIniInventory(source), source.file)) };
     case 'plain':
       return { format: 'plain list', found: readPlainList(source) };
   }
@@ -55,7 +65,7 @@ function syntaxOf(source: Source): 'yaml' | 'openssh' | 'ini' | 'plain' {
   for (const line of linesOf(source)) {
     const text = line.text.slice(0, MAX_LINE_LENGTH).replace(/\s#.*/s, '');
     const opensYaml = first && /^(---|%YAML|\{|[^=[]*?[^:=[]:(\s|$))/.test(text);
-    if (opensYaml && /\b(hosts|ips|type)["']? *:/i.test(source.text)) return 'yaml';
+    if (opensYaml && /\b(hosts|ips|type|children|plugin)["']? *:/i.test(source.text)) return 'yaml';
     if (sectionOf(text) || /^;|\bansible_\w+\s*=/i.test(text)) return 'ini';
     if (first && /^[a-z\d]+[\s=]+\S/i.test(text) && OPENSSH_BLOCK.test(source.text)) return 'openssh';
     if (hasRange(text) || /^\S+\s+\w+=/.test(text)) return 'ini';

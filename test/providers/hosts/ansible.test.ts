@@ -1,7 +1,9 @@
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../../shared/model/text.ts';
+import { readHostsFile } from '../../../shared/providers/hosts/file.ts';
 import { expandRanges } from '../../../shared/providers/hosts/formats/ansible-ranges.ts';
 import { shellWords } from '../../../shared/providers/hosts/formats/shell-words.ts';
 import { faultOf, load, SEEDED } from './inventory-rig.ts';
@@ -49,6 +51,9 @@ test.each([
     'x',
   ],
   ['a later mention adds to a host', '[x]\na\n[y]\na ansible_user=later', 'later'],
+  ['the ssh name beats the plain one', '[g]\na ansible_user=host\n[g:vars]\nansible_ssh_user=group', 'group'],
+  ['letter case tells two groups apart', '[g]\na\n[G]\n[G:vars]\nansible_user=G', 'watch'],
+  ['a group is found in another case', '[g]\na\n[G:vars]\nansible_user=G', 'G'],
 ])('%s', async (_name, text, user) => {
   expect((await load(text)).ways).toEqual([`${user}@a:22`]);
 });
@@ -92,8 +97,97 @@ test.each([
   ['[g]\na ansible_port = 22', /:2: a variable is not written as key=value/],
   ['[g]\na\n[g:vars]\nansible_port=ssh', /:4: the port is "ssh"/],
   ['[g]\na\n[h:vars]\nansible_port=22', /:3: there is no group h/],
+  ['[g]\na\n[h]\na\n[h:vars]\nansible_group_priority=high', /:6: ansible_group_priority is not a whole number/],
+  ['all:\n  children:\n    g:\n      hosts:\n        - a', /:4: hosts must be a mapping/],
+  ['g:\n  hosts:\n    a: ansible_port=22', /:3: a set of variables must be a mapping/],
+  ['g:\n  hosts:\n    a:\n      ansible_port: [22]', /:4: ansible_port is a list/],
+  ['g:\n  hosts:\n    a:\n    n[3:1]:', /:4: the range/],
   ['[g:var]\n', /:1: .*:var\b/],
   ['[g]\na\n[g:children]\nh\n[h:children]\ng', /its own ancestor/],
 ])('%j is one message with the line and the cause', async (text, message) => {
   expect(await faultOf(text)).toMatch(message);
+});
+
+describe('a YAML inventory', () => {
+  test.each([
+    ['as JSON', '{"g": {"hosts": {"a": {"ansible_port": 2200}}}}'],
+    ['with a lone name for its hosts', 'all:\n  hosts: a\n  vars: { ansible_port: 2200 }'],
+    ['with a group that is filled in later', 'p: { children: g, vars: { ansible_port: 2200 } }\ng: { hosts: { a: } }'],
+    ['with a merge', 'x: { vars: &v { ansible_port: 2200 } }\ng: { hosts: { a: { <<: *v } } }'],
+    ['with a repeated key and a tag', 'g:\n  hosts:\n    a: { ansible_port: 1, ansible_port: !!int 2200 }'],
+    ['with a value taken back', 'g: { vars: { ansible_user: x }, hosts: { "a:2200": { ansible_user: null } } }'],
+  ])('is read %s', async (_how, text) => {
+    expect(await load(text)).toMatchObject({ ways: ['watch@a:2200'], refused: [] });
+  });
+
+  test('reports a key that Ansible would pass over', async () => {
+    expect(await load('g:\n  hosts: { a: }\n  host: { b: }')).toMatchObject({
+      ways: ['watch@a:22'],
+      refused: [expect.stringMatching(/^host of the group g is refused \(.*machines:3\)/)],
+    });
+  });
+});
+
+describe.each([
+  ['INI', (own) => `[GPU]\nTrainer ${own ? 'ansible_user=line' : ''}\n[GPU:vars]\nansible_user=inline\n[p:children]\nGPU`],
+  ['YAML', (own) => `p: { children: { GPU: { vars: { ansible_user: inline }, hosts: { Trainer: { ${own ? 'ansible_user: line' : ''} } } } } }`],
+])('the folders beside an inventory in %s', (_form, inventory) => {
+  const filesOf = (paths) => Object.fromEntries(paths.map((path, n) => [path, `{ "ansible_user": "file${n}" }`]));
+  const sealed = '$ANSIBLE_VAULT;1.1;AES256\n5ec2e7\n';
+
+  test.each([
+    [['group_vars/all.yml'], 'file0'],
+    [['group_vars/p.yaml', 'group_vars/all'], 'file0'],
+    [['group_vars/GPU.json', 'group_vars/p.yml'], 'file0'],
+    [['group_vars/GPU', 'group_vars/GPU.yml'], 'file0'],
+    [['group_vars/GPU/b/c', 'group_vars/GPU/a.yml', 'group_vars/GPU.yml'], 'file0'],
+    [['group_vars/GPU/a', 'group_vars/GPU/b.txt', 'group_vars/GPU/c~', 'group_vars/GPU/d.yml/e'], 'file0'],
+    [['group_vars/GPU/.a.yml', 'group_vars/gpu.yml', 'group_vars/ungrouped.yml', 'host_vars/other'], 'inline'],
+    [['host_vars/Trainer/main.yml', 'group_vars/GPU.yml'], 'file0'],
+    [['group_vars/GPU.yml'], 'line', true],
+    [['host_vars/Trainer.yml'], 'file0', true],
+  ].map(([paths, user, own = false]) => [paths, user, own]))('with %j give the user %s', async (paths, user, own) => {
+    expect((await load(inventory(own), { files: filesOf(paths) })).ways).toEqual([`${user}@trainer:22`]);
+  });
+
+  test('may hold anything in other variables, and a key file still starts at the inventory', async () => {
+    const files = {
+      'group_vars/all/vars.yml': `a: "{{ vault_a }}"\na: !unsafe "{{"\nb: !vault |\n  ${sealed.replace('\n', '\n  ')}`,
+      'group_vars/all/vault.yml': sealed,
+      'group_vars/p.yml': '---\n# nothing yet\n',
+      'group_vars/GPU.yml': 'ansible_host: "{{ a }}"\nansible_private_key_file: keys/a',
+      'host_vars/Trainer': 'ansible_host: 198.51.100.4',
+    };
+    const { ways, refused, entries, folder } = await load(inventory(), { files });
+    expect([ways, refused]).toEqual([['inline@198.51.100.4:22'], []]);
+    expect(entries[0].identityFiles).toEqual([join(folder, 'keys/a')]);
+  });
+
+  test.each([
+    ['group_vars/p', 'a: 1\nansible_port: "{{ 5ec2e7 }}"', /ansible_port \(.*group_vars.p:2\) is a template/],
+    ['group_vars/p', 'ansible_connection: "{% 5ec2e7 %}"', /ansible_connection .* is a template/],
+    ['group_vars/p', `ansible_host: !vault |\n  ${sealed.replace('\n', '\n  ')}`, /ansible_host .* is a vault value/],
+    ['host_vars/Trainer.yml', sealed, /Trainer.yml is encrypted/],
+    ['group_vars/all/secrets.yml', sealed, /secrets.yml is encrypted/],
+  ])('with a sealed %s have the host refused, and show no value', async (path, text, reason) => {
+    const { ways, refused } = await load(inventory(), { files: { [path]: text } });
+    expect([ways, refused]).toEqual([[], [expect.stringMatching(/^trainer is refused/)]]);
+    expect(refused[0]).toMatch(reason);
+    expect(refused[0]).not.toMatch('5ec2e7');
+  });
+
+  test.each([
+    ['a: 1\npassword: "5ec2e7', /group_vars.all:2: a closing quote/],
+    ['password=5ec2e7', /group_vars.all:1: a set of variables must be a mapping/],
+  ])('with %j are one message that shows no value', async (text, reason) => {
+    const message = await faultOf(inventory(), { files: { 'group_vars/all': text } });
+    expect(message).toMatch(reason);
+    expect(message).not.toMatch('5ec2e7');
+  });
+
+  test('with a link that leads in a circle are a config error', async () => {
+    const { folder } = await load(inventory(), { files: { 'group_vars/all/a': '' } });
+    symlinkSync('.', join(folder, 'group_vars/all/again'));
+    await expect(readHostsFile(join(folder, 'machines'))).rejects.toThrow('leads in a circle');
+  });
 });

@@ -16,7 +16,7 @@ const SAVED_AS = {
   capitals: (text) => text.replace(/\w\w+\.test|\b(host(s|name)?|\w*user|ips|vars|racks)\b/gi, (w) => w.toUpperCase()),
 };
 
-describe.each(Object.entries(SAMPLES))('%s', (format, { text, ways }) => {
+describe.each(Object.entries(SAMPLES))('%s', (name, { text, ways, format = name }) => {
   test('is recognised by its content, whatever its name', async () => {
     const file = join(scratchFolder({ 'hosts.json': text }), 'hosts.json');
     expect(await readHostsFile(file)).toMatchObject({ format, files: [file], refused: [] });
@@ -83,7 +83,8 @@ test.each([
   ['north:\n  hosts:\n    - a\n    - user: adm\n', /machines:4: .*\bip\b/],
   ['ssh_config:\n  port: many\n  hosts: [a]\n', /machines:2: .*many/],
   ['type: fleet\nnodes: 2\n', /machines:1: .*no ssh hosts.*ssh_config/],
-  ['all:\n  hosts:\n    a:\n', /machines:1: .*INI form/],
+  ['plugin: amazon.aws.aws_ec2\n', /machines:1: .*Ansible inventory that names its hosts/],
+  ['$ANSIBLE_VAULT;1.1;AES256\n6231\n', /machines:1: it is encrypted/],
   [Buffer.from('\uFEFFa\n', 'utf16le'), /UTF-16.*Save it as UTF-8/],
 ])('%j is one message with the place, the cause and the fix', async (text, message) => {
   expect(await faultOf(text)).toMatch(message);

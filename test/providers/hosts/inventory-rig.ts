@@ -138,4 +138,28 @@ ansible_ssh_common_args="-o ProxyJump=porter@door.test"
       ),
     ],
   },
+  'Ansible inventory in YAML': {
+    format: 'Ansible inventory',
+    text: `all:
+  hosts:
+    alpha.test:2200:
+  children:
+    site:
+      vars:
+        ansible_user: bot
+        ansible_ssh_common_args: -o ProxyJump=porter@door.test
+      children:
+        racks:
+          vars: { ansible_user: adm }
+          hosts:
+            n[08:09].test:
+            big:
+              ansible_host: 198.51.100.4
+              ansible_become_pass: 'host-secret'
+`,
+    ways: [
+      'watch@alpha.test:2200',
+      ...['n08.test', 'n09.test', '198.51.100.4'].map((host) => `adm@${host}:22 < porter@door.test:22`),
+    ],
+  },
 };

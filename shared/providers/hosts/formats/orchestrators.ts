@@ -54,7 +54,7 @@ export function readOrchestratorFile(source: Source): { format: OrchestratorForm
   throw fault(
     { file: source.file, line: yaml.lineOf([]) },
     'this YAML names no ssh hosts in a form that lastcall reads. Give a SkyPilot file with cluster.ips or node pools, ' +
-      'a dstack fleet with ssh_config, or an Ansible inventory in INI form.',
+      'a dstack fleet with ssh_config, or an Ansible inventory that names its hosts.',
   );
 }
 
