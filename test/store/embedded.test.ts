@@ -1,6 +1,7 @@
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from 'node:fs';
+import { open as openFile } from 'node:fs/promises';
 import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
@@ -41,6 +42,23 @@ async function open(path, options) {
   cleanUps.push(store.close);
   return store;
 }
+
+test.each([
+  ['hold', true],
+  ['pause', true],
+  ['stamp', false],
+])('the log that holds a %s is synced before the write returns: %s', async (kind, isSynced) => {
+  const store = await open(scratchFolder());
+  const handle = await openFile(workerFile);
+  await handle.close();
+  const synced = [];
+  jest.spyOn(Object.getPrototypeOf(handle), 'sync').mockImplementation(async function () {
+    const path = readlinkSync(`/proc/self/fd/${this.fd}`);
+    if (path.endsWith('.log')) synced.push(readFileSync(path, 'latin1'));
+  });
+  await store.update(kind, 'all', () => ({ since: START, at: START }), time.deadline());
+  expect(synced.some((log) => log.includes(`${kind}#all`))).toBe(isSynced);
+});
 
 function startWorker(env = process.env) {
   const child = fork(workerFile, { env: { ...env, NODE_PATH: here('../../node_modules') }, execArgv: [] });

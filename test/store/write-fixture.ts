@@ -88,6 +88,7 @@ const records = [
   ['fleet', 'sky:train', { ends: [{ at: START, regained: true }] }],
   ['hostKey', 'bastion.example:22', { key: 'ssh-ed25519 AAAA' }],
   ['price', 'eu-west-1 g6e.2xlarge', { at: START, price: { hourly: 2.5, source: 'spot price', fluctuates: true } }],
+  ['sinks', 'all', { failing: { a1: { name: 'webhook 1', since: START, at: START, message: 'it answered 404' } } }],
   ['stamp', 'digest', { at: START }],
 ].map(([kind, key, record]) => ({ kind, key, record }));
 

@@ -1,4 +1,4 @@
-import { chmod, mkdir, readdir, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, open, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, UsageError } from '../../model/errors.ts';
 
@@ -28,6 +28,17 @@ export async function prepareFolder({ folder, home }: Layout): Promise<void> {
   await writeFile(join(isOurs ? folder : home, '.gitignore'), '*\n', { flag: 'wx' }).catch((error: unknown) => {
     if (codeOf(error) !== 'EEXIST') throw error;
   });
+}
+
+/** dynalite leaves LevelDB's log in the page cache. A log that has gone meanwhile was replaced by a synced file. */
+export async function syncToDisk({ data }: Layout): Promise<void> {
+  const logs = (await readdir(data)).filter((name) => name.endsWith('.log'));
+  for (const name of [...logs, '.']) {
+    const file = await open(join(data, name)).catch((error: unknown) => {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    });
+    await file?.sync().finally(() => file.close());
+  }
 }
 
 export function unusableFolder({ folder }: Layout, error: unknown): UsageError {

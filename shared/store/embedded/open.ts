@@ -6,7 +6,7 @@ import { SECOND } from '../../model/time.ts';
 import { dynamoDbRows } from '../dynamodb-rows.ts';
 import { storeFailure } from '../failure.ts';
 import { createStore, emptyStore } from '../store.ts';
-import { codeOf, layout, prepareFolder, unusableFolder } from './folder.ts';
+import { codeOf, layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
 import { createLink } from './link.ts';
 import { pruneStep } from './prune.ts';
 import { socketClient } from './socket.ts';
@@ -42,6 +42,13 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
 
   return {
     ...store,
+    // The next sweep makes up for any other write that a power cut loses.
+    async update(kind, key, change, deadline) {
+      const record = await store.update(kind, key, change, deadline);
+      if (kind === 'hold' || kind === 'pause') await deadline.run('writing it to disk', () => syncToDisk(paths));
+      return record;
+    },
+
     // Every sweep starts a paging, which makes it the place for upkeep.
     async page(cursor, deadline) {
       const page = await store.page(cursor, deadline);
