@@ -16,6 +16,7 @@ const BENCHMARKS = {
   store: 'requests a second on the embedded store',
   scale: '1,000 to 100,000 targets through sweep, queue and check, and an estimate for Lambda',
   limits: 'refusals past each limit, and growth at ten times the usual size',
+  ansible: 'random inventories, as lastcall and ansible-inventory read them',
   kubernetes: 'Kubernetes',
   dask: 'Dask',
   lambda: 'the Lambda bundles',

@@ -87,6 +87,7 @@ const tools = {
 /** Installed only on request. */
 const benchmarkTools = {
   peers: conda('python=3.14', 'asyncssh', 'parallel-ssh'),
+  ansible: conda('python=3.12', 'ansible-core'),
   pdsh: debian(['pdsh'], ['pdsh']),
   ray: conda('python=3.12', 'ray-default'),
   // conda-forge's build cannot load its own plugins.
