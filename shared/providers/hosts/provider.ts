@@ -15,13 +15,13 @@ import { abilityOf, type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host
 import { readInventory } from './inventory.ts';
 import { withReprieves } from './near-miss.ts';
 import type { HostsConfig } from './schema.ts';
-import { stopConfirmation, stopOutcome, stopScript } from './stop.ts';
+import { hasBegun, stopConfirmation, stopOutcome, stopScript } from './stop.ts';
 
 export const PAGE_SIZE = 1000;
 const NOT_LISTED = 'the host is no longer in the config';
 
-/** For each host, whether any attempt of this order got as far as starting `stopCommand`. */
-const reachedSchema = z.record(z.string(), z.boolean()).catch({});
+/** The hosts on which `stopCommand` is known to have begun, and did not fail when it last did. */
+const calledSchema = z.array(z.string()).catch([]);
 
 export async function openHosts(
   config: HostsConfig,
@@ -101,25 +101,27 @@ export async function openHosts(
     },
 
     async act(order, deadline, saveProgress) {
-      const reached = reachedSchema.parse(order.progress);
+      const called = new Set(calledSchema.parse(order.progress));
       const notListed: Outcome = { state: 'withdrawn', message: NOT_LISTED };
       const outcomes = await forEach(order.members, notListed, async (host, { life, hostKey }): Promise<Outcome> => {
         if (stopCommand === undefined) return { state: 'blocked', block: NO_STOP_COMMAND };
         const command = { command: PROBE_COMMAND.join(' '), stdin: stopScript(stopCommand, life), timeout };
         const result = await ssh.run(routeOf(host, scope.ssh, hostKey), command, deadline);
-        reached[host.id] ||= result.started;
-        return stopOutcome(result);
+        const outcome = stopOutcome(result);
+        if (outcome.state === 'called') called.add(host.id);
+        else if (hasBegun(result)) called.delete(host.id);
+        return outcome;
       });
-      await saveProgress(reached);
+      await saveProgress([...called]);
       return outcomes;
     },
 
     confirm(order, deadline) {
-      const reached = reachedSchema.parse(order.progress);
+      const called = new Set(calledSchema.parse(order.progress));
       const notListed: Confirmation = { state: 'cannot-tell', message: NOT_LISTED };
       return forEach(order.members, notListed, async (host, { target, life, hostKey }): Promise<Confirmation> => {
         const observation = await probe(host, { target, pair: false, patience: 1, hostKey }, deadline);
-        return stopConfirmation(observation, { bootId: life, reached: reached[host.id] ?? true });
+        return stopConfirmation(observation, { bootId: life, called: called.has(host.id) });
       });
     },
 

@@ -28,19 +28,22 @@ stop </dev/null
 `;
 }
 
+/** An attempt that has not begun says nothing of an earlier one, which may be why the host no longer answers. */
+export const hasBegun = ({ stdout }: SshResult): boolean => stdout.includes(BEGAN);
+
 export function stopOutcome({ started, exitStatus, stdout, stderr, failure }: SshResult): Outcome {
   if (stdout.includes(REBOOTED)) return { state: 'withdrawn', message: 'the host has rebooted since the last look' };
   if (!started) {
     const why = failure?.kind === 'stalled' ? `the host stalled in ${failure.phase}` : failure?.message;
     return { state: 'failed', message: `stopCommand could not be started: ${why ?? 'the host declined it'}` };
   }
-  if (exitStatus === undefined) return { state: 'called', note: 'the connection ended before stopCommand did' };
-
   const [greeting, output] = stdout.split(BEGAN);
   const said = printable(stderr.trim() || (output ?? greeting ?? '').trim()).slice(-QUOTED_CHARACTERS) || 'no output';
   if (output === undefined) {
-    return { state: 'failed', message: `the login did not run stopCommand (${said}). Give the ssh user a shell.` };
+    const advice = exitStatus === undefined ? 'The connection ended first' : 'Give the ssh user a shell';
+    return { state: 'failed', message: `the login did not run stopCommand (${said}). ${advice}.` };
   }
+  if (exitStatus === undefined) return { state: 'called', note: 'the connection ended before stopCommand did' };
   if (exitStatus === 0 || ENDED_BY_SHUTDOWN.has(exitStatus)) return { state: 'called' };
   const fix = /sudo.*(password|terminal|tty)/i.test(said)
     ? '. lastcall never answers a prompt: allow the command with NOPASSWD in sudoers.'
@@ -48,14 +51,16 @@ export function stopOutcome({ started, exitStatus, stdout, stderr, failure }: Ss
   return { state: 'failed', message: `stopCommand exited with status ${exitStatus}: ${said}${fix}` };
 }
 
-/** `reached` is false if no attempt got as far as the command, in which case silence is not our doing. */
+/** `called` says that the command is known to have begun and not failed. Nothing else makes silence our doing. */
 export function stopConfirmation(
   { samples, failure }: MachineObservation,
-  { bootId, reached }: { bootId?: string; reached: boolean },
+  { bootId, called }: { bootId?: string; called: boolean },
 ): Confirmation {
   const seen = samples.at(-1)?.bootId;
-  if (seen && bootId && seen !== bootId) return { state: 'ended' };
-  if (samples.length > 0 || !failure || !reached) return { state: 'running' };
+  if (seen && bootId && seen !== bootId) {
+    return called ? { state: 'ended' } : { state: 'overtaken', message: 'it has rebooted, with no sign that stopCommand worked' };
+  }
+  if (samples.length > 0 || !failure || !called) return { state: 'running' };
   switch (failure.kind) {
     case 'refused':
     case 'silent':

@@ -40,6 +40,11 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
     const save = async (progress) => void (order.progress = structuredClone(progress));
     return {
       member,
+      /** As after an attempt that worked. */
+      called() {
+        order.progress = [target.id];
+        return this;
+      },
       async look() {
         const seen = (await provider.observe([{ target, pair: false, patience: 1 }], soon())).get(target.id);
         Object.assign(member, { life: seen.samples[0]?.bootId, hostKey: seen.hostKey });
@@ -130,11 +135,40 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
   });
 
   test('counts a connection that drops once the command has started as a call', async () => {
-    const server = await startStalling('hang up');
+    const server = await startStalling('hang up', { output: 'lastcall-stop-began\n' });
     const host = await watch({ list: [`${server.host}:${server.port}`], stopCommand: 'true' });
     const outcome = await host.act().finally(() => server.stop());
     expect(outcome).toMatchObject({ state: 'called' });
     expect(await host.confirm()).toEqual({ state: 'ended' });
+  });
+
+  test('is not confirmed if the connection drops before the command has begun', async () => {
+    const server = await startStalling('hang up');
+    const host = await watch({ list: [`${server.host}:${server.port}`], stopCommand: 'true' });
+    expect(await host.act().finally(() => server.stop())).toMatchObject({ state: 'failed' });
+    expect(await host.confirm()).toEqual({ state: 'running' });
+  });
+
+  test.each([
+    ['lastcall died before the command', [], 'running', 'overtaken'],
+    ['the command failed', [1], 'running', 'overtaken'],
+    ['the command failed when it was repeated', [0, 1], 'running', 'overtaken'],
+    ['the command worked when it was repeated', [1, 0], 'ended', 'ended'],
+  ])('that goes off and on again after %s', async (_what, statuses, whileOff, whenBack) => {
+    const status = join(scratchFolder(), 'status');
+    await doomed.powerOn();
+    const host = await watch({ list: [doomed.address], stopCommand: `exit $(cat ${status})` });
+    await host.look();
+    for (const each of statuses) {
+      writeFileSync(status, String(each));
+      await host.act();
+    }
+    await doomed.powerOff();
+    expect((await host.confirm()).state).toBe(whileOff);
+    // An attempt that cannot connect takes nothing back.
+    await host.act();
+    await doomed.powerOn();
+    expect((await host.confirm()).state).toBe(whenBack);
   });
 
   test('is not confirmed by a refusal when the command never reached it', async () => {
@@ -147,7 +181,7 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
     const closed = { host: '127.0.0.1', port: await freePort() };
     const unreachable = await watch({ list: [behind(closed, machine)] });
     const locked = await watch({ list: [machine.address] }, { identityFiles: [door.key.file] });
-    expect([await unreachable.confirm(), await locked.confirm()]).toMatchObject(
+    expect([await unreachable.called().confirm(), await locked.called().confirm()]).toMatchObject(
       Array(2).fill({ state: 'cannot-tell' }),
     );
   });
@@ -155,7 +189,7 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
   test('is not confirmed by a stall', async () => {
     const server = await startStalling('banner');
     const host = await watch({ list: [`${server.host}:${server.port}`] }, { timeout: 1000 });
-    const confirmation = await host.confirm().finally(() => server.stop());
+    const confirmation = await host.called().confirm().finally(() => server.stop());
     expect(confirmation.state).toMatch(/^(underway|cannot-tell)$/);
   });
 
