@@ -7,6 +7,7 @@ import { HOUR, MINUTE } from '../../shared/model/time.ts';
 import { configFolder, startCli } from '../rig/cli.ts';
 import { DYNAMODB_TOOLS, startDynamoDbLocal } from '../rig/dynamodb.ts';
 import { startMachines } from '../rig/machines.ts';
+import { scratchFolder } from '../rig/scratch.ts';
 import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
 
@@ -15,7 +16,7 @@ const kept = async (starting) => started[started.push(await starting) - 1];
 afterAll(() => Promise.all(started.map((each) => each.stop())));
 
 /** Real CLI processes on one store, with one clock that the test can move on. A stop is counted, then powers off. */
-async function installation(count, { store, env, alerts, warnFor = '15m' }) {
+async function installation(count, { store, env, alerts, warnFor = '15m', beforeStop = 'true' }) {
   const machines = await kept(startMachines(count));
   const cwd = configFolder({
     store,
@@ -26,7 +27,7 @@ async function installation(count, { store, env, alerts, warnFor = '15m' }) {
     scopes: machines.map(({ address, folder, stopCommand }, n) => ({
       name: `lab${n}`,
       mode: 'enforce',
-      hosts: { list: [address], stopCommand: `echo >>${folder}/stops; ${stopCommand}` },
+      hosts: { list: [address], stopCommand: `${beforeStop}; echo >>${folder}/stops; ${stopCommand}` },
     })),
   });
   const clockFile = join(cwd, 'skipped');
@@ -66,7 +67,10 @@ describeWith(...DYNAMODB_TOOLS)('sweeps that overlap', () => {
   ])(
     'eight at once on %s, four of them killed, take one decision for each target and leave none locked',
     async (_name, open) => {
-      const { machines, advance, start, run, stops, logins } = await installation(4, await open());
+      // A stop that outlived its sweep could never be confirmed. So it waits for the kills, and dies with its connection.
+      const [waiting, go] = ['waiting', 'go'].map((name) => join(scratchFolder(), name));
+      const beforeStop = `touch ${waiting}; until [ -e ${go} ]; do sleep 0.1; echo; done; sleep 0.1; echo`;
+      const { machines, advance, start, run, stops, logins } = await installation(4, { ...(await open()), beforeStop });
       await run('sweep');
       advance(HOUR);
       expect((await run('sweep')).targets.map(({ step }) => step)).toEqual(machines.map(() => 'warned'));
@@ -81,10 +85,12 @@ describeWith(...DYNAMODB_TOOLS)('sweeps that overlap', () => {
       ]) {
         await until(
           'the sweeps to get that far',
-          () => logins() >= before + seen || sweeps.every(({ child }) => child.exitCode !== null || child.killed),
+          () => logins() >= before + seen || existsSync(waiting) || sweeps.every(({ child }) => child.exitCode !== null || child.killed),
         );
         for (const sweep of killed) sweep.child.kill('SIGKILL');
       }
+      await Promise.all(sweeps.slice(0, 4).map(({ done }) => done));
+      writeFileSync(go, '');
       const results = await Promise.all(sweeps.map(({ done }) => done));
       expect(results.slice(4).map(({ json }) => json.errors)).toEqual([[], [], [], []]);
 

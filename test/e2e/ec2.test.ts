@@ -1,9 +1,13 @@
 // The whole product against moto and real sshd.
+import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { ec2Reply, inState, launchPersistentSpot, ONE_TIME_SPOT, statusChecks } from '../providers/ec2/replies.ts';
+import { ec2Reply, inState, launchedAt, launchPersistentSpot, ONE_TIME_SPOT, statusChecks } from '../providers/ec2/replies.ts';
+import { startFront } from '../rig/front.ts';
 import { awsError } from '../rig/moto.ts';
+import { startStalling } from '../rig/stalling.ts';
 import { describeWith } from '../rig/suite.ts';
 import { targetIn } from '../rig/watchdog.ts';
+import { rawEmbeddedTable } from '../store/raw-table.ts';
 import { busy, moto, QUIET_HOSTS, silent, stalling, stranger, useFleet, watchdog } from './ec2-fleet.ts';
 import { alertText, configOf, entriesOf, launchOn, start, statesOf, writes } from './ec2-fleet.ts';
 import { sweepUntilDue, sweepUntilWarned } from './ec2-fleet.ts';
@@ -104,7 +108,9 @@ describeWith(
 
   test('a stop that fails, then has no effect, then sticks stays open until it is seen ended, and never terminates', async () => {
     const instance = await moto.launch();
-    await start({ policy: { ifCannotStop: 'terminate' } });
+    const config = configOf({ policy: { ifCannotStop: 'terminate' } });
+    config.scopes[1].ec2.forceStopAfter = '30m';
+    await start({}, config);
     const stepAfter = async (wait) => targetIn(await watchdog.sweepAfter(wait), instance.id)?.step;
     const forced = () => writes().map(({ action, params }) => `${action}${params.Force ? ' with force' : ''}`);
 
@@ -150,6 +156,78 @@ describeWith(
     await start({ policy: { bootGrace: '3h' } });
     expect((await sweepUntilDue()).targets).toMatchObject([{ verdict: 'hung', blockedBy: ['boot-grace'] }]);
     expect(await statesOf(instance)).toEqual(['running']);
+  });
+
+  test('a proxy that accepts and stalls from the first sweep on has none of its instances stopped', async () => {
+    const proxies = await Promise.all(
+      QUIET_HOSTS.slice(1).map((_, n) => startStalling('banner', { host: `127.1.2.${n + 1}`, port: stalling.port })),
+    );
+    const fleet = [];
+    for (const proxy of proxies) fleet.push(await launchOn(proxy, { mute: 'yes' }));
+    await start();
+    try {
+      await sweepUntilDue();
+      for (let hours = 0; hours < 2; hours++) await watchdog.sweepAfter('1h');
+    } finally {
+      await Promise.all(proxies.map((proxy) => proxy.stop()));
+    }
+    expect(await statesOf(...fleet)).toEqual(Array(8).fill('running'));
+    expect(watchdog.alerts('warned')).toEqual([]);
+    expect(alertText()).toContain('never been seen to work');
+  });
+
+  test.each([
+    ['stops it', ['StopInstances'], 'stopped'],
+    ['stops and starts it', ['StopInstances', 'StartInstances'], 'running'],
+  ])('a refused terminate is not confirmed when the owner %s', async (_what, calls, state) => {
+    const instance = await moto.launch();
+    await start({ policy: { onIdle: 'terminate' } });
+    moto.intercept('TerminateInstances', awsError('UnauthorizedOperation', 'You are not authorized.', 403));
+    await sweepUntilDue();
+    for (const call of calls) await moto.ec2(call, { InstanceIds: [instance.id] });
+    // moto keeps the first launch time, which EC2 renews at each start.
+    if (state === 'running') moto.intercept('DescribeInstances', launchedAt(instance, watchdog.clock.now()));
+    await watchdog.sweepAfter('1m');
+    expect(await watchdog.events(instance.id)).toEqual(['warned', 'acted', 'failed', 'withdrawn']);
+    expect(await statesOf(instance)).toEqual([state]);
+  });
+
+  test("a ParallelCluster's quiet head is kept while a compute node works", async () => {
+    const tags = (type) => ({ 'parallelcluster:cluster-name': 'hpc', 'parallelcluster:node-type': type });
+    const cluster = [await moto.launch({ tags: tags('HeadNode') }), await launchOn(busy, tags('Compute'))];
+    await start();
+    await sweepUntilDue();
+    expect(await statesOf(...cluster)).toEqual(['running', 'running']);
+    await moto.ec2('TerminateInstances', { InstanceIds: [cluster[1].id] });
+    watchdog.advance('1h');
+    await sweepUntilDue();
+    expect(await statesOf(...cluster)).toEqual(['stopped', 'terminated']);
+  });
+
+  test('a jump host is kept under a name that is none of its own, and its neighbour is not', async () => {
+    const fleet = [await moto.launch(), await moto.launch()];
+    const config = configOf();
+    const front = await startFront({ host: QUIET_HOSTS[0], port: config.ssh.port });
+    const jump = `${busy.user}@127.0.0.2:${front.port}`;
+    await start({}, { ...config, scopes: [...config.scopes, { name: 'far', ssh: { jump }, ec2: { regions: ['eu-west-1'] } }] });
+    expect(entriesOf(await sweepUntilDue().finally(front.stop), ...fleet)).toMatchObject([{ blockedBy: ['in-use'] }, { step: 'confirmed' }]);
+    expect(await statesOf(...fleet)).toEqual(['running', 'stopped']);
+  });
+
+  // Its twin is any test above, in which the same warning leads to the stop.
+  test("a window and a warning from the store's first version lead to no action, alone or in a group", async () => {
+    const fleet = [await moto.launch(), await moto.launch({ tags: { 'ray-cluster-name': 'a' } })];
+    await start();
+    const stepsIn = (reply) => entriesOf(reply, ...fleet).map(({ step }) => step);
+    expect(stepsIn(await sweepUntilWarned())).toEqual(['warned', 'warned']);
+    const table = rawEmbeddedTable(join(watchdog.folder, '.lastcall'));
+    await table.put((await table.rows()).map((row) => (row.v ? { ...row, v: 1 } : row)));
+    table.close();
+
+    expect(stepsIn(await watchdog.sweepAfter('15m'))).toEqual(['watching', 'watching']);
+    expect(stepsIn(await watchdog.sweepAfter('1h'))).toEqual(['warned', 'warned']);
+    expect(writes()).toEqual([]);
+    expect(stepsIn(await watchdog.sweepAfter('15m'))).toEqual(['confirmed', 'confirmed']);
   });
 
   test('expired credentials are an error and an alert, and neither an empty fleet nor idle time', async () => {

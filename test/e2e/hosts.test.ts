@@ -1,10 +1,12 @@
+import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import { startMachines, startQuietFleet } from '../rig/machines.ts';
+import { scratchFolder } from '../rig/scratch.ts';
 import { makeKey, startSshd } from '../rig/sshd.ts';
 import { STALL_PHASES, startStalling } from '../rig/stalling.ts';
 import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
-import { startWatchdog } from '../rig/watchdog.ts';
+import { startWatchdog, targetIn } from '../rig/watchdog.ts';
 
 const started = [];
 const kept = async (starting) => started[started.push(await starting) - 1];
@@ -88,6 +90,37 @@ describeWith('sshd', 'namespaces')('a static host behind real OpenSSH', () => {
     machine.reboot();
     expect((await watchdog.sweepAfter('1m')).targets).toMatchObject([{ step: 'confirmed' }]);
     expect(await watchdog.events()).toEqual(['warned', 'acted', 'retried', 'confirmed']);
+  });
+
+  test.concurrent('that falls silent after its stopCommand has failed is alerted, and never confirmed', async () => {
+    const { machine, watchdog } = await warnedHost('exit 1');
+    await watchdog.sweepAfter('15m');
+    await machine.powerOff();
+    expect((await watchdog.sweepAfter('1h')).targets).toMatchObject([{ step: 'acting' }]);
+    expect(watchdog.alerts('blocked')).toMatchObject([{ cause: 'unconfirmed' }]);
+    await machine.powerOn();
+    await watchdog.sweepAfter('1m');
+    expect(await watchdog.events()).toEqual(['warned', 'acted', 'failed', 'withdrawn']);
+  });
+
+  test.concurrent('with a groupBy tag is kept by the busy head of its on-prem cluster', async () => {
+    const machines = await kept(startMachines([{ working: true }, {}]));
+    const [head, worker] = machines.map(({ host, port }) => `${host}:${port}`);
+    const cluster = `cluster: { name: shed, ips: ['${head}', '${worker}'] }\nauth: { ssh_user: ${machines[0].user} }`;
+    const file = join(scratchFolder({ cluster }), 'cluster');
+    const hosts = { file, list: [{ host: machines[1].address, tags: { job: 'a' } }], stopCommand: 'true' };
+    const config = configFor(hosts, { identityFile: machines.identityFile }, { warnFor: '0s' });
+    config.scopes[0].groupBy = 'job';
+    const watchdog = await kept(startWatchdog(config));
+    await watchdog.sweep();
+    expect(targetIn(await watchdog.sweepAfter('1h'), worker)).toMatchObject({ verdict: 'idle', step: 'watching' });
+    expect(await watchdog.events()).toEqual([]);
+
+    machines[0].work(false);
+    await watchdog.sweepAfter('1h');
+    await watchdog.sweepAfter('1h');
+    await watchdog.sweepAfter('1m');
+    expect(await watchdog.events(worker)).toContain('acted');
   });
 
   test.concurrent('whose stopCommand fails is an error until it is taken out of the config', async () => {

@@ -1,15 +1,15 @@
 // Which machines are kept as jump hosts, by the whole product against real OpenSSH. ec2.test.ts has the instances.
-import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { MINUTE } from '../../shared/model/time.ts';
+import { startFront } from '../rig/front.ts';
+import { startMachines } from '../rig/machines.ts';
 import { freePort } from '../rig/ports.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { makeKey, startSshd } from '../rig/sshd.ts';
 import { describeWith } from '../rig/suite.ts';
-import { startWatchdog } from '../rig/watchdog.ts';
+import { startWatchdog, targetIn } from '../rig/watchdog.ts';
 
 const at = ({ user, host, port }) => `${user}@${host}:${port}`;
 /** Never dialled: nothing needs to run behind a jump host for it to be kept. */
@@ -47,18 +47,6 @@ describeWith('sshd', 'namespaces')('a static host that a route goes through', ()
     return vetted.map(({ abilities }) => abilities.stop.block?.code);
   }
 
-  /** Another address for `door`, as a load balancer or a DNS name gives it. */
-  async function startFront(port) {
-    const sockets = [];
-    const front = createServer((near) => {
-      const far = connect(door.port, door.host);
-      for (const socket of [near, far]) sockets.push(socket.on('error', () => {}));
-      near.pipe(far).pipe(near);
-    });
-    await once(front.listen(port, '127.0.0.2'), 'listening');
-    return () => [front.close(), sockets.map((socket) => socket.destroy())];
-  }
-
   const inFile = (text) => ({ hosts: { file: join(scratchFolder({ text }), 'text') } });
 
   test.each([
@@ -71,6 +59,26 @@ describeWith('sshd', 'namespaces')('a static host that a route goes through', ()
   ])('is kept when it is %s, and its neighbour is not', async (_how, scope) => {
     await start(scope());
     expect(await blocks()).toEqual(['in-use', undefined]);
+  });
+
+  test('is kept by sweeps that stop its neighbour', async () => {
+    const machines = await startMachines(2, { key });
+    const hosts = { list: machines.map(({ address }) => address), stopCommand: 'true' };
+    watchdog = await startWatchdog({
+      interval: '1h',
+      policy: { bootGrace: '0s', warnFor: '0s' },
+      ssh: { identityFile: key.file, timeout: '1m' },
+      scopes: [
+        { name: 'lab', mode: 'enforce', hosts },
+        { name: 'far', hosts: { list: [{ host: BEHIND, jump: machines[0].address }] } },
+      ],
+    });
+    await watchdog.sweep();
+    const reply = await watchdog.sweepAfter('1h').finally(machines.stop);
+    expect(machines.map(({ host, port }) => targetIn(reply, `${host}:${port}`))).toMatchObject([
+      { step: 'watching', blockedBy: ['in-use'] },
+      { step: 'acting' },
+    ]);
   });
 
   test('is not kept once no route goes through it', async () => {
@@ -103,9 +111,9 @@ describeWith('sshd', 'namespaces')('a static host that a route goes through', ()
     await start({ ssh: { jump: `127.0.0.2:${port}` } });
     expect(await blocks()).toEqual(['unsupported', 'unsupported']);
 
-    const stopFront = await startFront(port);
+    const front = await startFront(door, port);
     watchdog.advance('2m');
-    expect(await blocks().finally(stopFront)).toEqual(['in-use', undefined]);
+    expect(await blocks().finally(front.stop)).toEqual(['in-use', undefined]);
     watchdog.advance('2m');
     expect(await blocks()).toEqual(['in-use', undefined]);
   });
