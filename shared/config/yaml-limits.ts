@@ -30,7 +30,12 @@ export function checkTokens(text: string, file: string): void {
 export type Refuse = (offset: number | undefined, message: string) => UsageError;
 
 /** One pass that measures the document as it would be with its aliases expanded, before anything expands them. */
-export function checkStructure(document: Document, refuse: Refuse, lineAt: (offset?: number) => number, mayRepeatKeys = false): void {
+export function checkStructure(
+  document: Document,
+  refuse: Refuse,
+  lineAt: (offset?: number) => number,
+  mayRepeatKeys = false,
+): void {
   const anchors = new Map<string, { size: number; height: number; isMapping: boolean }>();
   let aliases = 0;
 

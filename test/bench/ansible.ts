@@ -81,7 +81,8 @@ export default async function compare() {
       [aliases[0], host, port, user, jump && `-J ${jump.host}`].join(),
     );
     const differing = [...theirs.filter((one) => !ours.includes(one)), ...ours.filter((one) => !theirs.includes(one))];
-    for (const line of differing.toSorted().slice(0, 10)) note(`${ours.includes(line) ? 'lastcall' : 'Ansible'}: ${line}`);
+    for (const line of differing.toSorted().slice(0, 10))
+      note(`${ours.includes(line) ? 'lastcall' : 'Ansible'}: ${line}`);
     const same = theirs.filter((one) => ours.includes(one)).length;
     verdict(`${name} is read alike`, same > 0 && differing.length === 0, `${same} of ${theirs.length} hosts`);
   }

@@ -85,7 +85,10 @@ describeWith(...DYNAMODB_TOOLS)('sweeps that overlap', () => {
       ]) {
         await until(
           'the sweeps to get that far',
-          () => logins() >= before + seen || existsSync(waiting) || sweeps.every(({ child }) => child.exitCode !== null || child.killed),
+          () =>
+            logins() >= before + seen ||
+            existsSync(waiting) ||
+            sweeps.every(({ child }) => child.exitCode !== null || child.killed),
         );
         for (const sweep of killed) sweep.child.kill('SIGKILL');
       }

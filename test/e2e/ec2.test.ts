@@ -1,7 +1,14 @@
 // The whole product against moto and real sshd.
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { ec2Reply, inState, launchedAt, launchPersistentSpot, ONE_TIME_SPOT, statusChecks } from '../providers/ec2/replies.ts';
+import {
+  ec2Reply,
+  inState,
+  launchedAt,
+  launchPersistentSpot,
+  ONE_TIME_SPOT,
+  statusChecks,
+} from '../providers/ec2/replies.ts';
 import { startFront } from '../rig/front.ts';
 import { awsError } from '../rig/moto.ts';
 import { startStalling } from '../rig/stalling.ts';
@@ -209,8 +216,14 @@ describeWith(
     const config = configOf();
     const front = await startFront({ host: QUIET_HOSTS[0], port: config.ssh.port });
     const jump = `${busy.user}@127.0.0.2:${front.port}`;
-    await start({}, { ...config, scopes: [...config.scopes, { name: 'far', ssh: { jump }, ec2: { regions: ['eu-west-1'] } }] });
-    expect(entriesOf(await sweepUntilDue().finally(front.stop), ...fleet)).toMatchObject([{ blockedBy: ['in-use'] }, { step: 'confirmed' }]);
+    await start(
+      {},
+      { ...config, scopes: [...config.scopes, { name: 'far', ssh: { jump }, ec2: { regions: ['eu-west-1'] } }] },
+    );
+    expect(entriesOf(await sweepUntilDue().finally(front.stop), ...fleet)).toMatchObject([
+      { blockedBy: ['in-use'] },
+      { step: 'confirmed' },
+    ]);
     expect(await statesOf(...fleet)).toEqual(['running', 'stopped']);
   });
 

@@ -38,7 +38,10 @@ async function read(
   source: Source,
 ): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal>; files?: string[] }> {
   if (VAULT.test(source.text)) {
-    throw fault({ file: source.file, line: 1 }, 'it is encrypted with Ansible Vault. Keep only the secrets in a vault.');
+    throw fault(
+      { file: source.file, line: 1 },
+      'it is encrypted with Ansible Vault. Keep only the secrets in a vault.',
+    );
   }
   switch (syntaxOf(source)) {
     case 'yaml': {

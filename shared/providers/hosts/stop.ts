@@ -58,7 +58,9 @@ export function stopConfirmation(
 ): Confirmation {
   const seen = samples.at(-1)?.bootId;
   if (seen && bootId && seen !== bootId) {
-    return called ? { state: 'ended' } : { state: 'overtaken', message: 'it has rebooted, with no sign that stopCommand worked' };
+    return called
+      ? { state: 'ended' }
+      : { state: 'overtaken', message: 'it has rebooted, with no sign that stopCommand worked' };
   }
   if (samples.length > 0 || !failure || !called) return { state: 'running' };
   switch (failure.kind) {

@@ -189,7 +189,10 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
   test('is not confirmed by a stall', async () => {
     const server = await startStalling('banner');
     const host = await watch({ list: [`${server.host}:${server.port}`] }, { timeout: 1000 });
-    const confirmation = await host.called().confirm().finally(() => server.stop());
+    const confirmation = await host
+      .called()
+      .confirm()
+      .finally(() => server.stop());
     expect(confirmation.state).toMatch(/^(underway|cannot-tell)$/);
   });
 

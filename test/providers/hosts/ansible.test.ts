@@ -129,24 +129,33 @@ describe('a YAML inventory', () => {
 });
 
 describe.each([
-  ['INI', (own) => `[GPU]\nTrainer ${own ? 'ansible_user=line' : ''}\n[GPU:vars]\nansible_user=inline\n[p:children]\nGPU`],
-  ['YAML', (own) => `p: { children: { GPU: { vars: { ansible_user: inline }, hosts: { Trainer: { ${own ? 'ansible_user: line' : ''} } } } } }`],
+  [
+    'INI',
+    (own) => `[GPU]\nTrainer ${own ? 'ansible_user=line' : ''}\n[GPU:vars]\nansible_user=inline\n[p:children]\nGPU`,
+  ],
+  [
+    'YAML',
+    (own) =>
+      `p: { children: { GPU: { vars: { ansible_user: inline }, hosts: { Trainer: { ${own ? 'ansible_user: line' : ''} } } } } }`,
+  ],
 ])('the folders beside an inventory in %s', (_form, inventory) => {
   const filesOf = (paths) => Object.fromEntries(paths.map((path, n) => [path, `{ "ansible_user": "file${n}" }`]));
   const sealed = '$ANSIBLE_VAULT;1.1;AES256\n5ec2e7\n';
 
-  test.each([
-    [['group_vars/all.yml'], 'file0'],
-    [['group_vars/p.yaml', 'group_vars/all'], 'file0'],
-    [['group_vars/GPU.json', 'group_vars/p.yml'], 'file0'],
-    [['group_vars/GPU', 'group_vars/GPU.yml'], 'file0'],
-    [['group_vars/GPU/b/c', 'group_vars/GPU/a.yml', 'group_vars/GPU.yml'], 'file0'],
-    [['group_vars/GPU/a', 'group_vars/GPU/b.txt', 'group_vars/GPU/c~', 'group_vars/GPU/d.yml/e'], 'file0'],
-    [['group_vars/GPU/.a.yml', 'group_vars/gpu.yml', 'group_vars/ungrouped.yml', 'host_vars/other'], 'inline'],
-    [['host_vars/Trainer/main.yml', 'group_vars/GPU.yml'], 'file0'],
-    [['group_vars/GPU.yml'], 'line', true],
-    [['host_vars/Trainer.yml'], 'file0', true],
-  ].map(([paths, user, own = false]) => [paths, user, own]))('with %j give the user %s', async (paths, user, own) => {
+  test.each(
+    [
+      [['group_vars/all.yml'], 'file0'],
+      [['group_vars/p.yaml', 'group_vars/all'], 'file0'],
+      [['group_vars/GPU.json', 'group_vars/p.yml'], 'file0'],
+      [['group_vars/GPU', 'group_vars/GPU.yml'], 'file0'],
+      [['group_vars/GPU/b/c', 'group_vars/GPU/a.yml', 'group_vars/GPU.yml'], 'file0'],
+      [['group_vars/GPU/a', 'group_vars/GPU/b.txt', 'group_vars/GPU/c~', 'group_vars/GPU/d.yml/e'], 'file0'],
+      [['group_vars/GPU/.a.yml', 'group_vars/gpu.yml', 'group_vars/ungrouped.yml', 'host_vars/other'], 'inline'],
+      [['host_vars/Trainer/main.yml', 'group_vars/GPU.yml'], 'file0'],
+      [['group_vars/GPU.yml'], 'line', true],
+      [['host_vars/Trainer.yml'], 'file0', true],
+    ].map(([paths, user, own = false]) => [paths, user, own]),
+  )('with %j give the user %s', async (paths, user, own) => {
     expect((await load(inventory(own), { files: filesOf(paths) })).ways).toEqual([`${user}@trainer:22`]);
   });
 

@@ -105,7 +105,9 @@ sample() {
   read_network
   if [ -n "$in_pod" ]; then read_cgroup_disks || read_disks; else read_disks || read_cgroup_disks; fi
   first_line /proc/sys/kernel/random/boot_id && say boot "$line"
-  first_line /sys/class/dmi/id/board_asset_tag && case $line in i-*[!0-9a-f]*) ;; i-?*) say instance "$line" ;; esac
+  # An instance on Xen, such as a p3, has no such firmware entry.
+  { first_line /sys/class/dmi/id/board_asset_tag || first_line "$root"/run/cloud-init/.instance-id; } &&
+    case $line in i-*[!0-9a-f]*) ;; i-?*) say instance "$line" ;; esac
   say login "$login_ticks"
   seal "$1"
 }

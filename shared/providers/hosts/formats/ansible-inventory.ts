@@ -26,7 +26,8 @@ export interface InventoryHost {
 }
 
 /** The variables that bear on a connection. No other is kept, so no password is. */
-const VARIABLE = /^ansible_((ssh_)?(host|port|user|private_key_file)|connection|ssh_(common_|extra_)?args|group_priority)$/;
+const VARIABLE =
+  /^ansible_((ssh_)?(host|port|user|private_key_file)|connection|ssh_(common_|extra_)?args|group_priority)$/;
 
 export function matters(key: string): boolean {
   return VARIABLE.test(key.toLowerCase());

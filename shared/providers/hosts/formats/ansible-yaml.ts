@@ -19,7 +19,9 @@ export function isYamlInventory({ value }: YamlFile): boolean {
   if (!isMapping(value) || 'ssh_config' in value) return false;
   return Object.entries(value).some(([name, group]) =>
     Object.entries(isMapping(group) ? group : {}).some(([key, section]) =>
-      /^hosts$/i.test(key) ? isMapping(section) || (name === 'all' && !Array.isArray(section)) : /^children$/i.test(key),
+      /^hosts$/i.test(key)
+        ? isMapping(section) || (name === 'all' && !Array.isArray(section))
+        : /^children$/i.test(key),
     ),
   );
 }
@@ -63,14 +65,18 @@ export function parseYamlInventory(yaml: YamlFile): { inventory: AnsibleInventor
 
 function entriesAt(yaml: YamlFile, value: unknown, path: YamlPath, what: string): [string, unknown][] {
   if (value === null || isMapping(value)) return Object.entries(value ?? {});
-  throw fault(placeAt(yaml, path), `${what} must be a mapping. Write "name:" or "name: value" on each line, with no dash.`);
+  throw fault(
+    placeAt(yaml, path),
+    `${what} must be a mapping. Write "name:" or "name: value" on each line, with no dash.`,
+  );
 }
 
 function readVariables(yaml: YamlFile, written: unknown, path: YamlPath, variables: Variables): Variables {
   for (const [key, value] of entriesAt(yaml, written, path, 'a set of variables')) {
     if (!matters(key)) continue;
     const place = placeAt(yaml, [...path, key]);
-    if (value !== null && typeof value !== 'string') throw fault(place, `${key} is a list or a mapping. Write one value.`);
+    if (value !== null && typeof value !== 'string')
+      throw fault(place, `${key} is a list or a mapping. Write one value.`);
     setVariable(variables, key, { value: value?.trim() ?? '', place });
   }
   return variables;

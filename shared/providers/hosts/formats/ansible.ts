@@ -58,8 +58,10 @@ function entryOf({ name: written, place }: InventoryHost, layers: FiledVariables
   }
   const variables = settingsOf(layers);
   for (const { key, value, place: at } of variables.values()) {
-    const sealed = VAULT.test(value) || value.startsWith('!vault') ? 'a vault value' : TEMPLATE.test(value) && 'a template';
-    if (sealed) return refuse(`its ${key} (${placeName(at)}) is ${sealed}, which only Ansible can read. Write the value out.`);
+    const sealed =
+      VAULT.test(value) || value.startsWith('!vault') ? 'a vault value' : TEMPLATE.test(value) && 'a template';
+    if (sealed)
+      return refuse(`its ${key} (${placeName(at)}) is ${sealed}, which only Ansible can read. Write the value out.`);
   }
   const connection = variables.get('connection')?.value ?? 'ssh';
   if (!OVER_SSH.test(connection)) {

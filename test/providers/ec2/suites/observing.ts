@@ -70,12 +70,15 @@ export function observing(moto) {
     ['the instance itself', '192.0.2.1', ({ id }) => id, undefined],
     ['a machine with no such name', '192.0.2.1', () => 'To be filled by O.E.M.', undefined],
     ["an emulator's host", '127.0.0.30', () => 'i-0af01c0123456789a', undefined],
+    ['another instance on Xen', '192.0.2.1', () => '', 'another instance answered'],
   ])('when %s answers at %s', async (_, address, assetTagOf, cause) => {
     const instance = await moto.launch();
     moto.intercept('DescribeInstances', withFields(instance, `<ipAddress>${address}</ipAddress>`));
     const firmware = join(machine.folder, 'sys/class/dmi/id');
     mkdirSync(firmware, { recursive: true });
     writeFileSync(join(firmware, 'board_asset_tag'), `${assetTagOf(instance)}\n`);
+    mkdirSync(join(machine.folder, 'run/cloud-init'), { recursive: true });
+    writeFileSync(join(machine.folder, 'run/cloud-init/.instance-id'), 'i-0c10d0123456789ab\n');
     // Whatever the address, only the test machine is dialled.
     const real = realSsh();
     const client = { run: (route, ...rest) => real.run({ ...route, host: machine.host }, ...rest) };
