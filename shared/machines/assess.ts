@@ -4,6 +4,7 @@ import { SECOND } from '../model/time.ts';
 import { counterSignals } from './counters.ts';
 import { surveyProcesses } from './processes/survey.ts';
 import { containerSignals, gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
+import { testify } from './witnesses/testify.ts';
 
 /** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
 export function assessMachine(observation: MachineObservation, given: AssessContext): Assessment {
@@ -12,7 +13,7 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   if (!last) return { ...assessFailure(failure ?? NO_SAMPLE, witness), greeted };
 
   const context = withinBoot(samples, given);
-  const { testimonies, marks } = { testimonies: [], marks: {} };
+  const { testimonies, marks } = testify(observation, context);
   const survey = surveyProcesses(observation.running, testimonies, context, last.inputAgeSeconds);
   const { signals: counters, restart, unseenSeconds } = counterSignals(observation, context, survey.backgroundCpu);
   const signals = [

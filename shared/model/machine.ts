@@ -130,6 +130,8 @@ export interface MachineObservation {
   gpu?: GpuReading;
   /** Likewise. */
   running?: Running;
+  /** What each application that was asked said, by its pid, in lines that only its witness can read. */
+  answers?: Record<string, string>;
   /** What the look itself cost the machine: before the first sample, and from then on. */
   ownCpuSeconds?: { login: number; script: number };
   /** A pod's cgroup keeps no disk counters, so these are its node's: they can show that it is quiet, never that it is busy. */

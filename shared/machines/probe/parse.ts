@@ -36,6 +36,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
     samples,
     gpu,
     running: parseProcesses(blocks),
+    answers: parseAnswers(blocks.get('witnesses')),
     ownCpuSeconds: parsed[0] && {
       login: parsed[0].loginCpuSeconds,
       script: (end?.spent[0]?.[0] ?? 0) / TICKS_PER_SECOND + abandoned,
@@ -46,6 +47,14 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
     greeted: output.greeted,
     hostKey: output.hostKey,
   };
+}
+
+/** They are asked at once, so their lines arrive mixed, each after its pid. */
+function parseAnswers(block: string | undefined): MachineObservation['answers'] {
+  if (block === undefined) return undefined;
+  const answers: Record<string, string> = {};
+  for (const [, pid = '', line] of block.matchAll(/^(\d+) (.*\n)/gm)) answers[pid] = (answers[pid] ?? '') + line;
+  return answers;
 }
 
 function parseProgress(block: string | undefined): Sample['progressFile'] {

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { shellWord } from '../../model/text.ts';
 import { type Duration, SECOND } from '../../model/time.ts';
+import { witnessScript } from '../witnesses/registry.ts';
 
 export interface ProbeOptions {
   pair: boolean;
@@ -16,8 +17,9 @@ export const PROBE_COMMAND = ['sh', '-s', 'lastcall-probe'] as const;
 
 const LONGEST_RUN = 600 * SECOND;
 
-const source = ['tools', 'counters', 'processes', 'sessions', 'accelerators', 'main']
+const source = ['tools', 'counters', 'processes', 'witnesses', 'sessions', 'accelerators', 'main']
   .map((part) => readFileSync(new URL(`./script/${part}.sh`, import.meta.url), 'utf8'))
+  .toSpliced(-1, 0, witnessScript)
   .join('')
   .replace(/^ *#.*\n|^ +/gm, '');
 
@@ -28,25 +30,29 @@ const source = ['tools', 'counters', 'processes', 'sessions', 'accelerators', 'm
 const readAhead = `[ -z "\${BASH_VERSION-}" ] || { LC_ALL=C read -r -N ${Buffer.byteLength(source)} rest 2>/dev/null && eval "$rest"; }\n`;
 
 /** The script's own waits. Unless several of them run out, they leave a quarter of the timeout for the login. */
-export function waitsWithin(timeout: Duration): Record<'limit' | 'pause' | 'gpu' | 'list' | 'file', Duration> {
+export function waitsWithin(
+  timeout: Duration,
+): Record<'limit' | 'pause' | 'gpu' | 'list' | 'witness' | 'file', Duration> {
   const time = Math.min(timeout, LONGEST_RUN);
   return {
     limit: Math.ceil(time / SECOND + 1) * SECOND,
     pause: Math.min(SECOND, time * 0.25),
     gpu: time * 0.4,
     list: time * 0.3,
+    witness: time * 0.3,
     file: time * 0.1,
   };
 }
 
 export function probeScript({ pair, timeout, inPod, progressFile }: ProbeOptions): string {
-  const { limit, pause, gpu, list, file } = waitsWithin(timeout);
+  const { limit, pause, gpu, list, witness, file } = waitsWithin(timeout);
   const seconds = (duration: Duration) => String(Math.ceil(duration) / SECOND);
   const settings = {
     limit: seconds(limit),
     pause: pair ? seconds(pause) : '',
     gpu_limit: seconds(gpu),
     list_limit: seconds(list),
+    witness_limit: seconds(witness),
     file_limit: seconds(file),
     in_pod: inPod ? '1' : '',
     progress_file: progressFile ?? '',

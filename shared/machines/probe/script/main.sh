@@ -1,7 +1,7 @@
 # Reads how busy a Linux machine is. It writes nothing, needs no root, and uses builtins wherever it can.
 #
 # The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit`,
-# `list_limit` and `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
+# `list_limit`, `witness_limit` and `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
 # removes whole-line comments and indentation.
 # shellcheck shell=sh disable=SC2015,SC2154,SC2317
 
@@ -22,6 +22,7 @@ probe() {
     announce_wait
     within "$file_limit" read_progress || { say unread its file system did not answer && seal progress; }
   fi
+  read_witnesses
   read_accelerators
   read_process self && say spent "$ticks"
   seal end

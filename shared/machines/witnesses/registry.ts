@@ -1,0 +1,34 @@
+import { dstackRunner, dstackShim } from './dstack.ts';
+import { tgi, triton, vllm } from './inference.ts';
+import { jupyter } from './jupyter.ts';
+import { ollama } from './ollama.ts';
+import { rayHead, rayNode } from './ray.ts';
+import { skypilot } from './skypilot.ts';
+import { slurmController, slurmNode } from './slurm.ts';
+import { vscode } from './vscode.ts';
+import { shellWord } from '../../model/text.ts';
+import type { Witness } from './witness.ts';
+
+export const WITNESSES: Witness[] = [
+  jupyter,
+  rayHead,
+  rayNode,
+  skypilot,
+  dstackShim,
+  dstackRunner,
+  slurmController,
+  slurmNode,
+  vscode,
+  vllm,
+  tgi,
+  triton,
+  ollama,
+];
+
+const asked = WITNESSES.filter(({ ask }) => ask !== undefined);
+
+/** Their part of the probe's script. */
+export const witnessScript = [
+  `applications=${shellWord(asked.flatMap(({ id, command }) => [id, command]).join('\n'))}\n`,
+  ...asked.map(({ id, ask }) => `ask_${id}() {${ask}\n}\n`),
+].join('');

@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { counted } from '../../model/text.ts';
+import { count } from '../probe/blocks.ts';
+import { commandOf, program, witness } from './witness.ts';
+
+/** The job table is read with the login's own Python, in a way that creates and changes no file beside it. */
+export const skypilot = witness({
+  id: 'skypilot',
+  name: 'SkyPilot',
+  command: program('sky[.]skylet[.]skylet'),
+  ask: `
+    home=$(variable HOME) table=$(variable SKY_RUNTIME_DIR)
+    case $table in '' | '~') table=$home ;; '~'/*) table=$home/$(printf %s "$table" | cut -c 3-) ;; esac
+    table=$table/.sky/jobs.db
+    # SQLite resolves /proc/PID/root to our own root, so it cannot open a container's files.
+    [ "/proc/$pid/root/$table" -ef "$table" ] && own_file "$table" >/dev/null || give_up this login cannot read its job table
+    python3 -I -S -c 'import os, sqlite3, sys, urllib.parse
+path = sys.argv[1]
+mode = "mode=ro&readonly_shm=1" if os.path.exists(path + "-wal") else "immutable=1"
+table = sqlite3.connect("file:" + urllib.parse.quote(path) + "?" + mode, uri=True)
+query = "SELECT total(status IN (?, ?, ?, ?)), ifnull(max(job_id), 0) FROM jobs"
+print("jobs %d %d" % table.execute(query, ("INIT", "PENDING", "SETTING_UP", "RUNNING")).fetchone())' "$table" ||
+      give_up python3 could not read its job table`,
+  forms: { jobs: z.tuple([count, count]) },
+  used: 'was given a job',
+  knowsItsJobs: true,
+  judge({ answer, running }) {
+    const [jobs] = answer.jobs;
+    if (!jobs) return undefined;
+    const [listed, latest] = jobs;
+    // The table may be five minutes behind the drivers.
+    const driven = running.processes.some((process) => commandOf(process).includes('echo "SKYPILOT_JOB_ID <'));
+    const unfinished = Math.max(listed, Number(driven));
+    return { doing: unfinished > 0 ? `has ${counted(unfinished, 'unfinished job')}` : undefined, counters: [latest] };
+  },
+});

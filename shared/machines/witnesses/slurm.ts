@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { counted } from '../../model/text.ts';
+import { count } from '../probe/blocks.ts';
+import { commandOf, program, witness } from './witness.ts';
+
+/** `slurmstepd infinity` runs with no job. */
+const STEP = /^slurmstepd: \[\d/;
+
+/** Only the steps are read, since the queue is on another machine. */
+export const slurmNode = witness({
+  id: 'slurmd',
+  name: 'Slurm',
+  command: program('slurmd'),
+  forms: {},
+  judge({ running }) {
+    const steps = running.processes.filter((process) => STEP.test(commandOf(process)));
+    return { doing: steps.length > 0 ? 'is running a job' : undefined, parts: steps };
+  },
+});
+
+/** Asked with the login's own commands and configuration, never those that the process names. */
+export const slurmController = witness({
+  id: 'slurm',
+  name: 'Slurm',
+  command: program('slurmctld'),
+  ask: `
+    [ "$(stat -c %u /opt/slurm/bin)" != 0 ] || PATH=$PATH:/opt/slurm/bin
+    config=$(scontrol show config) && nodes=$(scontrol -o show node) && jobs=$(squeue -a -h -t PD,R,S,CF,CG -o %r) ||
+      give_up scontrol or squeue failed
+    if printf %s "$config" | grep -qi '^PrivateData.*jobs' && [ "$(id -u)" != 0 ]; then
+      give_up it hides the jobs of other users from this login
+    fi
+    echo queue "$(printf %s "$jobs" | grep -cvE '^(JobHeld|DependencyNeverSatisfied)')" "$(printf %s "$jobs" | grep -c '')"
+    echo nodes "$(printf %s "$nodes" | grep -c '^NodeName=')"
+    printf '%s\\n' "$config" | awk '$1 == "NEXT_JOB_ID" { print "next", $3 }'`,
+  forms: { queue: z.tuple([count, count]), nodes: z.tuple([count]), next: z.tuple([count]) },
+  used: 'was given a job',
+  knowsItsJobs: true,
+  judge({ process, answer, running, under }) {
+    const [[queue], [nodes]] = [answer.queue, answer.nodes.flat()];
+    if (!queue || nodes === undefined) return undefined;
+    const [active, all] = queue;
+    const alone = nodes === 1 && running.processes.some(({ name }) => name === 'slurmd');
+    return {
+      doing: active > 0 ? `has ${counted(active, 'job')} running or queued` : undefined,
+      holding: (!alone && 'controls other nodes') || (all > 0 && `has ${counted(all, 'job')} on hold`) || undefined,
+      parts: under(process).filter(({ name }) => name === 'slurmscriptd'),
+      counters: answer.next.flat(),
+    };
+  },
+});
