@@ -7,7 +7,7 @@ import type { Log } from '../model/log.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Store } from '../model/store.ts';
 import { type Clock, systemClock } from '../model/time.ts';
-import { digest } from '../policy/plan.ts';
+import { digest } from '../model/text.ts';
 import { definitionOf } from '../providers/registry.ts';
 import type { Installation } from '../runbook/installation.ts';
 import { createSecrets } from '../transport/secrets.ts';

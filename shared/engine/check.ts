@@ -1,13 +1,19 @@
-import type { Heartbeat } from '../model/heartbeat.ts';
-import type { CheckJob } from '../model/job.ts';
+// A check: lease, look, and hand what was seen to the lifecycle.
+import { groupBy } from '../model/collections.ts';
+import type { Heartbeat, Item } from '../model/heartbeat.ts';
+import type { CheckJob, GroupJob } from '../model/job.ts';
 import type { Lease } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
+import { plan, WATCHING } from '../policy/lifecycle.ts';
 import { withRegain } from '../policy/relaunch.ts';
-import { isEnded, observedSince } from '../policy/window.ts';
-import { decide } from './decide.ts';
+import { type Unit, unitOf } from '../policy/units.ts';
+import { isEnded, longestGap, observedSince, patienceFor } from '../policy/window.ts';
+import { situationOf } from './controls.ts';
+import { drive } from './drive.ts';
 import { isClaimedEarlier, isolated, owns, type Run } from './engine.ts';
-import { heartbeatOf, type HeldUnit, releaseLease, save, takeLease, unitOf, WATCHING } from './leases.ts';
+import { heartbeatOf, type HeldUnit, readItems, releaseLease, restartsIn, takeLease } from './leases.ts';
 import { observe, reread, type Subject, unseen } from './observe.ts';
+import { type Roster, storedMembers, wholeRoster } from './roster.ts';
 
 interface LeasedSubject extends Subject {
   lease: Lease;
@@ -22,26 +28,27 @@ export async function checkTargets(run: Run, job: CheckJob): Promise<Heartbeat[]
   const leased = taken.filter((subject) => subject !== undefined);
   const { present, absent } = job.reread ? await sortByPresence(run, leased) : { present: leased, absent: [] };
 
-  const heartbeats = await observe(run, present);
-  const seen = present.flatMap(({ lease, previous }, index) => {
+  // A patient look must not use up the time that the others need for acting.
+  const cohorts = [...groupBy(present, ({ previous }) => patienceFor(previous)).values()];
+  const states = await Promise.all([
+    drive(run, absent.map(held)),
+    ...cohorts.map(async (subjects) => drive(run, await lookAt(run, subjects))),
+  ]);
+  return states.flat().flatMap(({ members, decision }) => members.map((member) => ({ ...member, decision })));
+}
+
+function held({ lease, heartbeat }: { lease: Lease; heartbeat: Heartbeat }): HeldUnit {
+  return { ...unitOf(heartbeat), lease };
+}
+
+async function lookAt(run: Run, subjects: LeasedSubject[]): Promise<HeldUnit[]> {
+  const heartbeats = await observe(run, subjects);
+  const seen = subjects.flatMap((subject, index) => {
     const heartbeat = heartbeats[index];
-    return heartbeat ? [{ lease, previous, heartbeat }] : [];
+    return heartbeat ? { ...subject, heartbeat } : [];
   });
   await Promise.all(seen.map(({ previous, heartbeat }) => noteRegain(run, previous, heartbeat)));
-
-  const units = [...seen, ...absent].map(({ lease, heartbeat }): HeldUnit => ({ ...unitOf(heartbeat), lease }));
-  // An action that began before the target joined a group is still its own.
-  const isAlone = ({ members, decision }: HeldUnit) => !members[0]?.target.group || decision.open !== undefined;
-  await Promise.all([
-    decide(run, units.filter(isAlone)),
-    ...units
-      .filter((unit) => !isAlone(unit))
-      .map((unit) => {
-        const decision = unit.decision.step === 'confirmed' ? unit.decision : WATCHING;
-        return isolated(run, unit.id, () => save(run, unit, 'release', decision));
-      }),
-  ]);
-  return units.flatMap(({ members, decision }) => members.map((member) => ({ ...member, decision })));
+  return seen.map(held);
 }
 
 async function leaseIfStale(run: Run, target: Target, issuedAt: number): Promise<LeasedSubject | undefined> {
@@ -74,7 +81,10 @@ async function sortByPresence(run: Run, leased: LeasedSubject[]) {
     } else if (answer.state === 'cannot-tell') {
       absent.push({ lease, heartbeat: unseen(run, { target: previous.target, previous }, answer.message) });
     } else {
-      absent.push({ lease, heartbeat: { ...previous, goneAt: run.deadline.clock.now(), decision: WATCHING } });
+      const isUnwatched =
+        answer.state === 'present' && !run.engine.scopes.some(({ provider }) => provider.matches(answer.target));
+      const heartbeat = { ...previous, goneAt: run.deadline.clock.now(), leftScope: isUnwatched || undefined };
+      absent.push({ lease, heartbeat });
     }
   }
   return { present, absent };
@@ -90,4 +100,64 @@ async function noteRegain(run: Run, previous: Heartbeat | undefined, { target, c
   await isolated(run, target.name, () =>
     run.engine.store.update('fleet', fleet.id, (record) => withRegain(record, startedAt), run.deadline),
   );
+}
+
+/** Checks groups, from the heartbeats that the checks of their members have left. */
+export async function checkGroups(run: Run, job: GroupJob): Promise<void> {
+  const stored = await readItems(
+    run,
+    job.groups.flatMap(({ group, members }) => [group.id, ...members]),
+  );
+  const units = await Promise.all(
+    job.groups.map((entry) => isolated(run, entry.group.name, () => takeGroup(run, entry, stored, job.issuedAt))),
+  );
+  await drive(
+    run,
+    units.filter((unit) => unit !== undefined),
+  );
+}
+
+async function takeGroup(
+  run: Run,
+  { group, members }: GroupJob['groups'][number],
+  stored: Map<string, Item>,
+  issuedAt: number,
+): Promise<HeldUnit | undefined> {
+  const seen = members.flatMap((id) => heartbeatOf(stored.get(id)) ?? []).filter((member) => !isEnded(member));
+  const partial: Unit = { id: group.id, group, members: seen, vetoes: [], decision: WATCHING };
+  const glance = plan(partial, situationOf(run));
+  const before = stored.get(group.id)?.decision;
+  const hasNothingToDecide = !before?.open && !before?.intents?.length && glance.intents.length === 0;
+  if (hasNothingToDecide || isKeptByAnother(run, stored.get(group.id))) return undefined;
+
+  const leased = await takeLease(run, group.id);
+  if (!leased) return undefined;
+  const { lease, item } = leased;
+  const decision = item?.decision ?? WATCHING;
+  const roster = async (): Promise<Partial<Roster>> => {
+    const beingEnded = decision.open?.members.map(({ target }) => target);
+    if (beingEnded) return { members: await storedMembers(run, beingEnded) };
+    // Only the whole group can become due, or end what was decided on the whole group.
+    return glance.overdue || (decision.warning ?? decision.rehearsal ?? decision.blockedInDryRun)
+      ? wholeRoster(run, partial)
+      : {};
+  };
+  try {
+    if (item?.scope !== run.scope.name || !observedSince(item, issuedAt, run.deadline.clock.now())) {
+      return { ...partial, ...(await roster()), restarts: restartsIn(item), decision, lease };
+    }
+  } catch (error) {
+    await releaseLease(run, lease);
+    throw error;
+  }
+  await releaseLease(run, lease);
+  return undefined;
+}
+
+/** A group whose members fall in two scopes is vetoed in both. It stays with an armed one, which will alert on that. */
+function isKeptByAnother({ engine, scope, deadline }: Run, item: Item | undefined): boolean {
+  const keeper = engine.scopes.find(({ name }) => name === item?.scope);
+  if (!item || keeper === scope || keeper?.mode !== 'enforce') return false;
+  const { open, blockedSince } = item.decision;
+  return (open ?? blockedSince) !== undefined && deadline.clock.now() - item.observedAt <= longestGap(keeper);
 }

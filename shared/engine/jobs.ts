@@ -2,9 +2,8 @@ import type { Deadline } from '../model/deadline.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import { type CheckJob, type Job, LONGEST_DELAY, type Queue } from '../model/job.ts';
 import { SECOND } from '../model/time.ts';
-import { checkTargets } from './check.ts';
+import { checkGroups, checkTargets } from './check.ts';
 import { type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
-import { checkGroups } from './groups.ts';
 import { checkDuration } from './timing.ts';
 
 /** Runs one job within its own check's deadline. Never rejects. */

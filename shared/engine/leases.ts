@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import type { Decision, Heartbeat, Item } from '../model/heartbeat.ts';
+import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Lease } from '../model/store.ts';
-import { type Instant, SECOND } from '../model/time.ts';
-import type { Unit } from '../policy/intents.ts';
+import { SECOND } from '../model/time.ts';
+import { itemOf, type Unit } from '../policy/units.ts';
 import { type Run, reportError } from './engine.ts';
 import { checkDuration, LEASE_MARGIN } from './timing.ts';
 
@@ -14,11 +14,9 @@ export interface Leased {
 /** A unit whose lease this run holds. */
 export interface HeldUnit extends Unit {
   lease: Lease;
-  /** Members whose window has to start anew, and from when, but whose lease a check held. */
-  owedRestarts?: Map<string, Instant>;
 }
 
-export class LeaseLost extends Error {
+class LeaseLost extends Error {
   constructor() {
     super('its lease ran out, so nothing more was written or started');
   }
@@ -52,6 +50,7 @@ export function releaseLease(run: Run, lease: Lease): Promise<void> {
 }
 
 export async function readItems(run: Run, ids: string[]): Promise<Map<string, Item>> {
+  if (ids.length === 0) return new Map();
   const { items } = await run.engine.store.items(ids, run.deadline);
   return new Map(items.map((item) => [item.id, item]));
 }
@@ -60,22 +59,22 @@ export function heartbeatOf(item: Item | undefined): Heartbeat | undefined {
   return item?.type === 'target' ? item : undefined;
 }
 
-export function unitOf(heartbeat: Heartbeat): Unit {
-  return { id: heartbeat.id, members: [heartbeat], vetoes: [], decision: heartbeat.decision };
+export function restartsIn(item: Item | undefined): Unit['restarts'] {
+  return item?.type === 'group' ? item.restarts : undefined;
 }
 
-export function itemOf(unit: Unit, scope: string, now: number): Item {
-  const { id, group, decision } = unit;
-  if (group) return { type: 'group', id, scope, observedAt: now, group, decision };
-  const [member] = unit.members;
-  if (!member) throw new Error(`${id} has no heartbeat to write`);
-  return { ...member, decision };
-}
-
-export async function save(run: Run, unit: HeldUnit, then: 'keep' | 'release', decision = unit.decision) {
-  const item = itemOf({ ...unit, decision }, run.scope.name, run.deadline.clock.now());
+export async function save(run: Run, unit: HeldUnit, then: 'keep' | 'release'): Promise<void> {
+  const item = itemOf(unit, run.scope.name, run.deadline.clock.now());
   if (!(await run.engine.store.write(unit.lease, item, then, run.deadline))) throw new LeaseLost();
-  unit.decision = decision;
 }
 
-export const WATCHING: Decision = { step: 'watching' };
+/** Each under a lease of its own. Resolves to the ids of those that a check holds. A lone target is stored as its unit. */
+export async function storeMembers(run: Run, { group }: Unit, members: Heartbeat[]): Promise<string[]> {
+  const missed = await Promise.all(
+    (group ? members : []).map(async (member) => {
+      const leased = await takeLease(run, member.id);
+      return leased && (await run.engine.store.write(leased.lease, member, 'release', run.deadline)) ? [] : member.id;
+    }),
+  );
+  return missed.flat();
+}

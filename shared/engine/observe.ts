@@ -4,7 +4,8 @@ import type { Observation } from '../model/observation.ts';
 import type { Look, Reread } from '../model/provider.ts';
 import type { Target } from '../model/target.ts';
 import { assess } from './assess.ts';
-import { advance, longestGap, needsPair, ofSameLife, pinnedKey, type Sighting } from '../policy/window.ts';
+import { advance, type Sighting } from '../policy/heartbeat.ts';
+import { longestGap, needsPair, ofSameLife, PATIENT, patienceFor, pinnedKey } from '../policy/window.ts';
 import type { Run } from './engine.ts';
 import { CALL_TIME, WRITE_TIME } from './timing.ts';
 
@@ -17,21 +18,26 @@ export interface Subject {
 export async function observe(
   run: Run,
   subjects: Subject[],
-  { pair = false, patience = 1 } = {},
+  { pair = false, patience }: { pair?: boolean; patience?: number } = {},
 ): Promise<Heartbeat[]> {
   const startedAt = run.deadline.clock.now();
   const looksAt = (some: Subject[], always: boolean) =>
     some.map(({ target, previous }): Look => ({
       target,
       pair: always || needsPair(previous, target, run.scope, startedAt),
-      patience,
+      patience: patience ?? patienceFor(previous),
       hostKey: pinnedKey(previous, target),
     }));
   const first = await lookAt(run, looksAt(subjects, pair));
   const undecided = subjects.filter((subject) => sight(run, subject, first, startedAt).assessment.wantsPair);
   const observations = new Map([...first, ...(await lookAt(run, looksAt(undecided, true)))]);
   return subjects.map((subject) => {
-    const heartbeat = advance(subject.previous, sight(run, subject, observations, startedAt), run.scope);
+    const isPatient = (patience ?? patienceFor(subject.previous)) === PATIENT;
+    const heartbeat = advance(
+      subject.previous,
+      { ...sight(run, subject, observations, startedAt), isPatient },
+      run.scope,
+    );
     const { verdict, reasons } = heartbeat;
     if (verdict === 'hung' || verdict === 'unknown') {
       run.engine.log.warn(`${subject.target.name} is ${verdict}: ${reasons.join('; ')}`, { scope: run.scope.name });

@@ -1,16 +1,17 @@
 import pLimit from 'p-limit';
 import { chunks, groupBy } from '../model/collections.ts';
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
+import type { Item } from '../model/heartbeat.ts';
 import type { Target } from '../model/target.ts';
-import type { Unit } from '../policy/intents.ts';
-import { plan } from '../policy/plan.ts';
+import { plan, WATCHING } from '../policy/lifecycle.ts';
+import { itemOf, type Unit, unitOf, withRestarts } from '../policy/units.ts';
 import { isEnded } from '../policy/window.ts';
 import { readSituation, situationOf } from './controls.ts';
+import { withProtection } from './effects/look.ts';
 import { isolated, type Run } from './engine.ts';
-import { wholeRoster } from './groups.ts';
-import { heartbeatOf, itemOf, readItems, unitOf, WATCHING } from './leases.ts';
+import { heartbeatOf, readItems, restartsIn } from './leases.ts';
 import { BATCHES_AT_ONCE } from './local-queue.ts';
-import { observe, vet } from './observe.ts';
+import { observe } from './observe.ts';
+import { wholeRoster } from './roster.ts';
 import { BATCH_SIZE, checkDuration } from './timing.ts';
 
 /** What a sweep would store for these targets. It takes no lease, writes nothing, warns nobody and ends nothing. */
@@ -30,24 +31,28 @@ export async function scan(run: Run, targets: Target[], onProgress?: (looked: nu
   const live = batches.flat().filter((heartbeat) => !isEnded(heartbeat));
   const units = [...groupBy(live, ({ id, target }) => target.group?.id ?? id)].map(([id, members]): Unit => {
     const { group } = members[0].target;
+    const item = stored.get(id);
+    const restarts = restartsIn(item);
     return group
-      ? { id, group, members, vetoes: [], decision: stored.get(id)?.decision ?? WATCHING }
+      ? { id, group, members, vetoes: [], restarts, decision: item?.decision ?? WATCHING }
       : unitOf(members[0]);
   });
   const { controls } = await readSituation(run, live);
-  const planned = await limit.map(units, async (unit) => {
-    const { chosen, decision } = plan(unit, situationOf(run));
-    if (decision.intents?.length)
-      await isolated(run, unit.id, () => complete(run, unit, heartbeats, chosen.length > 0));
+  const planned = await limit.map(units, async (listed) => {
+    const whole = await isolated(run, listed.id, () => complete(run, listed, heartbeats));
     const situation = situationOf(run, controls);
-    const next = unit.decision.open ? unit.decision : plan(unit, situation).decision;
-    return itemOf({ ...unit, decision: next }, run.scope.name, situation.now);
+    const unit = withRestarts(whole ?? listed, situation.now);
+    const { decision } = unit.decision.open ? unit : plan(unit, situation);
+    return itemOf({ ...unit, decision }, run.scope.name, situation.now);
   });
   return [...new Map([...heartbeats, ...planned.map((item) => [item.id, item] as const)]).values()];
 }
 
 /** Finds the blocks that a listing does not show. */
-async function complete(run: Run, unit: Unit, heartbeats: Map<string, Item>, isDue: boolean): Promise<void> {
-  if (unit.group && isDue) Object.assign(unit, await wholeRoster(run, unit.group, heartbeats));
-  unit.members = await Promise.all(unit.members.map((member): Promise<Heartbeat> => vet(run, member)));
+async function complete(run: Run, unit: Unit, heartbeats: Map<string, Item>): Promise<Unit> {
+  const { intents, chosen } = plan(unit, situationOf(run));
+  if (intents.length === 0) return unit;
+  const isLinked = unit.members.some(({ target }) => target.otherGroups?.length);
+  const roster = (unit.group && chosen.length > 0) || isLinked ? await wholeRoster(run, unit, heartbeats) : {};
+  return withProtection(run, { ...unit, ...roster });
 }

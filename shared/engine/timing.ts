@@ -1,8 +1,7 @@
 import type { Provider } from '../model/provider.ts';
 import { type Duration, SECOND } from '../model/time.ts';
+import { PATIENT } from '../policy/window.ts';
 
-/** An overloaded host is slow, not dead, so the last look at a hung one gets this many probe deadlines. */
-export const HUNG_PATIENCE = 3;
 export const BATCH_SIZE = 25;
 /** For one call to a provider's API. */
 export const CALL_TIME = 10 * SECOND;
@@ -15,5 +14,5 @@ const BOOKKEEPING = 20 * SECOND;
 
 /** A look, a patient second look, an action, and the calls between them. */
 export function checkDuration({ timing }: Pick<Provider, 'timing'>): Duration {
-  return (1 + HUNG_PATIENCE) * timing.observe + timing.act + BOOKKEEPING;
+  return (1 + PATIENT) * timing.observe + timing.act + BOOKKEEPING;
 }

@@ -3,7 +3,7 @@ import { groupBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Alerted, ScopeRecord } from '../model/records.ts';
 import { DAY, type Instant } from '../model/time.ts';
-import { digest } from '../policy/plan.ts';
+import { digest } from '../model/text.ts';
 import { owedAmong, type Trouble } from '../policy/troubles.ts';
 import { reportError, type Run } from './engine.ts';
 import { ALERT_TIME } from './timing.ts';

@@ -1,6 +1,6 @@
 import type { Assessment, Evidence, Verdict } from './observation.ts';
 import type { OrderedMember } from './provider.ts';
-import type { Action, Block, GroupRef, Json, Target } from './target.ts';
+import type { Action, Block, BlockCode, GroupRef, Json, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
 
 export type Step = 'watching' | 'warned' | 'acting' | 'confirmed';
@@ -17,6 +17,10 @@ export interface Warning {
 
 export interface OpenMember extends OrderedMember {
   cause: Cause;
+  /** The verdict that an operator gave up. A reap covers no other. */
+  reapedWhile?: Verdict;
+  /** Its `acted` alert has gone out. */
+  announced?: boolean;
   endedAt?: Instant;
 }
 
@@ -30,9 +34,17 @@ export interface OpenAction {
   members: OpenMember[];
   /** `reap --force`. */
   forced?: boolean;
+  /** A reap that has not worked by then is given up. */
+  lapsesAt?: Instant;
   progress?: Json;
   /** Why it is still open. */
   trouble?: string;
+}
+
+/** A member that is due in dry-run, and that `enforce` would leave running too. */
+export interface BlockedStretch extends Pick<Target, 'id' | 'name' | 'owner'> {
+  cause: Cause;
+  blockedBy: BlockCode[];
 }
 
 /** Where a target, or a whole group, stands on the way to being ended. */
@@ -44,12 +56,15 @@ export interface Decision {
   /** Since when an action has been due and blocked. */
   blockedSince?: Instant;
   warning?: Warning;
+  /** It reached the owners of only some members, who are not told again for a day. */
+  partWarning?: Warning;
   /** The earliest moment of the action, once warned. */
   actAt?: Instant;
   open?: OpenAction;
   confirmedAt?: Instant;
   /** In dry-run: what the warning would have covered, and whether the action has been entered in the history. */
   rehearsal?: Warning & { recorded?: boolean };
+  blockedInDryRun?: BlockedStretch[];
 }
 
 interface StoredItem {
@@ -80,6 +95,10 @@ export interface Heartbeat
   firstSeenAt: Instant;
   evidence?: Evidence & { at: Instant };
   answeredAt?: Instant;
+  /** It has answered by its present route, in this life or an earlier one. */
+  routeWorked?: boolean;
+  /** The last look within this window that was given several probe deadlines. */
+  patientLookAt?: Instant;
   hostKey?: string;
   notice?: { cause: string; message: string; since: Instant };
   /** The latest changes of verdict, oldest first. */
@@ -95,6 +114,8 @@ export interface Heartbeat
 export interface GroupItem extends StoredItem {
   type: 'group';
   group: GroupRef;
+  /** By member: when its window started anew, until its own heartbeat says so too. */
+  restarts?: Record<string, Instant>;
 }
 
 /** What a lease is taken on. */

@@ -20,6 +20,8 @@ export interface Breaker {
   /** Present while it is open. */
   open?: { since: Instant; reason: string };
   closedAt?: Instant;
+  /** Those on which a target has been seen to answer, the latest first. */
+  routes?: string[];
   /** Every target in the last count had been observed after this moment. */
   countCovers: Instant;
 }

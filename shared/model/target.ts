@@ -109,3 +109,7 @@ export interface Target {
   /** The provider's own; nothing else reads it. Keep it small. */
   detail: Json;
 }
+
+export function groupsOf({ group, otherGroups = [] }: Pick<Target, 'group' | 'otherGroups'>): GroupRef[] {
+  return group ? [group, ...otherGroups] : otherGroups;
+}

@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+
 /** One word of a POSIX shell command, whatever the text holds. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
@@ -10,4 +12,8 @@ export function printable(text: string): string {
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function digest(...parts: (string | number)[]): string {
+  return createHash('sha256').update(parts.join('\n')).digest('base64url').slice(0, 12);
 }

@@ -1,10 +1,13 @@
+// Every objection to an action, each with its code and wording. The plan, a retry and the gate all ask these lists.
 import type { Cause, Heartbeat } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import type { Breaker, Records, Reprieve } from '../model/records.ts';
-import type { Block, GroupRef, Target } from '../model/target.ts';
+import { type Block, type BlockCode, groupsOf, type Target } from '../model/target.ts';
 import { formatDuration, formatInstant, type Instant } from '../model/time.ts';
+import { isUnexplainedStall } from './breaker.ts';
 import { TRAITS } from './kinds.ts';
 import { relaunchBlock } from './relaunch.ts';
+import { reasonFor } from './rules/reasons.ts';
 
 /** What operators and the sweep have recorded that bears on an action. */
 export interface Controls {
@@ -24,72 +27,126 @@ export interface Situation {
   now: Instant;
 }
 
+/** `says` gives one sentence for each way in which it applies. */
+interface Objection<Subject> {
+  code: BlockCode;
+  says: (situation: Situation, subject: Subject) => string | string[] | false | undefined;
+}
+
+interface Judgement {
+  member: Heartbeat;
+  cause: Cause;
+}
+
+/** Nothing overrides these. */
+const OF_THE_SCOPE: Objection<undefined>[] = [
+  {
+    code: 'dry-run',
+    says: ({ rules }) => rules.mode !== 'enforce' && `scope ${rules.name} is in dry-run; set mode: enforce to arm it`,
+  },
+  {
+    code: 'pause',
+    says: ({ controls, now }) =>
+      lasts(controls.pause, now) && `lastcall is paused${signed(controls.pause)}; run: lastcall resume`,
+  },
+];
+
+/** Nor these. */
+const OF_THE_OWNER: Objection<Target>[] = [
+  { code: 'protect', says: (_, { settings }) => settings.protect && 'it is marked protect' },
+  {
+    code: 'hold',
+    says: ({ controls, now }, target) =>
+      holdsOn(target, controls)
+        .filter((hold) => lasts(hold, now))
+        .map(
+          (hold) => `it is held${hold.until === undefined ? '' : ` until ${formatInstant(hold.until)}`}${signed(hold)}`,
+        ),
+  },
+  // It might have meant either of those.
+  { code: 'unreadable-setting', says: (_, { settings }) => settings.unreadable },
+];
+
+/** Doubts about our own judgement. An operator's `reap` overrides them. */
+const DOUBTS: Objection<Judgement>[] = [
+  {
+    code: 'breaker',
+    says: ({ controls: { breaker } }, { cause }) =>
+      cause === 'hung' && breaker?.open && `the breaker is open: ${breaker.open.reason}`,
+  },
+  {
+    code: 'boot-grace',
+    says({ rules, now }, { member: { target, bootedAt }, cause }) {
+      const { bootGrace } = rules.policy;
+      const age = now - Math.max(target.startedAt ?? -Infinity, bootedAt ?? -Infinity);
+      const isNew = TRAITS[target.kind].machine && Math.max(0, age) < bootGrace;
+      return isNew && reasonFor(cause)?.sparesNewMachines && `it started less than ${formatDuration(bootGrace)} ago`;
+    },
+  },
+  {
+    code: 'relaunch',
+    says: ({ controls, now }, { member: { target } }) =>
+      target.fleet && relaunchBlock(target.fleet, controls.fleets.get(target.fleet.id), now)?.message,
+  },
+];
+
+/** A hang may be the first sign of our own blindness. The next count settles these, so they hold up no warning. */
+const UNCOUNTED_HANGS: Objection<Heartbeat>[] = [
+  {
+    code: 'breaker',
+    says: ({ controls }, { since }) =>
+      (controls.breaker?.countCovers ?? 0) <= since && 'no whole sweep has been counted since the hang began',
+  },
+  {
+    code: 'breaker',
+    says: ({ controls }, member) =>
+      isUnexplainedStall(member) &&
+      !controls.breaker?.routes?.includes(member.target.route ?? '') &&
+      'the route to it has never been seen to work',
+  },
+];
+
+function raise<Subject>(objections: Objection<Subject>[], situation: Situation, subject: Subject): Block[] {
+  return objections.flatMap(({ code, says }) =>
+    [says(situation, subject)].flat().flatMap((message) => (message ? { code, message } : [])),
+  );
+}
+
+export function scopeBlocks(situation: Situation): Block[] {
+  return raise(OF_THE_SCOPE, situation, undefined);
+}
+
+export function ownerBlocks(target: Target, situation: Situation): Block[] {
+  return raise(OF_THE_OWNER, situation, target);
+}
+
+/** What the look itself found against the action, and our doubts. */
+export function cautionBlocks(member: Heartbeat, cause: Cause, situation: Situation): Block[] {
+  return [...(member.objections ?? []), ...(cause === 'reap' ? [] : raise(DOUBTS, situation, { member, cause }))];
+}
+
+export function uncountedHangBlocks(member: Heartbeat, cause: Cause, situation: Situation): Block[] {
+  return cause === 'hung' ? raise(UNCOUNTED_HANGS, situation, member) : [];
+}
+
 export function lasts(reprieve: Reprieve | undefined, now: Instant): reprieve is Reprieve {
   return reprieve !== undefined && now < (reprieve.until ?? Infinity);
 }
 
-/** Mode and pause. Nothing overrides them. */
-export function scopeBlocks({ rules, controls, now }: Situation): Block[] {
-  const blocks: Block[] = [];
-  if (rules.mode !== 'enforce') {
-    blocks.push({ code: 'dry-run', message: `scope ${rules.name} is in dry-run; set mode: enforce to arm it` });
-  }
-  if (lasts(controls.pause, now)) {
-    blocks.push({ code: 'pause', message: `lastcall is paused${signed(controls.pause)}; run: lastcall resume` });
-  }
-  return blocks;
-}
-
-/** Protect, hold and settings that might have meant either. Nothing overrides them. */
-export function ownerBlocks(target: Target, { controls, now }: Situation): Block[] {
-  const { protect, holdUntil, unreadable = [] } = target.settings;
-  const blocks: Block[] = [];
-  if (protect) blocks.push({ code: 'protect', message: 'it is marked protect' });
-  for (const hold of [...recordedHolds(target, controls), { since: 0, until: holdUntil ?? 0 }]) {
-    if (!lasts(hold, now)) continue;
-    const until = hold.until === undefined ? '' : ` until ${formatInstant(hold.until)}`;
-    blocks.push({ code: 'hold', message: `it is held${until}${signed(hold)}` });
-  }
-  return [...blocks, ...unreadable.map((message): Block => ({ code: 'unreadable-setting', message }))];
-}
-
-/** Doubts about our own judgement. An operator's `reap` overrides them. */
-export function cautionBlocks(member: Heartbeat, cause: Cause, { rules, controls, now }: Situation): Block[] {
-  const blocks = [...(member.objections ?? [])];
-  if (cause === 'reap') return blocks;
-  const { target } = member;
-  if (cause === 'hung' && controls.breaker?.open) {
-    blocks.push({ code: 'breaker', message: `the breaker is open: ${controls.breaker.open.reason}` });
-  }
-  const { bootGrace } = rules.policy;
-  const age = now - Math.max(target.startedAt ?? -Infinity, member.bootedAt ?? -Infinity);
-  if ((cause === 'idle' || cause === 'hung') && TRAITS[target.kind].machine && Math.max(0, age) < bootGrace) {
-    blocks.push({ code: 'boot-grace', message: `it started less than ${formatDuration(bootGrace)} ago` });
-  }
-  const relaunch = target.fleet && relaunchBlock(target.fleet, controls.fleets.get(target.fleet.id), now);
-  return relaunch ? [...blocks, relaunch] : blocks;
-}
-
-/** A hang may be the first sign of our own blindness, so the rest of the scope must have been looked at since. */
-export function uncountedHangBlocks(member: Heartbeat, cause: Cause, { controls }: Situation): Block[] {
-  if (cause !== 'hung' || (controls.breaker?.countCovers ?? 0) > member.since) return [];
-  return [{ code: 'breaker', message: 'no whole sweep has been counted since the hang began' }];
-}
-
 /** The end of the last hold or pause. A warning from before it no longer counts. */
 export function reprievedUntil(target: Target, controls: Controls): Instant {
-  const recorded = [controls.pause, ...recordedHolds(target, controls)];
-  const ends = recorded.map((reprieve) => (reprieve ? (reprieve.until ?? Infinity) : 0));
-  return Math.max(target.settings.holdUntil ?? 0, ...ends);
+  const reprieves = [controls.pause, ...holdsOn(target, controls)];
+  return Math.max(...reprieves.map((reprieve) => (reprieve ? (reprieve.until ?? Infinity) : 0)));
 }
 
 /** The ids that a hold on this target can be recorded under. */
-export function holdKeys(target: { id: string; group?: GroupRef }): string[] {
-  return target.group ? [target.id, target.group.id] : [target.id];
+export function holdKeys(target: Pick<Target, 'id' | 'group' | 'otherGroups' | 'heldWith'>): string[] {
+  return [target.id, ...groupsOf(target).map(({ id }) => id), ...(target.heldWith ?? [])];
 }
 
-function recordedHolds(target: Target, controls: Controls): Reprieve[] {
-  return holdKeys(target).flatMap((key) => controls.holds.get(key) ?? []);
+function holdsOn(target: Target, controls: Controls): Reprieve[] {
+  const recorded = holdKeys(target).flatMap((key) => controls.holds.get(key) ?? []);
+  return [...recorded, { since: 0, until: target.settings.holdUntil ?? 0 }];
 }
 
 function signed({ by, reason }: Reprieve): string {

@@ -1,13 +1,17 @@
+// Whether the grounds of an open action still stand, so that its call may be made again.
 import type { Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
-import { DAY, type Instant } from '../model/time.ts';
+import type { ScopeRules } from '../model/policy.ts';
+import { type Duration, MINUTE } from '../model/time.ts';
 import { chooseAction } from './action.ts';
-import { dueByExpiry, dueByVerdict } from './due.ts';
 import { ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from './gate-rules.ts';
 import { TRAITS } from './kinds.ts';
+import { dueByExpiry, mayBeWorking } from './rules/reasons.ts';
+import { verdictDue, veto } from './units.ts';
 import { livesDiffer } from './window.ts';
 
 export type RetryAdvice = { state: 'go' } | { state: 'wait' | 'withdraw'; reason: string };
 
+const GO: RetryAdvice = { state: 'go' };
 const withdraw = (reason: string): RetryAdvice => ({ state: 'withdraw', reason });
 
 /** A stop command may take minutes to work, and nothing tells us that it is under way. */
@@ -15,13 +19,9 @@ export function tooSoonToRetry(open: OpenAction, { rules, now }: Pick<Situation,
   return open.members.some(({ target }) => TRAITS[target.kind].static) && now - open.attemptedAt < rules.interval;
 }
 
-/** `--force` gives up the work that an operator saw, not whatever runs there when the call at last succeeds. */
-export function lapseForce(open: OpenAction, now: Instant): OpenAction {
-  return open.forced && now - open.startedAt >= DAY ? { ...open, forced: false } : open;
-}
-
-export function mayBeWorking({ verdict }: Heartbeat): boolean {
-  return verdict === 'busy' || verdict === 'stuck' || verdict === 'quiet' || verdict === 'unknown';
+/** Long enough for a retry, and short enough that the operator still means it. */
+export function reapLasts({ interval }: ScopeRules): Duration {
+  return Math.max(30 * MINUTE, 2 * interval);
 }
 
 /** Whether a fresh look at the members that still run bears out the decision that was taken on one of them. */
@@ -53,20 +53,36 @@ export function adviseRetry(
       ...(fresh.stored?.find(({ id }) => id === gone.id) ?? own),
       target: gone,
     });
-    const witnesses = [...fresh.all, ...ended.map(lastSeen)];
-    const expired = witnesses.some(
+    const expired = (target.group?.pool ? [own] : [...fresh.all, ...ended.map(lastSeen)]).some(
       (each) => (dueByExpiry(each, policy, situation.now)?.dueAt ?? Infinity) <= situation.now,
     );
     const isSameAction = chooseAction(target, policy.onExpired, policy).action === member.action;
-    return expired && isSameAction ? { state: 'go' } : withdraw(`the expiry of ${target.name} was changed`);
+    return expired && isSameAction ? GO : withdraw(`the expiry of ${target.name} was changed`);
   }
-  if (open.forced) return { state: 'go' };
-  if (own.verdict === 'unknown') return { state: 'wait', reason: `it cannot be seen: ${own.reasons.join('; ')}` };
+  if (own.verdict === 'unknown' && member.reapedWhile !== 'unknown') {
+    return { state: 'wait', reason: `it cannot be seen: ${own.reasons.join('; ')}` };
+  }
+  if (member.cause === 'reap') {
+    // An operator gave up what they saw, not whatever is there when the call at last succeeds.
+    const hasNewWork = own.work?.some(({ since }) => since > open.startedAt);
+    const isAsSeen = own.verdict === member.reapedWhile && own.since <= open.startedAt && !hasNewWork;
+    return isAsSeen ? GO : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
+  }
   if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${target.name} has been busy since`);
-  if (member.cause === 'reap') return { state: 'go' };
-  const due = dueByVerdict(own, policy, situation.controls.breaker?.closedAt);
+  const due = verdictDue(own, situation);
   const stands = due?.ripe && due.cause === member.cause && due.dueAt <= open.startedAt;
   if (!stands) return withdraw(`${target.name} is ${own.verdict}, in a new window`);
   const isSameAction = chooseAction(target, due.response, policy).action === member.action;
-  return isSameAction ? { state: 'go' } : withdraw('the policy was changed');
+  return isSameAction ? GO : withdraw('the policy was changed');
+}
+
+/** The same for a target that is not in the action, but shares a group with one that is. */
+export function adviseOnRelative({ cause }: OpenMember, relative: Heartbeat, situation: Situation): RetryAdvice {
+  const [block] = cause === 'reap' ? [] : ownerBlocks(relative.target, situation);
+  if (block) return withdraw(`${relative.target.name}: ${block.message}`);
+  const due = verdictDue(relative, situation);
+  const agrees = cause === 'reap' ? !mayBeWorking(relative) : due?.ripe && due.response !== 'alert';
+  if (agrees || cause === 'expired') return GO;
+  const reason = veto(relative.target, `is ${relative.verdict}`).message;
+  return { state: relative.verdict === 'unknown' ? 'wait' : 'withdraw', reason };
 }

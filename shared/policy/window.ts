@@ -1,14 +1,13 @@
-import type { Decision, Heartbeat, Item } from '../model/heartbeat.ts';
-import type { Assessment } from '../model/observation.ts';
+// Which looks can be compared: the life, the window and the patience that each belongs to.
+import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import type { Target } from '../model/target.ts';
-import { type Duration, type Instant, SECOND } from '../model/time.ts';
+import { type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 
 /** Over a shorter stretch, the cost of our own login is too large a share of the counters. */
 const SHORTEST_STRETCH = 30 * SECOND;
-const CLOCK_SKEW = 5 * SECOND;
-const TIMELINE_LENGTH = 24;
+export const CLOCK_SKEW = 5 * SECOND;
 
 /** Time that nobody observed for longer than this is not idle time. */
 export function longestGap(rules: ScopeRules): Duration {
@@ -44,75 +43,13 @@ export function livesDiffer(one: string | undefined, other: string | undefined):
   return one !== undefined && other !== undefined && one !== other;
 }
 
-export interface Sighting {
-  target: Target;
-  assessment: Assessment;
-  startedAt: Instant;
-  endedAt: Instant;
-  hostKey?: string;
-}
+/** An overloaded host is slow, not dead, so a patient look gets this many probe deadlines. */
+export const PATIENT = 3;
 
-/** The heartbeat after one more look. */
-export function advance(previous: Heartbeat | undefined, sighting: Sighting, rules: ScopeRules): Heartbeat {
-  const { target, assessment, endedAt: now } = sighting;
-  const { verdict, notice } = assessment;
-  const life = continuedLife(previous, sighting);
-  const window = life && continuesWindow(life, sighting, rules) ? life : undefined;
-  const quiet = verdict === 'busy' ? undefined : life;
-  const wastes = verdict === 'idle' || verdict === 'hung';
-  const timeline = previous?.timeline ?? [];
-  return {
-    type: 'target',
-    id: target.id,
-    scope: rules.name,
-    target,
-    observedAt: now,
-    verdict,
-    reasons: assessment.reasons,
-    cause: assessment.cause,
-    readings: assessment.readings,
-    work: assessment.work,
-    moreWork: assessment.moreWork,
-    closes: assessment.closes,
-    objections: assessment.objections ?? life?.objections,
-    witnessed: assessment.witnessed,
-    contact: assessment.contact,
-    extraWait: assessment.extraWait,
-    window: assessment.window,
-    since: Math.min(now, assessment.since ?? window?.since ?? now),
-    quietSince: quiet?.quietSince ?? now,
-    restarts: quiet ? quiet.restarts + (window ? 0 : 1) : 0,
-    firstSeenAt: life?.firstSeenAt ?? now,
-    bootedAt: life?.bootedAt ?? assessment.bootedAt,
-    answeredAt: assessment.contact === 'answered' ? now : life?.answeredAt,
-    evidence: assessment.evidence
-      ? { ...assessment.evidence, life: assessment.evidence.life ?? life?.evidence?.life, at: now }
-      : life?.evidence,
-    hostKey: pinnedKey(previous, target) ?? sighting.hostKey,
-    notice: notice && { ...notice, since: life?.notice?.cause === notice.cause ? life.notice.since : now },
-    timeline: life?.verdict === verdict ? timeline : [...timeline.slice(1 - TIMELINE_LENGTH), [now, verdict]],
-    wasted: (previous?.wasted ?? 0) + (window && wastes ? Math.max(0, now - window.observedAt) : 0),
-    decision: carriedDecision(previous, life),
-  };
-}
-
-function continuedLife(previous: Heartbeat | undefined, { target, assessment }: Sighting): Heartbeat | undefined {
-  const life = ofSameLife(previous, target);
-  if (!life || livesDiffer(life.evidence?.life, assessment.evidence?.life)) return undefined;
-  return isEnded(life) && isOn(assessment) ? undefined : life;
-}
-
-/** A stopped host accepts no connection, so one that stalls or turns us away is running again. */
-function isOn({ contact, greeted = false }: Assessment): boolean {
-  return greeted || contact === 'answered' || contact === 'stalled';
-}
-
-function continuesWindow(life: Heartbeat, { assessment, startedAt }: Sighting, rules: ScopeRules): boolean {
-  const gap = startedAt - life.observedAt;
-  return life.verdict === assessment.verdict && !assessment.restart && gap >= -CLOCK_SKEW && gap <= longestGap(rules);
-}
-
-/** An open action outlives a life: only the provider can say whether the new life is its result. */
-function carriedDecision(previous: Heartbeat | undefined, life: Heartbeat | undefined): Decision {
-  return previous && (life ?? previous.decision.open) ? previous.decision : { step: 'watching' };
+/** A stall gets a patient look at once and then hourly, and a host that has answered one gets them from then on. */
+export function patienceFor(previous: Heartbeat | undefined): number {
+  if (!previous) return 1;
+  const { verdict, contact, observedAt, patientLookAt = -Infinity } = previous;
+  const isOwedOne = (verdict === 'hung' || contact === 'stalled') && observedAt - patientLookAt >= HOUR;
+  return isOwedOne || (contact === 'answered' && patientLookAt === observedAt) ? PATIENT : 1;
 }

@@ -60,7 +60,9 @@ test.each([
 });
 
 test('however short the windows, a hang waits for the count of a whole later sweep', async () => {
-  const watchdog = standInWatchdog({ a: { state: 'stalled' } }, { policy: { hungAfter: '1s', warnFor: '0s' } });
+  const watchdog = standInWatchdog({ a: { state: 'busy' } }, { policy: { hungAfter: '1s', warnFor: '0s' } });
+  await watchdog.sweep();
+  watchdog.instances.a.state = 'stalled';
   expect((await watchdog.sweepFor('10m')).targets).toMatchObject([{ step: 'warned', blockedBy: ['breaker'] }]);
   await watchdog.sweepFor('5m');
   expect(watchdog.calls()).toEqual(['stop a']);
@@ -69,17 +71,50 @@ test('however short the windows, a hang waits for the count of a whole later swe
 test('the last look at a hung instance is patient, and an answer to it saves the instance', async () => {
   const watchdog = await fleetLosing(1, 1);
   const { n0 } = watchdog.instances;
+  await watchdog.sweepFor('25m');
+  expect(watchdog.alerts('warned')).toHaveLength(1);
   n0.onLook = ({ patience }) => (n0.state = patience === 3 ? 'busy' : 'stalled');
   await watchdog.sweepFor('3h');
-  expect(watchdog.alerts('warned').length).toBeGreaterThan(0);
-  expect(watchdog.calls()).toEqual([]);
+  expect([watchdog.alerts('warned').length, watchdog.calls()]).toEqual([1, []]);
+});
+
+test.each([
+  ['busy', [], []],
+  ['idle', ['idle stop'], ['stop n0']],
+  ['stalled', ['hung stop'], ['stop n0']],
+])('an instance that only a patient look finds %s gets the warnings %j', async (state, causes, calls) => {
+  const watchdog = await fleetLosing(1, 1);
+  const { n0 } = watchdog.instances;
+  n0.onLook = ({ patience }) => (n0.state = patience === 3 ? state : 'stalled');
+  await watchdog.sweepFor('3h');
+  expect([watchdog.alerts('warned').map(({ cause }) => cause), watchdog.calls()]).toEqual([causes, calls]);
+});
+
+test.each([
+  ['all stall', Array(8).fill({ state: 'stalled' }), []],
+  ['the only one stalls', [{ state: 'stalled' }], []],
+  ['another answers by another route', [{ state: 'stalled', route: 'proxy' }, { state: 'busy' }], []],
+  ['another answers by the same route', [{ state: 'stalled' }, { state: 'busy' }], ['stop 0']],
+  ['a witness agrees', [{ state: 'stalled', witness: 'its status check is impaired' }], ['stop 0']],
+])('when from the first sweep on %s', async (_name, fleet, calls) => {
+  const watchdog = standInWatchdog({ ...fleet });
+  await watchdog.sweepFor('3h');
+  expect([watchdog.calls(), watchdog.alerts('breaker').length]).toEqual([calls, 1 - calls.length]);
+});
+
+test('that an instance once answered says nothing of its new route', async () => {
+  const watchdog = standInWatchdog({ a: { state: 'busy', route: 'direct' } });
+  await watchdog.sweep();
+  Object.assign(watchdog.instances.a, { state: 'stalled', route: 'proxy' });
+  await watchdog.sweepFor('3h');
+  expect([watchdog.calls(), watchdog.alerts('breaker').length]).toEqual([[], 1]);
 });
 
 test.each([
   ['1h', []],
   ['0s', ['stop a']],
 ])('a new instance that does not answer yet, with a bootGrace of %s, gets the calls %j', async (bootGrace, calls) => {
-  const watchdog = standInWatchdog({ a: { state: 'stalled' } }, { policy: { bootGrace } });
+  const watchdog = standInWatchdog({ a: { state: 'stalled' }, b: { state: 'busy' } }, { policy: { bootGrace } });
   watchdog.instances.a.startedAt = watchdog.clock.now();
   await watchdog.sweepFor('55m');
   expect(watchdog.calls()).toEqual(calls);

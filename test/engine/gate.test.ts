@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { startRun } from '../../shared/engine/engine.ts';
-import { gate } from '../../shared/engine/gate.ts';
+import { gate } from '../../shared/engine/effects/gate.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { ago, codesOf, heartbeatOf, NOW, rulesOf } from '../policy/support.ts';
@@ -33,17 +33,18 @@ async function atGate({ members = [{}], pool, records = [], open, time = MINUTE,
   const ample = Deadline.after(clock, HOUR);
   for (const [kind, key, record] of records) await store.update(kind, key, () => record, ample);
 
-  const passengers = members.map(({ cause = 'idle', resumed, ...target }, n) => {
+  const about = members.map(({ cause = 'idle', resumed, ...target }, n) => {
     const seen = heartbeatOf({ target: { name: 'abc'[n], ...target } });
-    const member = { target: seen.target, action: 'stop', cause };
-    return { member, seen: resumed ? undefined : seen, reasons: ['why'] };
+    return { target: seen.target, action: 'stop', cause, seen: resumed ? undefined : seen, reasons: ['why'] };
   });
+  const ordered = about.map(({ target, action, cause }) => ({ target, action, cause }));
   const group = members.length > 1 ? { id: 'group:g', name: 'g', pool } : undefined;
   const lease = { id: group?.id ?? 'id:a', token: 'ours', expiresAt: NOW + MINUTE };
   await store.take(lease, ample);
   const decision = { step: 'warned', intents: [{ id: 'id:a' }] };
   const unit = { id: lease.id, group, members: [heartbeatOf()], vetoes: [], decision, lease };
-  const action = { id: 'act-1', startedAt: ago(MINUTE), attempts: 0, attemptedAt: 0, members: [], ...open };
+  const action = { id: 'act-1', startedAt: ago(MINUTE), attempts: 1, attemptedAt: NOW, members: [], ...open };
+  const acting = { step: 'acting', intents: decision.intents, open: action };
 
   const orders = [];
   const provider = {
@@ -58,8 +59,8 @@ async function atGate({ members = [{}], pool, records = [], open, time = MINUTE,
     clock,
     store,
     orders,
-    members: passengers.map(({ member }) => member),
-    pass: (by) => gate(run, unit, action, passengers, by),
+    members: ordered,
+    pass: (by) => gate(run, unit, { acting, members: ordered, about, by }),
     loseLease: () => store.release(lease, ample),
     record: async (kind, key) => (await store.records(kind, [key], ample)).get(key),
     history: async () => (await store.history({ limit: 10 }, ample)).entries,
@@ -155,15 +156,15 @@ describe('the budget', () => {
 
 describe('before the call', () => {
   test.each([
-    [0, 'acted', 'acted act-1 1 id:a'],
-    [1, 'retried', 'retried act-1 2 id:a'],
-  ])('after %d attempts, the history says %s and the step is acting', async (attempts, event, id) => {
+    [1, 'acted', 'acted act-1 1 id:a'],
+    [2, 'retried', 'retried act-1 2 id:a'],
+  ])('at attempt %d, the history says %s and the step is acting', async (attempts, event, id) => {
     let stored;
     const act = async (rig) => ((stored = [await rig.history(), await rig.decision()]), new Map());
     await (await atGate({ open: { attempts }, act })).pass('ops');
     expect(stored).toMatchObject([
       [{ id, event, target: 'id:a', cause: 'idle', action: 'stop', reasons: ['why'], by: 'ops' }],
-      { step: 'acting', intents: [{ id: 'id:a' }], open: { id: 'act-1', attempts: attempts + 1, attemptedAt: NOW } },
+      { step: 'acting', intents: [{ id: 'id:a' }], open: { id: 'act-1', attempts, attemptedAt: NOW } },
     ]);
   });
 
@@ -190,7 +191,7 @@ describe('before the call', () => {
   test('there must be time for the call, and three seconds to record it', async () => {
     const [enough, short] = [await atGate({ time: 13 * SECOND }), await atGate({ time: 13 * SECOND - 1 })];
     expect((await enough.pass()).state).toBe('called');
-    expect(await short.pass()).toEqual({ state: 'late' });
+    expect(await short.pass()).toEqual({ state: 'late', recorded: false });
     expect([await short.traces(), await short.record('budget', 'lab')]).toEqual([[], undefined]);
   });
 
@@ -198,7 +199,7 @@ describe('before the call', () => {
     const rig = await atGate({ time: 13 * SECOND });
     const { write } = rig.store;
     rig.store.write = (...args) => (rig.clock.skip(1), write(...args));
-    expect([await rig.pass(), rig.orders]).toEqual([{ state: 'late' }, []]);
+    expect([await rig.pass(), rig.orders]).toEqual([{ state: 'late', recorded: true }, []]);
   });
 });
 
@@ -219,7 +220,7 @@ describe('the call', () => {
 
   const outcomes = async (act) => {
     const rig = await atGate({ members: [{}, {}], act });
-    return rig.members.map((await rig.pass()).outcomeOf);
+    return ['id:a', 'id:b'].map((await rig.pass()).outcomeOf);
   };
   const failed = (message) => ({ state: 'failed', message });
 

@@ -97,7 +97,7 @@ describe('a pool with a member that cannot be read again', () => {
     const { watchdog, hideA } = pool();
     hideA();
     const { errors } = await watchdog.run('reap', { target: 'job' });
-    expect(errors).toMatchObject([{ message: 'not reaped: stand-in:a could not be read again: throttled' }]);
+    expect(errors).toMatchObject([{ message: 'not reaped: a could not be read again: throttled' }]);
     expect(watchdog.calls()).toEqual([]);
   });
 

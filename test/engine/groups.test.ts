@@ -120,21 +120,101 @@ describe('while a check holds the lease of the member at work', () => {
     await expectWholeNewWindow(watchdog);
   });
 
-  test('the wait for a lease that is never freed ends with the check, and is logged', async () => {
+  test('so does a look whose own heartbeat can never be written', async () => {
     const watchdog = cluster();
+    const { store } = watchdog.engine;
+    const { write } = store;
     await watchdog.sweepFor('75m');
-    workUnderLease(watchdog, Infinity);
-    const { clock, engine } = watchdog;
-    const { after } = clock;
-    clock.after = (duration, then, options) =>
-      duration === 1000 ? (clock.skip(duration), after(0, then)) : after(duration, then, options);
-    const logged = [];
-    engine.log.warn = (message) => logged.push(message);
+    workUnderLease(watchdog, 0);
+    store.write = async (lease, item, ...rest) =>
+      item.verdict === 'busy' ? store.release(lease, rest[1]).then(() => false) : write(lease, item, ...rest);
     expect((await watchdog.sweepFor('5m')).errors).toEqual([]);
-    expect([logged, watchdog.calls()]).toEqual([
-      ['stand-in:worker stayed leased, so its window was not restarted'],
-      [],
-    ]);
+    await expectWholeNewWindow(watchdog);
+  });
+});
+
+describe('a target in two groups', () => {
+  const tagged = (group) => ({ group, otherGroups: ['cluster'] });
+  const untagged = { group: 'cluster' };
+
+  describe.each([
+    ['the head', tagged('job'), untagged],
+    ['the worker', untagged, tagged('job')],
+    ['each', tagged('one'), tagged('other')],
+    ['neither, and no group to be ended with', tagged(), tagged()],
+  ])('with a job tag on %s', (_name, head, worker) => {
+    const fleet = (differences) =>
+      standInWatchdog({ head: { state: 'idle', ...head, ...differences }, worker: { state: 'idle', ...worker } });
+
+    test.each([
+      ['idle', {}, ['stop head', 'stop worker']],
+      ['busy', { state: 'busy' }, []],
+      ['unknown', { state: 'refused' }, []],
+      ['protected', { settings: { protect: true } }, []],
+    ])('and a head that is %s', async (_state, differences, calls) => {
+      const watchdog = fleet(differences);
+      await watchdog.sweepFor('2h');
+      expect(watchdog.calls().sort()).toEqual(calls);
+    });
+
+    test('the second look covers the head too', async () => {
+      const watchdog = fleet();
+      await watchdog.sweepFor('75m');
+      watchdog.instances.head.state = 'burst';
+      await watchdog.sweepFor('5m');
+      expect(watchdog.calls()).toEqual([]);
+    });
+
+    test.each([
+      ['busy', []],
+      ['idle', ['stop worker']],
+    ])('a reap of the worker, while the head is %s, makes the calls %j', async (state, calls) => {
+      const watchdog = fleet({ state });
+      await watchdog.run('reap', { target: 'worker' });
+      expect(watchdog.calls()).toEqual(calls);
+    });
+  });
+
+  test.each([
+    ['busy', 0],
+    ['idle', 3],
+  ])('is vetoed through a chain of groups that ends in a %s member', async (state, calls) => {
+    const watchdog = standInWatchdog({
+      a: { state: 'idle', group: 'first' },
+      b: { state: 'idle', group: 'second', otherGroups: ['first'] },
+      c: { state, group: 'second' },
+    });
+    await watchdog.sweepFor('2h');
+    expect(watchdog.calls()).toHaveLength(calls);
+  });
+});
+
+describe("when one owner's sink is down", () => {
+  const warned = (watchdog) => watchdog.alerts('warned').flatMap(({ targets }) => targets.map(({ name }) => name));
+
+  async function fleet(group) {
+    const watchdog = standInWatchdog({
+      a: { state: 'idle', owner: 'ann', group },
+      b: { state: 'idle', owner: 'bo', group },
+    });
+    watchdog.engine.alerts.failingFor = ['ann'];
+    await watchdog.sweepFor('2h');
+    return watchdog;
+  }
+
+  test("another owner's machine is warned once and ended", async () => {
+    const watchdog = await fleet();
+    expect([warned(watchdog), watchdog.calls()]).toEqual([['b'], ['stop b']]);
+  });
+
+  test('their group waits for a whole warnFor after the last delivery, and nobody is warned twice', async () => {
+    const watchdog = await fleet('job');
+    expect((await watchdog.run('status')).targets[1].blockedBy).toEqual(['undelivered-warning']);
+    watchdog.engine.alerts.failingFor = [];
+    await watchdog.sweepFor('15m');
+    expect([warned(watchdog), watchdog.calls()]).toEqual([['b', 'a'], []]);
+    await watchdog.sweepFor('5m');
+    expect(watchdog.calls()).toEqual(['stop a', 'stop b']);
   });
 });
 

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { Deadline } from '../../shared/model/deadline.ts';
 import { standInWatchdog } from '../rig/stand-in.ts';
 
 const fails = () => ({ state: 'failed', message: 'internal error' });
@@ -94,6 +95,40 @@ test('an instance that is started again is watched again', async () => {
   expect(watchdog.calls()).toEqual(['stop a', 'stop a']);
 });
 
+test('a call that succeeds on a retry is announced then, and once', async () => {
+  const { watchdog, a } = await afterTheFirstCall({ onAct: fails });
+  expect(watchdog.alerts('acted')).toEqual([]);
+  a.onAct = hasNoEffect;
+  await watchdog.sweepFor('15m');
+  expect(watchdog.alerts('acted')).toMatchObject([{ cause: 'idle stop' }]);
+});
+
+test('an action that something else overtook is never confirmed, and the history says what happened', async () => {
+  const { watchdog, a } = await afterTheFirstCall({ onAct: fails }, { policy: { onIdle: 'terminate' } });
+  Object.assign(a, { power: 'off', standing: { state: 'overtaken', message: 'someone else stopped it' } });
+  await watchdog.sweepFor('10m');
+  const { history } = await watchdog.run('history');
+  expect(history[0]).toMatchObject({ event: 'withdrawn', reasons: ['someone else stopped it'] });
+  expect([history.filter(({ event }) => event === 'confirmed'), watchdog.alerts('confirmed')]).toEqual([[], []]);
+});
+
+test.each([
+  ['busy', { state: 'busy' }],
+  [undefined, { power: 'off' }],
+])('dry-run records once what is due and blocked, and that it ended as %s', async (verdict, change) => {
+  const abilities = { stop: { action: 'stop', wipesLocalDisks: true } };
+  const watchdog = standInWatchdog({ a: { state: 'idle', abilities } }, { scopes: [{ mode: 'dry-run' }] });
+  await watchdog.sweepFor('3h');
+  Object.assign(watchdog.instances.a, change);
+  await watchdog.sweepFor('10m');
+  const { entries } = await watchdog.engine.store.history({ limit: 10 }, Deadline.after(watchdog.clock, 1000));
+  expect(entries.reverse()).toMatchObject([
+    { event: 'would-be-blocked', cause: 'idle', blockedBy: ['local-disks'] },
+    { event: 'no-longer-due', cause: 'idle', name: 'a' },
+  ]);
+  expect(entries[1].verdict).toBe(verdict);
+});
+
 describe('reap', () => {
   test.each([
     ['idle', false, ['stop a']],
@@ -127,16 +162,28 @@ describe('reap', () => {
   });
 
   test.each([
-    ['busy', 'watching'],
-    ['idle', 'acting'],
-  ])('with force, of a %s target whose call keeps failing, is %s after a day', async (state, step) => {
-    const watchdog = standInWatchdog({ a: { state, onAct: fails } });
+    ['stalled', 'stalled', ['stop a', 'stop a']],
+    ['stalled', 'busy', ['stop a']],
+    ['refused', 'busy', ['stop a']],
+    ['idle', 'busy', ['stop a']],
+    ['busy', 'busy', ['stop a', 'stop a']],
+  ])('with force, that failed while %s, makes the calls for a target that is now %s', async (seen, now, calls) => {
+    const watchdog = standInWatchdog({ a: { state: seen, onAct: fails } });
     await watchdog.run('reap', { target: 'a', force: true });
-    expect((await watchdog.sweepFor('23h')).targets).toMatchObject([{ step: 'acting' }]);
-    expect((await watchdog.sweepFor('65m')).targets).toMatchObject([{ step }]);
-    const calls = watchdog.calls().length;
+    Object.assign(watchdog.instances.a, { state: now, onAct: undefined });
     await watchdog.sweepFor('10m');
-    expect(watchdog.calls().length > calls).toBe(state === 'idle');
+    expect(watchdog.calls()).toEqual(calls);
+  });
+
+  test("that keeps failing lapses after half an hour, and the policy's own stop then happens", async () => {
+    const watchdog = standInWatchdog({ a: { state: 'idle', onAct: fails } });
+    await watchdog.run('reap', { target: 'a', action: 'terminate' });
+    expect((await watchdog.sweepFor('25m')).targets).toMatchObject([{ step: 'acting' }]);
+    expect((await watchdog.sweepFor('5m')).targets).toMatchObject([{ step: 'watching' }]);
+    const refused = watchdog.calls().length;
+    delete watchdog.instances.a.onAct;
+    await watchdog.sweepFor('80m');
+    expect(watchdog.calls().slice(refused)).toEqual(['stop a']);
   });
 
   test.each([

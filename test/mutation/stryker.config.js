@@ -1,6 +1,6 @@
 // `npm run mutate`. It repeats only what a change could affect; `npm run mutate -- --force` repeats everything.
 export default {
-  mutate: ['shared/policy/**/*.ts', 'shared/engine/gate.ts'],
+  mutate: ['shared/policy/**/*.ts', 'shared/engine/effects/gate.ts'],
   ignorePatterns: ['/*', '!/package.json', '!/shared', '!/test'],
   disableTypeChecks: false,
   plugins: ['./test/mutation/runner.js'],

@@ -9,11 +9,14 @@ const count = (...heartbeats) =>
 
 describe('the count', () => {
   const answeredAt = ago(2 * HOUR);
+  const stalls = { verdict: 'hung', contact: 'stalled' };
 
   test.each([
     ['answers', { answeredAt, contact: 'answered', since: NOW }, [1, 0, 0]],
     ['refuses', { answeredAt, contact: 'refused' }, [1, 0, 0]],
-    ['never answered', { contact: 'stalled' }, [1, 0, 0]],
+    ['stalls, and never answered', { ...stalls, routeWorked: undefined }, [1, 1, 0]],
+    ['does so with a witness', { ...stalls, routeWorked: undefined, witnessed: true }, [1, 0, 0]],
+    ['is silent, and never answered', { contact: 'silent', routeWorked: undefined }, [1, 0, 0]],
     ['stalls', { answeredAt, contact: 'stalled' }, [1, 1, 0]],
     ['fell silent exactly hungAfter ago', { answeredAt, contact: 'silent', since: ago(20 * MINUTE) }, [1, 1, 1]],
     ['fell silent before that', { answeredAt, contact: 'silent', since: ago(20 * MINUTE + 1) }, [1, 1, 0]],
@@ -31,27 +34,27 @@ describe('the count', () => {
 });
 
 describe('the breaker', () => {
-  const next = (last, counted) => nextBreaker(last, { targets: 10, lost: 0, newlyLost: 0, ...counted }, rules, NOW);
+  const next = (last, counted) => nextBreaker(last, { ...EMPTY_COUNT, targets: 10, ...counted }, rules, NOW);
 
   test.each([
     [1, 1, 1, undefined],
     [2, 10, 2, undefined],
-    [2, 9, 0, '2 of 9 targets once answered and now do not'],
+    [2, 9, 0, '2 of 9 targets do not answer'],
     [20, 100, 4, undefined],
-    [21, 100, 0, '21 of 100 targets once answered and now do not'],
+    [21, 100, 0, '21 of 100 targets do not answer'],
     [5, 1000, 5, '5 targets stopped answering within 20m'],
   ])('with %d of %d lost, %d of them newly', (lost, targets, newlyLost, reason) => {
     expect(next(undefined, { targets, lost, newlyLost }).open).toEqual(reason && { since: NOW, reason });
   });
 
   test('remembers when it opened, and when it last closed', () => {
-    const closed = { countCovers: 1, closedAt: ago(HOUR) };
+    const closed = { countCovers: 1, routes: ['r'], closedAt: ago(HOUR) };
     const open = { ...closed, open: { since: ago(MINUTE), reason: 'earlier' } };
-    expect(next(undefined)).toEqual({ countCovers: 0 });
+    expect(next(undefined)).toEqual({ countCovers: 0, routes: [] });
     expect(next(closed)).toEqual(closed);
     expect(next(closed, { lost: 9 })).toMatchObject({ closedAt: ago(HOUR), open: { since: NOW } });
     expect(next(open, { lost: 9 })).toMatchObject({ closedAt: ago(HOUR), open: { since: ago(MINUTE) } });
-    expect(next(open)).toEqual({ countCovers: 1, closedAt: NOW });
+    expect(next(open)).toEqual({ countCovers: 1, routes: ['r'], closedAt: NOW });
   });
 
   test('covers up to the oldest look of its count', () => {

@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { adviseRetry, lapseForce, mayBeWorking, tooSoonToRetry } from '../../shared/policy/retry.ts';
+import { adviseOnRelative, adviseRetry, tooSoonToRetry } from '../../shared/policy/retry.ts';
+import { mayBeWorking } from '../../shared/policy/rules/reasons.ts';
 import { ago, cannot, heartbeatOf, NOW, situationOf, targetOf } from './support.ts';
 
 const BEGAN = ago(10 * MINUTE);
@@ -65,6 +66,7 @@ describe('for a verdict', () => {
     ['it was busy in between', { seen: { quietSince: BEGAN + 1 } }, withdraw('a has been busy since')],
     ['its window ran out as the action began', { seen: { since: BEGAN - HOUR } }, GO],
     ['its window ran out later', { seen: { since: BEGAN - HOUR + 1 } }, anew],
+    ['a job has started', { seen: { verdict: 'quiet' } }, withdraw('a is quiet, in a new window')],
     ['its verdict is another', { ordered: { cause: 'hung' } }, anew],
     ['idleAfter was turned off', { policy: { idleAfter: Infinity } }, anew],
     ['onIdle was changed', { policy: { onIdle: 'terminate' } }, withdraw('the policy was changed')],
@@ -77,24 +79,34 @@ describe('for a verdict', () => {
 
 describe('for a reap', () => {
   test.each([
-    ['idle', undefined, 'go'],
-    ['busy', undefined, 'withdraw'],
-    ['unknown', undefined, 'wait'],
-    ['busy', true, 'go'],
-    ['unknown', true, 'go'],
-  ])('of a target that is %s, forced %s: %s', (verdict, forced, state) => {
-    const seen = { verdict, since: NOW, quietSince: BEGAN };
-    expect(advise({ ordered: { cause: 'reap' }, seen, forced }).state).toBe(state);
+    ['idle', { verdict: 'idle' }, 'go'],
+    ['idle', { verdict: 'busy' }, 'withdraw'],
+    ['idle', { verdict: 'quiet' }, 'withdraw'],
+    ['idle', { verdict: 'unknown' }, 'wait'],
+    ['idle', { verdict: 'idle', since: BEGAN + 1 }, 'withdraw'],
+    ['hung', { verdict: 'busy' }, 'withdraw'],
+    ['unknown', { verdict: 'unknown' }, 'go'],
+    ['unknown', { verdict: 'busy' }, 'withdraw'],
+    ['busy', { verdict: 'busy', since: BEGAN, work: [{ since: BEGAN }] }, 'go'],
+    ['busy', { verdict: 'busy', work: [{ since: BEGAN }, { since: BEGAN + 1 }] }, 'withdraw'],
+    ['busy', { verdict: 'unknown' }, 'wait'],
+  ])('of a target that was %s and now has %j: %s', (reapedWhile, seen, state) => {
+    expect(advise({ ordered: { cause: 'reap', reapedWhile }, seen, forced: true }).state).toBe(state);
   });
+});
 
-  test.each([
-    [true, DAY - 1, true],
-    [true, DAY, false],
-    [undefined, DAY, undefined],
-  ])('forced %s, %d ms ago, is now forced %s', (forced, age, still) => {
-    const startedAt = ago(age);
-    expect(lapseForce({ startedAt, forced }, NOW)).toEqual({ startedAt, forced: still });
-  });
+test.each([
+  ['idle', {}, 'go'],
+  ['idle', { since: NOW }, 'withdraw'],
+  ['idle', { verdict: 'quiet', since: ago(DAY) }, 'withdraw'],
+  ['idle', { verdict: 'unknown' }, 'wait'],
+  ['idle', { target: { settings: { protect: true } } }, 'withdraw'],
+  ['expired', { verdict: 'busy' }, 'go'],
+  ['expired', { target: { settings: { protect: true } } }, 'withdraw'],
+  ['reap', { since: NOW }, 'go'],
+  ['reap', { verdict: 'quiet' }, 'withdraw'],
+])('a retry for %s, beside a relative with %j: %s', (cause, relative, state) => {
+  expect(adviseOnRelative({ cause }, heartbeatOf(relative), situationOf()).state).toBe(state);
 });
 
 describe('for an expiry', () => {
@@ -134,7 +146,7 @@ test.each([
   expect(tooSoonToRetry(open, situationOf())).toBe(tooSoon);
 });
 
-test('only a busy or unknown member may be working', () => {
-  const verdicts = ['busy', 'idle', 'hung', 'pending', 'orphaned', 'unknown'];
-  expect(verdicts.filter((verdict) => mayBeWorking({ verdict }))).toEqual(['busy', 'unknown']);
+test('a member may be working unless it is idle, hung or cannot start', () => {
+  const verdicts = ['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown'];
+  expect(verdicts.filter((verdict) => mayBeWorking({ verdict }))).toEqual(['busy', 'stuck', 'quiet', 'unknown']);
 });

@@ -76,6 +76,8 @@ export function heartbeatOf({ target: differences, ...rest } = {}) {
     firstSeenAt: ago(10 * HOUR),
     timeline: [],
     wasted: 0,
+    patientLookAt: NOW,
+    routeWorked: true,
     decision: { step: 'watching' },
     ...rest,
   };

@@ -1,7 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
-import { advance, needsPair, observedSince } from '../../shared/policy/window.ts';
+import { advance } from '../../shared/policy/heartbeat.ts';
+import { needsPair, observedSince, patienceFor } from '../../shared/policy/window.ts';
 import { ago, heartbeatOf, NOW, rulesOf, targetOf } from './support.ts';
 
 const always = (...args) => fc.assert(fc.property(...args), { seed: 7, numRuns: 100 });
@@ -22,6 +23,7 @@ test('first sight starts everything at that moment', () => {
   const seen = { contact: 'answered', bootedAt: 7, cause: 'c', readings: [], extraWait: 8, window: 9, hostKey: 'key' };
   expect(look(undefined, { ...seen, evidence: { life: 'boot-1' } })).toEqual({
     ...heartbeatOf({ ...seen, reasons: ['quiet'], since: NOW, quietSince: NOW, firstSeenAt: NOW, answeredAt: NOW }),
+    patientLookAt: undefined,
     evidence: { life: 'boot-1', at: NOW },
     timeline: [[NOW, 'idle']],
   });
@@ -172,4 +174,24 @@ test.each([
   ['further in the future', { observedAt: NOW + 5 * SECOND + 1 }, false],
 ])('whether a message is stale for a target observed %s', (_name, item, stale) => {
   expect(observedSince(item, ago(MINUTE), NOW)).toBe(stale);
+});
+
+test.each([
+  ['silent', 'refused', 'watching'],
+  ['refused', 'refused', 'confirmed'],
+  ['refused', 'silent', 'confirmed'],
+])('a stopped host that was %s and is now %s is %s', (before, contact, step) => {
+  const target = { kind: 'host' };
+  const stopped = earlier({ target, verdict: 'unknown', contact: before, decision: { step: 'confirmed' } });
+  expect(look(stopped, { target, verdict: 'unknown', contact }).decision.step).toBe(step);
+});
+
+test.each([
+  ['answers', { contact: 'answered' }, 1],
+  ['has answered a patient look', { contact: 'answered', patientLookAt: NOW }, 3],
+  ['has begun to stall', { verdict: 'unknown', contact: 'stalled' }, 3],
+  ['stalled in a patient look', { verdict: 'hung', patientLookAt: ago(HOUR - 1) }, 1],
+  ['did so an hour ago', { verdict: 'hung', patientLookAt: ago(HOUR) }, 3],
+])('the patience of the next look at a host that %s', (_name, heartbeat, patience) => {
+  expect(patienceFor(heartbeatOf({ patientLookAt: undefined, ...heartbeat }))).toBe(patience);
 });

@@ -17,8 +17,9 @@ const FAILURES = {
 
 /**
  * `instances` maps a name to `{ state, group, team, settings, ... }`, which a test may change at any time. `state` is
- * `idle`, `quiet` (with its `program` asleep), `busy`, `burst` (work so brief that only a pair of samples shows it), `stalled`, `silent` or `refused`; `power`
- * is `on`, `stopping` or `off`; `onAct` replaces what a call does.
+ * `idle`, `quiet` (with its `program` asleep), `busy`, `burst` (work so brief that only a pair of samples shows it),
+ * `stalled`, `silent` or `refused`; `power` is `on`, `stopping` or `off`; `onAct` replaces what a call does, and
+ * `standing` the word on its result.
  */
 export function standInProvider(instances, clock, team) {
   const bornAt = clock.now() - milliseconds('1h');
@@ -30,6 +31,9 @@ export function standInProvider(instances, clock, team) {
       startedAt = bornAt,
       settings = {},
       group,
+      otherGroups = [],
+      route,
+      owner,
       pool,
       fleet,
       abilities,
@@ -43,6 +47,9 @@ export function standInProvider(instances, clock, team) {
       startedAt,
       settings,
       group: group && { id: `stand-in-group:${group}`, name: group, pool },
+      otherGroups: otherGroups.map((other) => ({ id: `stand-in-group:${other}`, name: other })),
+      route,
+      owner,
       fleet: fleet && { id: fleet, command: `sky down ${fleet}` },
       abilities: { stop: { action: 'stop' }, terminate: { action: 'terminate' }, ...abilities },
       detail: instances[name].team ?? null,
@@ -68,7 +75,7 @@ export function standInProvider(instances, clock, team) {
     matches,
     members: async ({ name }) =>
       running()
-        .filter((each) => instances[each].group === name)
+        .filter((each) => instances[each].group === name || instances[each].otherGroups?.includes(name))
         .map(targetOf),
     reread: async (targets) =>
       new Map(
@@ -95,10 +102,13 @@ export function standInProvider(instances, clock, team) {
         return { state: 'called' };
       }),
     confirm: async (order) =>
-      each(order.members, ({ power = 'on', resume }) =>
-        power === 'stopping'
-          ? { state: 'underway', message: 'still stopping', resume }
-          : { state: power === 'on' ? 'running' : 'ended' },
+      each(
+        order.members,
+        ({ power = 'on', resume, standing }) =>
+          standing ??
+          (power === 'stopping'
+            ? { state: 'underway', message: 'still stopping', resume }
+            : { state: power === 'on' ? 'running' : 'ended' }),
       ),
   };
   return provider;

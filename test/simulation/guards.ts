@@ -9,30 +9,24 @@ const guard = (rules, ...edits) => ({ rules: [rules].flat(), edits });
 const off = (file, condition) => [file, condition, 'false'];
 
 const RULES = 'policy/gate-rules.ts';
-const GATE = 'engine/gate.ts';
-const PLAN = 'policy/plan.ts';
+const GATE = 'engine/effects/gate.ts';
+const LIFECYCLE = 'policy/lifecycle.ts';
 const WINDOW = 'policy/window.ts';
 const RETRY = 'policy/retry.ts';
-const PURSUE = 'engine/pursue.ts';
+const HEARTBEAT = 'policy/heartbeat.ts';
+const UNITS = 'policy/units.ts';
+const LOOK = 'engine/effects/look.ts';
 
 export const GUARDS = {
   // The plan, the gate and the retry share these rules, so one edit takes each from all three.
   mode: guard('dry-run', off(RULES, "rules.mode !== 'enforce'")),
   pause: guard(['pause', 'warning'], off(RULES, 'lasts(controls.pause, now)'), [RULES, '[controls.pause, ...', '[...']),
-  protect: guard('protect', [RULES, 'if (protect)', 'if (false)']),
-  'unreadable setting': guard('protect', [RULES, '...unreadable.map(', '...[].map(']),
+  protect: guard('protect', off(RULES, 'settings.protect')),
+  'unreadable setting': guard('protect', [RULES, 'settings.unreadable', '[]']),
   hold: guard(['hold', 'warning'], [RULES, 'controls.holds.get(key) ?? []', '[]']),
-  'hold-until tag': guard(
-    ['hold', 'warning'],
-    [RULES, 'until: holdUntil ?? 0', 'until: 0'],
-    [RULES, 'target.settings.holdUntil ?? 0', '0'],
-  ),
+  'hold-until tag': guard(['hold', 'warning'], [RULES, 'target.settings.holdUntil ?? 0', '0']),
   'boot grace': guard('boot grace', off(RULES, 'Math.max(0, age) < bootGrace')),
-  breaker: guard('breaker', [
-    'policy/breaker.ts',
-    'const reason = suspicion(count, rules)',
-    'const reason = undefined',
-  ]),
+  breaker: guard('breaker', ['policy/breaker.ts', ': suspicion(count, rules)', ': undefined']),
   budget: guard('budget', [GATE, 'if (overBudget)', 'if (false)']),
   audit: guard('audit', [GATE, 'await audit(run, open.attempts', 'false && audit(run, open.attempts']),
   "the gate's own rules": guard(
@@ -45,74 +39,82 @@ export const GUARDS = {
   'second look': guard(
     ['second look', 'busy'],
     [
-      'engine/look-again.ts',
-      'await observe(run, quick, { pair: true })',
+      LOOK,
+      'await observe(run, quick, { pair: true, patience: 1 })',
       'quick.map(({ previous, target }) => ({ ...previous, target }))',
     ],
   ),
-  "the second look's pair": guard('second look', ['engine/look-again.ts', 'quick, { pair: true }', 'quick']),
+  "the second look's pair": guard('second look', [LOOK, 'quick, { pair: true,', 'quick, {']),
   'planning again after the second look': guard(
     ['busy', 'verdict'],
-    ['engine/look-again.ts', 'await remember(run, unit, members, fresh);', ''],
+    [LIFECYCLE, 'fresh.get(member.id) ?? member', 'member'],
   ),
   'fresh tags': guard(
     ['protect', 'hold'],
     [
-      'engine/look-again.ts',
+      LOOK,
       '{ target: answer.target, previous }',
       '{ target: { ...answer.target, settings: previous.target.settings }, previous }',
     ],
   ),
-  'scope ownership': guard('scope', ['engine/look-again.ts', ' && owns(run, answer.target)', '']),
+  'scope ownership': guard('scope', [LOOK, ' && owns(run, answer.target)', '']),
   'the verdict at a retry': guard(
     ['busy', 'verdict'],
-    [RETRY, 'if (open.forced)', "if (open.forced || member.cause !== 'reap')"],
+    [
+      RETRY,
+      "if (own.verdict === 'unknown' &&",
+      "if (member.cause !== 'reap') return GO;\nif (own.verdict === 'unknown' &&",
+    ],
   ),
-  'the verdict at a reap': guard('busy', ['engine/reap.ts', 'if (atWork)', 'if (false)']),
-  'tags at a resumed action': guard('second look', [PURSUE, "if (answer.state === 'cannot-tell') return [];", '']),
+  'the verdict at a reap': guard('busy', [LIFECYCLE, 'if (atWork)', 'if (false)']),
+  'tags at a resumed action': guard('second look', off(LIFECYCLE, "reread.state === 'cannot-tell'")),
 
-  'warning delivery': guard('warning', ['engine/warn.ts', 'if (!delivered)', 'if (false)']),
-  warnFor: guard('warnFor', [PLAN, 'waits ? rules.policy.warnFor : 0', '0']),
+  'warning delivery': guard('warning', ['engine/effects/announce.ts', 'delivery.undelivered', '[]']),
+  warnFor: guard('warnFor', [LIFECYCLE, 'waits ? rules.policy.warnFor : 0', '0']),
   'a fresh warning after a hold': guard(
     ['warning', 'warnFor'],
-    [PLAN, '>= reprievedUntil(intent.member.target, situation.controls)', '>= 0'],
+    [LIFECYCLE, '>= reprievedUntil(intent.member.target, situation.controls)', '>= 0'],
   ),
-  'a warning covers one action': guard(['warning', 'warnFor'], [PLAN, 'cause, action, dueAt);', 'cause, dueAt);']),
+  'a warning covers one action': guard(['warning', 'warnFor'], [LIFECYCLE, 'cause, action, dueAt);', 'cause, dueAt);']),
   'stop never turns into terminate': guard('action', [
     'policy/action.ts',
     " && policy.ifCannotStop === 'terminate'",
     '',
   ]),
 
-  window: guard('window', ['policy/due.ts', '(member.window ?? window)', '(member.window ?? window) / 2']),
+  window: guard('window', [
+    'policy/rules/reasons.ts',
+    'rule.window(policy, member)',
+    'rule.window(policy, member) / 2',
+  ]),
   'new life: boot id': guard(
     'new life',
     [WINDOW, 'one !== undefined && other !== undefined && one !== other', 'false'],
-    [WINDOW, ' && !assessment.restart', ''],
+    [HEARTBEAT, ' && !assessment.restart', ''],
   ),
   'new life: launch': guard(
     'new life',
     [WINDOW, 'previous?.target.life !== target.life', '!previous'],
-    [PLAN, ' member.target.life,', ''],
+    [LIFECYCLE, ' member.target.life,', ''],
   ),
-  gap: guard('gap', [WINDOW, ' && gap <= longestGap(rules)', '']),
+  gap: guard('gap', [HEARTBEAT, ' && gap <= longestGap(rules)', '']),
 
   'group veto': guard(
     'group',
-    ['policy/intents.ts', ' && spared.length === 0', ''],
-    ['policy/intents.ts', '...own, ...vetoes, ...unit.vetoes', '...own'],
-    ['engine/look-again.ts', 'if (stranger)', 'if (false)'],
+    [UNITS, ' && spared.length === 0', ''],
+    [UNITS, '...own, ...vetoes, ...unit.vetoes', '...own'],
+    off(LIFECYCLE, 'joined && !isReap'),
   ),
-  'a member that joins late': guard('group', ['engine/look-again.ts', 'if (stranger)', 'if (false)']),
+  'a member that joins late': guard('group', off(LIFECYCLE, 'joined && !isReap')),
   'group veto at a reap': guard('group', [
-    'engine/look-again.ts',
-    '!known.has(id));\n  const stored',
-    'false);\n  const stored',
+    LIFECYCLE,
+    'relativesExcept = force ? undefined : []',
+    'relativesExcept = undefined',
   ]),
-  minWorkers: guard('min-workers', ['policy/intents.ts', 'alive - keep', 'alive']),
+  minWorkers: guard('min-workers', [UNITS, '.length - keep', '.length']),
 
   'following what is no longer listed': guard('unconfirmed', ['engine/review.ts', 'missed.length > 0', 'false']),
-  retrying: guard(['still billing', 'unconfirmed'], ['engine/decide.ts', '() => pursue(run, unit)', 'undefined']),
+  retrying: guard(['still billing', 'unconfirmed'], [LIFECYCLE, "confirm(state, 'retry')", 'move(state)']),
   'lease expiry': guard(
     ['still billing', 'silence', 'unconfirmed'],
     ['engine/leases.ts', '+ LEASE_MARGIN', '+ 20 * 3_600_000'],

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Cause, Decision, GroupItem, Heartbeat, OpenAction } from '../../model/heartbeat.ts';
 import type { Sample } from '../../model/machine.ts';
 import type { Verdict } from '../../model/observation.ts';
+import type { BlockCode } from '../../model/target.ts';
 import { exactly, flag, json, number, text, word } from './exact.ts';
 import { action, block, groupRef, target } from './target.ts';
 
@@ -41,10 +42,13 @@ const openAction = exactly<OpenAction>()(
         hostKey: text.optional(),
         called: flag.optional(),
         cause,
+        reapedWhile: verdict.optional(),
+        announced: flag.optional(),
         endedAt: number.optional(),
       }),
     ),
     forced: flag.optional(),
+    lapsesAt: number.optional(),
     progress: json.optional(),
     trouble: text.optional(),
   }),
@@ -59,10 +63,14 @@ const decision = exactly<Decision>()(
     blocks: z.array(block).optional(),
     blockedSince: number.optional(),
     warning: warning.optional(),
+    partWarning: warning.optional(),
     actAt: number.optional(),
     open: openAction.optional(),
     confirmedAt: number.optional(),
     rehearsal: warning.extend({ recorded: flag.optional() }).optional(),
+    blockedInDryRun: z
+      .array(z.object({ id: text, name: text, owner: text.optional(), cause, blockedBy: z.array(word<BlockCode>()) }))
+      .optional(),
   }),
 );
 
@@ -93,6 +101,8 @@ const heartbeat = storedItem.extend({
     .object({ at: number, life: text.optional(), sample: sample.optional(), marks: counters.optional() })
     .optional(),
   answeredAt: number.optional(),
+  routeWorked: flag.optional(),
+  patientLookAt: number.optional(),
   hostKey: text.optional(),
   notice: z.object({ cause: text, message: text, since: number }).optional(),
   timeline: z.array(z.tuple([number, word<Verdict>()])),
@@ -101,6 +111,6 @@ const heartbeat = storedItem.extend({
   leftScope: flag.optional(),
 });
 
-const groupItem = storedItem.extend({ type: z.literal('group'), group: groupRef });
+const groupItem = storedItem.extend({ type: z.literal('group'), group: groupRef, restarts: counters.optional() });
 
 export const itemSchema = exactly<Heartbeat | GroupItem>()(z.discriminatedUnion('type', [heartbeat, groupItem]));

@@ -17,6 +17,7 @@ export const recordSchemas: { [K in RecordKind]: z.ZodType<Records[K]> } = {
       breaker: z.object({
         open: z.object({ since: number, reason: text }).optional(),
         closedAt: number.optional(),
+        routes: z.array(text).optional(),
         countCovers: number,
       }),
       matched: z.object({ at: number, selection: text.optional() }).optional(),

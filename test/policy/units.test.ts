@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
-import { select } from '../../shared/policy/intents.ts';
+import { select } from '../../shared/policy/units.ts';
 import { ago, blockOf, codesOf, heartbeatOf, NOW, situationOf } from './support.ts';
 
 const always = (...args) => fc.assert(fc.property(...args), { seed: 7, numRuns: 100 });
@@ -9,6 +9,7 @@ const always = (...args) => fc.assert(fc.property(...args), { seed: 7, numRuns: 
 const STATES = {
   idle: {},
   'long idle': { since: ago(5 * HOUR) },
+  'long quiet': { verdict: 'quiet', since: ago(5 * HOUR) },
   'just idle': { since: ago(MINUTE) },
   'just hung': { verdict: 'hung', since: ago(MINUTE) },
   protected: { settings: { protect: true } },
@@ -42,6 +43,18 @@ describe('a group', () => {
     [['idle', 'busy', 'unknown'], '', ['b, of the same group, is busy'], false],
     [['idle', 'busy', 'hung'], '', ['b, of the same group, is busy'], true],
     [['just hung', 'busy'], '', ['b, of the same group, is busy'], false],
+    [
+      ['idle', 'long quiet'],
+      'ab',
+      ['b: it is only alerted on, so someone has to end it', 'b, of the same group, is quiet'],
+      true,
+    ],
+    [
+      ['long quiet', 'busy'],
+      '',
+      ['a: it is only alerted on, so someone has to end it', 'b, of the same group, is busy'],
+      false,
+    ],
     [['idle', 'unknown'], '', ['b, of the same group, is unknown'], true],
     [['idle', 'exempt'], '', ['b, of the same group, is never due'], true],
     [['idle', 'protected', 'protected'], 'abc', ['b: it is marked protect'], true],
@@ -97,6 +110,8 @@ describe('a pool', () => {
     [['orphaned', 'orphaned'], 2, 'ab', true],
     [['protected', 'idle'], 1, 'b', true],
     [['protected'], 1, '', true],
+    [['expired', 'idle'], 2, 'a', true],
+    [['expired', 'idle', 'idle'], 0, 'a', true],
   ])('of %j that keeps %d chooses %j', (states, keep, names, overdue) => {
     expect(selectFrom(states, { pool: { keep } })).toMatchObject({ names, overdue, blocks: [] });
   });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
 import { chooseAction } from '../../shared/policy/action.ts';
-import { dueByExpiry, dueByVerdict } from '../../shared/policy/due.ts';
+import { dueByExpiry, dueByVerdict } from '../../shared/policy/rules/reasons.ts';
 import { ago, cannot, heartbeatOf, NOW, OFF, policyOf, targetOf } from './support.ts';
 
 describe('due by verdict', () => {
@@ -9,12 +9,21 @@ describe('due by verdict', () => {
 
   test.each([
     ['idle', HOUR, 'idle for 1h'],
+    ['quiet', 4 * HOUR, 'quiet for 4h'],
+    ['stuck', HOUR, 'stuck for 1h'],
     ['hung', 20 * MINUTE, 'hung for 20m'],
     ['pending', 10 * MINUTE, 'pending for 10m'],
     ['orphaned', 10 * MINUTE, 'orphaned for 10m'],
   ])('%s is ripe after exactly its window', (verdict, window, reason) => {
     expect(due({ verdict, since: ago(window) })).toMatchObject({ cause: verdict, dueAt: NOW, ripe: true, reason });
     expect(due({ verdict, since: ago(window - 1) })).toMatchObject({ dueAt: NOW + 1, ripe: false });
+  });
+
+  test.each([
+    ['a hang that no patient look has seen', { verdict: 'hung', patientLookAt: undefined }],
+    ["a verdict of an earlier release's rules", { outdated: true }],
+  ])('%s is not ripe', (_name, heartbeat) => {
+    expect(due(heartbeat).ripe).toBe(false);
   });
 
   test('time since the last look does not count', () => {
@@ -26,6 +35,7 @@ describe('due by verdict', () => {
     ['an unknown target', { verdict: 'unknown' }, {}],
     ['a scheduler', { target: { kind: 'scheduler' } }, {}],
     ['a target with idle-after off', { target: { settings: { idleAfter: 'off' } } }, {}],
+    ['a quiet one with idle-after off', { verdict: 'quiet', target: { settings: { idleAfter: 'off' } } }, {}],
     ['a target in a scope with idleAfter off', {}, { idleAfter: OFF }],
   ])('%s is never due', (_name, heartbeat, policy) => {
     expect(due(heartbeat, policy)).toBeUndefined();
@@ -49,6 +59,8 @@ describe('due by verdict', () => {
   test.each([
     ['idle', 'instance', 'stop'],
     ['idle', 'host', 'stop'],
+    ['quiet', 'instance', 'alert'],
+    ['stuck', 'instance', 'alert'],
     ['hung', 'instance', 'terminate'],
     ['hung', 'pod', 'terminate'],
     ['hung', 'host', 'alert'],
@@ -93,9 +105,10 @@ describe('due by expiry', () => {
     expect(due({ bootedAt })).toBeUndefined();
   });
 
-  test('only instances, hosts and pods expire', () => {
+  test('a deadline ends all but a scheduler, and maxAge only machines', () => {
     const kinds = ['instance', 'host', 'pod', 'jump', 'worker', 'scheduler'];
-    expect(kinds.filter((kind) => due(withDeadline(0, kind)))).toEqual(['instance', 'host', 'pod']);
+    expect(kinds.filter((kind) => due(withDeadline(0, kind)))).toEqual(kinds.slice(0, -1));
+    expect(kinds.filter((kind) => due({ target: { kind } }, { maxAge: DAY }))).toEqual(['instance', 'host', 'pod']);
   });
 });
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
-import { digest, plan, warningOf } from '../../shared/policy/plan.ts';
+import { digest } from '../../shared/model/text.ts';
+import { plan, warningOf } from '../../shared/policy/lifecycle.ts';
 import { ago, blockOf, cannot, codesOf, heartbeatOf, NOW, OFF, situationOf } from './support.ts';
 
 const unitOf = (heartbeat, decision) => ({
@@ -22,6 +23,7 @@ describe('before the warning', () => {
   test('a busy target has no intent, and no block even in dry-run', () => {
     expect(planFor({ verdict: 'busy' }, { mode: 'dry-run' })).toEqual({
       next: 'watch',
+      intents: [],
       chosen: [],
       overdue: false,
       decision: { step: 'watching', intents: [], blocks: [] },

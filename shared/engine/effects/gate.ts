@@ -1,0 +1,123 @@
+// The one way to a destructive call, and the question of whether it worked.
+import { uniqueBy } from '../../model/collections.ts';
+import { messageOf } from '../../model/errors.ts';
+import type { OpenAction, OpenMember } from '../../model/heartbeat.ts';
+import type { Confirmation, Order, Outcome } from '../../model/provider.ts';
+import type { Block, Json } from '../../model/target.ts';
+import { counted } from '../../model/text.ts';
+import { spend } from '../../policy/budget.ts';
+import type { GateResult, Notice, Question, Standing } from '../../policy/effects.ts';
+import { cautionBlocks, ownerBlocks, scopeBlocks, uncountedHangBlocks } from '../../policy/gate-rules.ts';
+import { withProgress } from '../../policy/lifecycle.ts';
+import { withEnd } from '../../policy/relaunch.ts';
+import { readSituation } from '../controls.ts';
+import type { Run } from '../engine.ts';
+import { type HeldUnit, save } from '../leases.ts';
+import { call } from '../observe.ts';
+import { CALL_TIME, WRITE_TIME } from '../timing.ts';
+import { audit } from './announce.ts';
+
+function orderOf(open: OpenAction, members: OpenMember[]): Order {
+  const whateverTheVerdict = open.forced === true || members.every(({ cause }) => cause === 'expired');
+  return { id: open.id, members, startedAt: open.startedAt, whateverTheVerdict, progress: open.progress };
+}
+
+/**
+ * In order: mode, pause, protect, hold, breaker, budget; the audit entry; `acting`, written on condition of the lease;
+ * and the call, only if the lease outlasts it.
+ */
+export async function gate(
+  run: Run,
+  unit: HeldUnit,
+  { acting, members, about, by }: Question<'call'>,
+): Promise<GateResult> {
+  const { scope, deadline } = run;
+  const { open } = acting;
+  const hasTime = () => deadline.leaving(WRITE_TIME).remaining >= scope.provider.timing.act;
+
+  const blocks = await objections(run, about);
+  if (blocks.length > 0) return { state: 'blocked', blocks };
+  if (!hasTime()) return { state: 'late', recorded: false };
+  const isReap = members.every(({ cause }) => cause === 'reap');
+  const overBudget = isReap ? undefined : await pay(run, open.id, unit.group?.pool ? 1 : members.length);
+  if (overBudget) return { state: 'blocked', blocks: [overBudget] };
+
+  await audit(run, open.attempts === 1 ? 'acted' : 'retried', `${open.id} ${open.attempts}`, about, by);
+  await noteEnds(run, open, members);
+  await save(run, { ...unit, decision: acting }, 'keep');
+  if (!hasTime()) return { state: 'late', recorded: true };
+
+  let progress: Json;
+  const saveProgress = (latest: Json) => {
+    progress = latest;
+    return save(run, { ...unit, decision: withProgress(acting, progress) }, 'keep');
+  };
+  let outcomes = new Map<string, Outcome>();
+  let message = 'the provider reported no outcome';
+  try {
+    const callDeadline = deadline.atMost(scope.provider.timing.act);
+    const outer = deadline.atMost(scope.provider.timing.act + WRITE_TIME / 3);
+    outcomes = await outer.run('the call', () =>
+      scope.provider.act(orderOf(open, members), callDeadline, saveProgress),
+    );
+  } catch (error) {
+    message = messageOf(error);
+  }
+  return { state: 'called', progress, outcomeOf: (id) => outcomes.get(id) ?? { state: 'failed', message } };
+}
+
+async function objections(run: Run, about: Notice[]): Promise<Block[]> {
+  const situation = await readSituation(run, about);
+  const blocks = [
+    ...scopeBlocks(situation),
+    ...about.flatMap(({ target }) => ownerBlocks(target, situation)),
+    ...about.flatMap(({ cause, seen }) =>
+      seen ? [...cautionBlocks(seen, cause, situation), ...uncountedHangBlocks(seen, cause, situation)] : [],
+    ),
+  ];
+  return uniqueBy(blocks, ({ code }) => code);
+}
+
+async function pay({ engine, scope, deadline }: Run, id: string, cost: number): Promise<Block | undefined> {
+  const limit = scope.policy.maxActionsPerHour;
+  const at = deadline.clock.now();
+  const budget = await engine.store.update(
+    'budget',
+    scope.name,
+    (current) => {
+      const spent = spend(current?.spent ?? [], { id, at, cost }, limit);
+      return spent && { spent };
+    },
+    deadline,
+  );
+  if (budget?.spent.some((paid) => paid.id === id && paid.at >= at && paid.cost >= cost)) return undefined;
+  return {
+    code: 'budget',
+    message: `scope ${scope.name} may take only ${counted(limit, 'action')} an hour (maxActionsPerHour)`,
+  };
+}
+
+/** Lets a later check tell that an orchestrator is replacing what we end. */
+async function noteEnds({ engine, deadline }: Run, open: OpenAction, members: OpenMember[]): Promise<void> {
+  const fleetIds = new Set(members.flatMap(({ target }) => target.fleet?.id ?? []));
+  await Promise.all(
+    [...fleetIds].map((id) => engine.store.update('fleet', id, (fleet) => withEnd(fleet, open.startedAt), deadline)),
+  );
+}
+
+export async function confirm(run: Run, _unit: HeldUnit, { open, members }: Question<'confirm'>): Promise<Standing[]> {
+  const { provider } = run.scope;
+  let answers = new Map<string, Confirmation>();
+  let message = 'the provider gave no answer for it';
+  try {
+    const allowed = Math.max(CALL_TIME, provider.timing.observe);
+    answers = await call(run, 'confirming', (by) => provider.confirm(orderOf(open, members), by), allowed);
+  } catch (error) {
+    message = messageOf(error);
+  }
+  return members.map((member) => ({
+    ...(answers.get(member.target.id) ?? { state: 'cannot-tell', message }),
+    member,
+    inScope: provider.matches(member.target),
+  }));
+}

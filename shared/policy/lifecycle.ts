@@ -1,0 +1,670 @@
+// The only code that moves a target or group between steps. It is pure: the engine runs the effects, and feeds the
+// answer to each question back as the next event.
+//
+//   watching ──due──► warn ──► warned ──warnFor──► look ──► call ──► acting ──confirm──► confirmed
+//      ▲                         │                  │                  │  ▲
+//      └────── work, a new life, a hold or pause ───┴──────────────────┘  └─ look, call again
+import type { AuditEvent } from '../model/audit.ts';
+import type { Decision, Heartbeat, OpenAction, OpenMember, Warning } from '../model/heartbeat.ts';
+import type { Outcome } from '../model/provider.ts';
+import type { Action, Block, Json } from '../model/target.ts';
+import { digest } from '../model/text.ts';
+import { DAY, type Instant } from '../model/time.ts';
+import { chooseAction } from './action.ts';
+import { rehearseBlocks } from './blocked-history.ts';
+import type { Answered, Effect, Event, Mention, Notice, Purpose, Question, ReapRequest, Standing } from './effects.ts';
+import { reprievedUntil, scopeBlocks, type Situation } from './gate-rules.ts';
+import { TRAITS } from './kinds.ts';
+import { adviseOnRelative, adviseRetry, reapLasts, type RetryAdvice, tooSoonToRetry } from './retry.ts';
+import { hasWork, mayBeWorking } from './rules/reasons.ts';
+import {
+  everyoneIn,
+  type Intent,
+  isIn,
+  restarted,
+  select,
+  type Unit,
+  verdictDue,
+  veto,
+  withRestarts,
+} from './units.ts';
+import { isEnded } from './window.ts';
+
+export interface State extends Unit, Situation {
+  reap?: ReapRequest;
+  /** What kept a reap from happening. */
+  refusedBy?: Block[];
+}
+
+export interface Move {
+  state: State;
+  /** Run in order, before the question is asked. */
+  effects: Effect[];
+  /** With none, the unit is stored and its lease released. */
+  question?: Question;
+}
+
+export const WATCHING: Decision = { step: 'watching' };
+
+export function step(state: State, event: Event): Move {
+  switch (event.type) {
+    case 'observed':
+      return begin(withRestarts(state, state.now));
+    case 'reap':
+      return beginReap({ ...state, reap: event.request });
+    case 'inspect':
+      return proceed({ ...state, ...event.answer });
+    case 'warn':
+      return afterWarning(state, event);
+    case 'look':
+      return then(remember(state, event), (seen) => AFTER_LOOK[event.purpose](seen, event));
+    case 'call':
+      return afterCall(state, event);
+    case 'confirm':
+      return afterConfirmation(state, event);
+    case 'close':
+      return close(state, event);
+  }
+}
+
+/** An open action outlives a life: only the provider can say whether the new life is its result. */
+export function inNewLife(decision: Decision = WATCHING): Decision {
+  return decision.open ? decision : { ...WATCHING, blockedInDryRun: decision.blockedInDryRun };
+}
+
+const move = (state: State, ...effects: Effect[]): Move => ({ state, effects });
+
+const ask = (state: State, question: Question): Move => ({ state, effects: [], question });
+
+const deciding = (state: State, changes: Partial<Decision>): State => ({
+  ...state,
+  decision: { ...state.decision, ...changes },
+});
+
+const audit = (event: AuditEvent, episode: string | number, about: Mention[]): Effect => ({
+  type: 'audit',
+  event,
+  episode: String(episode),
+  about,
+});
+
+function then(first: Move, next: (state: State) => Move): Move {
+  const second = next(first.state);
+  return { ...second, effects: [...first.effects, ...second.effects] };
+}
+
+// ── Watch ──
+
+function begin(state: State): Move {
+  const { group, members, decision } = state;
+  if (decision.open) return confirm(state, 'retry');
+  // A member's own item holds no decision: that lies in its group's.
+  if (!group && members.some((member) => isEnded(member) || member.target.group)) {
+    if (decision.step === 'confirmed') return move(state);
+    return move({ ...state, decision: WATCHING }, ...rehearseBlocks(state).effects);
+  }
+  // Holds and protection can only spare a unit, so one that is not due without them costs no further request.
+  const glance = plan(state, state);
+  if (!glance.overdue) return adopt(state, glance);
+  return ask(state, { type: 'inspect', protection: glance.intents.some(({ response }) => response !== 'alert') });
+}
+
+type Chosen = Intent & { action: Action };
+
+export interface Plan {
+  /** `rehearse` is dry-run's stand-in for the three after it. */
+  next: 'watch' | 'rehearse' | 'warn' | 'wait' | 'act';
+  intents: Intent[];
+  chosen: Chosen[];
+  /** Whether it is due, so that holds and protection are worth reading. */
+  overdue: boolean;
+  decision: Decision;
+}
+
+/** What is next for a unit with no open action. After the second look, `only` holds the members that were looked at. */
+export function plan(unit: Unit, situation: Situation, only?: ReadonlySet<string>): Plan {
+  const { intents, overdue, ...selection } = select(unit, situation);
+  const isPool = unit.group?.pool !== undefined;
+  const chosen = selection.chosen.filter(
+    (intent): intent is Chosen => intent.action !== undefined && (!isPool || !only || only.has(intent.member.id)),
+  );
+  const blocks = intents.length > 0 ? [...scopeBlocks(situation), ...selection.blocks] : [];
+  const isBlocked = blocks.length > 0 || chosen.length === 0;
+  const before = unit.decision;
+  const watching: Decision = {
+    step: 'watching',
+    intents: intents.map(({ member, cause, action, dueAt, blocks: own }) => ({
+      id: member.id,
+      cause,
+      action,
+      dueAt,
+      blocks: isPool && own.length > 0 ? own : undefined,
+    })),
+    blocks,
+    blockedSince: isBlocked && overdue ? (before.blockedSince ?? situation.now) : undefined,
+  };
+  const result = (next: Plan['next'], decision: Decision): Plan => ({ next, intents, chosen, overdue, decision });
+  const covering = <W extends Warning>(warning: W | undefined) =>
+    notCoveredBy(warning, chosen, situation).length === 0 ? warning : undefined;
+
+  if (chosen.length === 0 || blocks.some(({ code }) => code !== 'dry-run')) return result('watch', watching);
+  if (isBlocked) return result('rehearse', { ...watching, rehearsal: covering(before.rehearsal) });
+  const warning = covering(before.warning);
+  // Until the sink or the gate says otherwise, what blocked the last attempt is taken to have begun then.
+  const unblocked = { ...watching, blockedSince: before.blockedSince };
+  if (!warning) return result('warn', { ...unblocked, partWarning: before.partWarning });
+  const actAt = actionTime(warning.at, chosen, situation);
+  const warned: Decision = { ...unblocked, step: 'warned', warning, actAt };
+  const isTime = actAt !== undefined && situation.now >= actAt;
+  return isTime ? result('act', warned) : result('wait', { ...warned, blockedSince: undefined });
+}
+
+function proceed(state: State): Move {
+  const planned = plan(state, state);
+  const { next, chosen } = planned;
+  return then(adopt(state, planned), (adopted) => {
+    if (next === 'rehearse') return rehearse(adopted, chosen);
+    if (next === 'warn') return warn(adopted, chosen);
+    return next === 'act' ? lookBeforeActing(adopted, chosen) : move(adopted);
+  });
+}
+
+/** Takes over a plan's decision, and enters in the history what it ends. */
+function adopt(state: State, planned: Plan): Move {
+  const { next, decision } = planned;
+  const { warning, rehearsal, intents = [] } = state.decision;
+  const former = new Map(intents.map((intent) => [intent.id, intent]));
+  const mentions = state.members.flatMap((member) => {
+    const { cause, action } = former.get(member.id) ?? {};
+    return cause ? [{ member, target: member.target, cause, action, reasons: member.reasons }] : [];
+  });
+  const { effects, blockedInDryRun } = rehearseBlocks(state, planned);
+  if (warning && !decision.warning && next !== 'warn') {
+    const [block] = decision.blocks ?? [];
+    const why = ({ verdict, reasons }: Heartbeat) => (block ? [block.message] : [`it is ${verdict}`, ...reasons]);
+    const about = mentions.map((mention) => ({ ...mention, reasons: why(mention.member) }));
+    effects.push(audit('withdrawn', warning.at, about));
+  }
+  if (rehearsal?.recorded && !decision.rehearsal) {
+    const backAtWork = mentions.filter(({ member, cause }) => hasWork(member) && member.verdict !== cause);
+    effects.push(audit('would-have-interrupted', rehearsal.at, backAtWork));
+  }
+  return move({ ...state, decision: { ...decision, blockedInDryRun } }, ...effects);
+}
+
+/** Dry-run keeps the same times as `enforce`, so that its history shows what arming would have done. */
+function rehearse(state: State, chosen: Chosen[]): Move {
+  const before = state.decision.rehearsal;
+  const rehearsal: Decision['rehearsal'] = before ?? warningOf(chosen, state);
+  const isTime = !rehearsal.recorded && state.now >= (actionTime(rehearsal.at, chosen, state) ?? Infinity);
+  return move(
+    deciding(state, { rehearsal: isTime ? { ...rehearsal, recorded: true } : rehearsal }),
+    ...(before ? [] : [audit('would-warn', rehearsal.at, chosen.map(noticeOf))]),
+    ...(isTime ? [audit('would-act', rehearsal.at, chosen.map(noticeOf))] : []),
+  );
+}
+
+// ── Warn and wait ──
+
+function warn(state: State, chosen: Chosen[]): Move {
+  const { partWarning } = state.decision;
+  const recent = partWarning && state.now - partWarning.at < DAY ? partWarning : undefined;
+  const untold = notCoveredBy(recent, chosen, state);
+  return ask(deciding(state, { partWarning: untold.length < chosen.length ? recent : undefined }), {
+    type: 'warn',
+    about: untold.map(noticeOf),
+    actAt: actionTime(state.now, chosen, state),
+    covers: new Map(chosen.map((intent) => [intent.member.id, coverOf(intent, state)])),
+  });
+}
+
+/** The wait runs from the delivery to the last owner, not from the attempt. */
+function afterWarning(state: State, { about, actAt, covers, answer: { undelivered } }: Answered<'warn'>): Move {
+  const { now, decision } = state;
+  const told = about.filter(({ target }) => !undelivered.has(target.id));
+  const warning = { at: now, covers: [...covers].flatMap(([id, cover]) => (undelivered.has(id) ? [] : cover)) };
+  const effects: Effect[] = [audit('warned', now, told), { type: 'tell-terminals', about: told, actAt }];
+  const failed = about.find(({ target }) => undelivered.has(target.id));
+  if (!failed) {
+    const warned = deciding(state, { step: 'warned', warning, partWarning: undefined, blockedSince: undefined });
+    // Some kinds do not wait, so the same check may go on to act.
+    return then(move(warned, ...effects), proceed);
+  }
+  // Others read this block, so it names no sink.
+  const message = `the warning was not delivered: no sink accepted it for ${failed.target.name}; run: lastcall doctor`;
+  const blocked = deciding(state, {
+    blocks: [{ code: 'undelivered-warning', message }],
+    blockedSince: decision.blockedSince ?? now,
+    partWarning: warning.covers.length > 0 ? { ...warning, at: decision.partWarning?.at ?? now } : undefined,
+  });
+  return move(blocked, ...effects);
+}
+
+export function warningOf(chosen: Chosen[], situation: Situation): Warning {
+  return { at: situation.now, covers: chosen.map((intent) => coverOf(intent, situation)) };
+}
+
+/** `dueAt` moves with the window, so work in between voids a warning, while an expiry's stays. */
+function coverOf({ member, cause, action, dueAt }: Chosen, { rules }: Situation): string {
+  return digest(rules.name, member.id, member.target.life, member.firstSeenAt, cause, action, dueAt);
+}
+
+function notCoveredBy(warning: Warning | undefined, chosen: Chosen[], situation: Situation): Chosen[] {
+  const covers = new Set(warning?.covers);
+  const isCovered = (intent: Chosen) =>
+    covers.has(coverOf(intent, situation)) &&
+    (warning?.at ?? 0) >= reprievedUntil(intent.member.target, situation.controls);
+  return chosen.filter((intent) => !isCovered(intent));
+}
+
+function actionTime(warnedAt: Instant, chosen: Chosen[], { rules }: Situation): Instant | undefined {
+  const waits = chosen.some(({ member, cause }) => TRAITS[member.target.kind].machine || cause === 'expired');
+  const at = Math.max(warnedAt + (waits ? rules.policy.warnFor : 0), ...chosen.map(({ dueAt }) => dueAt));
+  return at === Infinity ? undefined : at;
+}
+
+function noticeOf({ member, cause, action, reason, note }: Chosen): Notice {
+  return { target: member.target, cause, action, note, reasons: [reason, ...member.reasons], seen: member };
+}
+
+// ── Look again ──
+
+const AFTER_LOOK: Record<Purpose, (state: State, look: Answered<'look'>) => Move> = {
+  act: actIfStillDue,
+  retry: retryIfStillDue,
+  reap: reapUnlessAtWork,
+};
+
+function lookBeforeActing(state: State, chosen: Chosen[]): Move {
+  return ask(state, {
+    type: 'look',
+    purpose: 'act',
+    members: chosen.map(({ member }) => member),
+    whateverTheVerdict: chosen.every(({ cause }) => cause === 'expired'),
+    relativesExcept: [],
+  });
+}
+
+/** What the look found must outlast it, or the next check would take an interrupted window for a whole one. */
+function remember(state: State, { answer }: Answered<'look'>): Move {
+  const linked = answer.relatives.filter(({ heartbeat }) => !isIn(state, heartbeat.target));
+  const fresh = new Map(answer.members.map((member) => [member.id, member]));
+  const seen = {
+    ...state,
+    controls: answer.controls,
+    members: state.members.map((member) => fresh.get(member.id) ?? member),
+    linked: linked.flatMap(({ heartbeat, owned }) => (owned ? heartbeat : [])),
+    vetoes: [
+      ...state.vetoes,
+      ...linked.flatMap(({ heartbeat, owned }) => (owned ? [] : veto(heartbeat.target, 'is outside this scope'))),
+    ],
+  };
+  const before = new Map(everyoneIn(state).map((member) => [member.id, member]));
+  const changed = everyoneIn(seen).filter(({ id, since, verdict }) => {
+    const earlier = before.get(id);
+    return earlier && (since > earlier.since || verdict !== earlier.verdict);
+  });
+  const linkedNow = withRestarts(seen, state.now).linked;
+  return restart({ ...seen, linked: linkedNow }, changed, ({ since }) => since);
+}
+
+/** A member's own check may hold its lease and carry the old window on, so the group's item keeps the restart too. */
+function restart(state: State, changed: Heartbeat[], at: (member: Heartbeat) => Instant): Move {
+  if (changed.length === 0) return move(state);
+  const times = new Map(changed.map((member) => [member.id, at(member)]));
+  const members = state.members.map((member) => restarted(member, times.get(member.id) ?? 0));
+  const restarts = { ...state.restarts, ...Object.fromEntries(times) };
+  return move(
+    { ...state, members, restarts },
+    { type: 'store-members', members: members.filter(({ id }) => times.has(id)) },
+  );
+}
+
+/** Why the unit is no longer what the decision was about. A pool's members stand alone. */
+function changeIn({ group }: State, { purpose, answer }: Answered<'look'>, isReap = purpose === 'reap') {
+  if (group?.pool) return undefined;
+  const joined = answer.relatives.find(({ heartbeat }) => isIn({ group }, heartbeat.target))?.heartbeat;
+  if (joined && !isReap) return { unsure: false, reason: `${joined.target.name} has joined the group` };
+  return [...answer.missing.values()][0];
+}
+
+// ── Act ──
+
+function actIfStillDue(state: State, look: Answered<'look'>): Move {
+  const change = changeIn(state, look);
+  if (change) return move(state, { type: 'log', message: `is left for the next sweep: ${change.reason}` });
+  const again = plan(state, state, new Set(look.answer.members.map(({ id }) => id)));
+  const { warning } = again.decision;
+  return then(adopt(state, again), (adopted) => {
+    if (again.next !== 'act' || !warning) return move(adopted);
+    const id = digest(state.id, warning.at, ...again.chosen.map(({ member }) => member.id));
+    return openAction(adopted, { id, warnedAt: warning.at }, again.chosen.map(noticeOf));
+  });
+}
+
+function openAction(state: State, fields: Pick<OpenAction, 'id'> & Partial<OpenAction>, about: Notice[]): Move {
+  const members = about.map(({ target, cause, action, seen }): OpenMember => {
+    const reapedWhile = cause === 'reap' ? seen?.verdict : undefined;
+    return { target, cause, action, life: seen?.evidence?.life, hostKey: seen?.hostKey, reapedWhile };
+  });
+  return call(state, { ...fields, startedAt: state.now, attempts: 0, attemptedAt: state.now, members }, about);
+}
+
+function call(state: State, open: OpenAction, about: Notice[]): Move {
+  const targets = new Map(about.map(({ target }) => [target.id, target]));
+  const members = open.members.map((member) => ({ ...member, target: targets.get(member.target.id) ?? member.target }));
+  const isCalled = ({ target }: OpenMember) => targets.has(target.id);
+  // Should the check die now, nobody knows what came of this call.
+  const unsettled = members.map((member) => (isCalled(member) ? { ...member, called: undefined } : member));
+  const attempt = { ...open, members: unsettled, attempts: open.attempts + 1, attemptedAt: state.now };
+  const acting = { step: 'acting', intents: state.decision.intents, open: attempt } as const;
+  return ask(state, { type: 'call', acting, members: members.filter(isCalled), about, by: state.reap?.by });
+}
+
+export function withProgress(acting: Decision & { open: OpenAction }, progress: Json): Decision & { open: OpenAction } {
+  return { ...acting, open: { ...acting.open, progress: progress ?? acting.open.progress } };
+}
+
+function afterCall(state: State, { acting, about, answer }: Answered<'call'>): Move {
+  if (answer.state === 'blocked') {
+    return state.reap
+      ? refuseFor(state, answer.blocks)
+      : move(troubled(state, answer.blocks[0]?.message, answer.blocks));
+  }
+  if (answer.state === 'late') {
+    const late = answer.recorded ? { ...state, decision: acting } : state;
+    return state.reap ? refuse(late, 'too little time was left for the call; try again') : move(late);
+  }
+  const called = move({ ...state, decision: { ...withProgress(acting, answer.progress), blocks: [] } });
+  const noted = about.reduce(
+    (sofar, notice) => then(sofar, (next) => noteOutcome(next, notice, answer.outcomeOf(notice.target.id))),
+    called,
+  );
+  return then(noted, (next) => confirm(next, 'act'));
+}
+
+function noteOutcome(state: State, notice: Notice, outcome: Outcome): Move {
+  const { open } = state.decision;
+  const member = open?.members.find(({ target }) => target.id === notice.target.id);
+  if (!open || !member) return move(state);
+  const ifReaping = (why: (next: State) => Move) => (state.reap ? why : move);
+  if (outcome.state === 'withdrawn') {
+    return then(
+      withdraw(state, [member], outcome.message),
+      ifReaping((next) => refuse(next, outcome.message)),
+    );
+  }
+  if (outcome.state === 'called') {
+    const members = open.members.map((each) => (each === member ? { ...each, called: true, announced: true } : each));
+    const note = [notice.note, outcome.note].filter(Boolean).join('; ') || undefined;
+    const about = member.announced ? [] : [{ ...notice, note }];
+    return move(deciding(state, { open: { ...open, members } }), { type: 'announce', step: 'acted', about });
+  }
+  const reason = outcome.state === 'failed' ? outcome.message : outcome.block.message;
+  const message = `could not ${member.action} ${member.target.name}: ${reason}`;
+  // Once for each action: the retries have their own entries.
+  const entry = audit('failed', open.id, [{ ...member, reasons: [reason] }]);
+  if (outcome.state === 'failed') return move(troubled(state, message), { type: 'error', message }, entry);
+  return then(
+    move(troubled(state, message, [outcome.block]), entry),
+    ifReaping((next) => refuseFor(next, [outcome.block])),
+  );
+}
+
+function troubled(state: State, trouble: string | undefined, blocks = state.decision.blocks): State {
+  const { open, blockedSince, actAt } = state.decision;
+  return deciding(
+    state,
+    open ? { blocks, open: { ...open, trouble } } : { blocks, blockedSince: blockedSince ?? actAt },
+  );
+}
+
+// ── Confirm ──
+
+const unconfirmed = (open?: OpenAction) => open?.members.filter(({ endedAt }) => endedAt === undefined) ?? [];
+
+const thatAre = (standings: Standing[], state: Standing['state']) =>
+  standings.flatMap((standing) => (standing.state === state ? standing.member : []));
+
+const idsOf = (members: OpenMember[]) => members.map(({ target }) => target.id);
+
+function confirm(state: State, purpose: Purpose): Move {
+  const { open } = state.decision;
+  return open ? ask(state, { type: 'confirm', purpose, open, members: unconfirmed(open) }) : move(state);
+}
+
+function afterConfirmation(state: State, { purpose, open, answer: standings }: Answered<'confirm'>): Move {
+  const ended = thatAre(standings, 'ended');
+  if (ended.length === 0) return pursue(state, purpose, standings);
+  const byId = new Map(ended.map((member) => [member.target.id, member]));
+  const members = state.members.map((heartbeat) => {
+    const member = byId.get(heartbeat.id);
+    return member ? { ...heartbeat, observedAt: state.now, decision: confirmed([member], open, state.now) } : heartbeat;
+  });
+  return {
+    state: { ...state, members },
+    effects: [audit('confirmed', open.id, ended.map(confirmationOf))],
+    question: { type: 'close', purpose, standings, members: members.filter(({ id }) => byId.has(id)) },
+  };
+}
+
+function close(state: State, { purpose, standings, answer: missed }: Answered<'close'>): Move {
+  // Only its heartbeat tells a stopped static host from a lost one, so it stays open until that can be written.
+  const closed = thatAre(standings, 'ended').filter(
+    ({ target }) => !(TRAITS[target.kind].static && missed.includes(target.id)),
+  );
+  const ids = new Set(idsOf(closed));
+  const settled = withMembers(state, (member) =>
+    ids.has(member.target.id) ? { ...member, endedAt: state.now } : member,
+  );
+  const announced = move(settled, { type: 'announce', step: 'confirmed', about: closed.map(confirmationOf) });
+  const rest = standings.filter((standing) => standing.state !== 'ended');
+  return then(announced, (next) => pursue(next, purpose, rest));
+}
+
+const confirmationOf = (member: OpenMember): Notice => ({ ...member, reasons: ['the provider has confirmed it'] });
+
+function confirmed(members: OpenMember[], open: OpenAction, now: Instant): Decision {
+  const intents = members.map(({ target, cause, action }) => ({ id: target.id, cause, action, dueAt: open.startedAt }));
+  return { step: 'confirmed', confirmedAt: now, intents };
+}
+
+/** Changes or drops members of the open action, which ends with its last unconfirmed one. */
+function withMembers(state: State, change: (member: OpenMember) => OpenMember | []): State {
+  if (!state.decision.open) return state;
+  const open = { ...state.decision.open, members: state.decision.open.members.flatMap(change) };
+  if (unconfirmed(open).length > 0) return deciding(state, { open });
+  return { ...state, decision: open.members.length > 0 ? confirmed(open.members, open, state.now) : WATCHING };
+}
+
+/** Takes members out of the open action. They are watched again, from a new window. */
+function withdraw(state: State, members: OpenMember[], reason: string): Move {
+  const { open } = state.decision;
+  if (!open || members.length === 0) return move(state);
+  const ids = new Set(idsOf(members));
+  const about = members.map((member) => ({ ...member, reasons: [reason] }));
+  const rest = withMembers(state, (member) => (ids.has(member.target.id) ? [] : member));
+  const heartbeats = state.members.filter(({ id }) => ids.has(id));
+  return then(move(rest, audit('withdrawn', open.id, about)), (next) => restart(next, heartbeats, () => state.now));
+}
+
+// ── Try again ──
+
+/** An action stays open, and is tried again, until the provider confirms it or its grounds are gone. */
+function pursue(state: State, purpose: Purpose, standings: Standing[]): Move {
+  const verdicts = standings.map((standing) => ({ standing, dropped: whyDropped(standing, state, purpose) }));
+  const cleared = verdicts.reduce(
+    (sofar, { standing, dropped }) =>
+      dropped ? then(sofar, (next) => withdraw(next, [standing.member], dropped)) : sofar,
+    move(state),
+  );
+  const rest = verdicts.flatMap(({ standing, dropped }) => (dropped ? [] : standing));
+  if (purpose === 'act') return cleared;
+  return then(cleared, (next) => (purpose === 'reap' ? lookBeforeReaping(next) : lookBeforeRetrying(next, rest)));
+}
+
+function whyDropped(standing: Standing, { decision, now }: State, purpose: Purpose): string | undefined {
+  if (standing.state === 'overtaken') return standing.message;
+  if (purpose === 'act') return undefined;
+  // Nobody will ever confirm a member that was taken out of the config.
+  if (standing.state === 'cannot-tell' && !standing.inScope) return 'it left the scope before its end was confirmed';
+  const hasLapsed = standing.member.cause === 'reap' && now >= (decision.open?.lapsesAt ?? 0);
+  return standing.state === 'running' && hasLapsed ? 'the reap lapsed before it had worked' : undefined;
+}
+
+function lookBeforeRetrying(state: State, standings: Standing[]): Move {
+  const { open } = state.decision;
+  const [first] = standings;
+  if (!open || !first) return move(state);
+  const { name } = first.member.target;
+  const trouble = 'message' in first ? `${name}: ${first.message}` : `${name} is still running`;
+  if (tooSoonToRetry(open, state)) return move(troubled(state, open.trouble ?? trouble));
+
+  // One that may still run would get no look, and could be at work.
+  const isUnsure = !state.group?.pool && thatAre(standings, 'cannot-tell').length > 0;
+  const running = new Set(isUnsure ? [] : idsOf(thatAre(standings, 'running')));
+  const resumed = standings.filter((standing) => standing.state === 'underway' && standing.resume);
+  if (running.size === 0 && resumed.length === 0) return move(troubled(state, trouble));
+  const members = state.members.filter(({ id }) => running.has(id));
+  // With no heartbeat, there is nothing to compare a look with.
+  const unseen = thatAre(standings, 'running').filter(
+    ({ target }) => !state.members.some(({ id }) => id === target.id),
+  );
+  if (unseen.length > 0) return withdraw(state, thatAre(standings, 'running'), 'its heartbeat is gone');
+  return ask(troubled(state, trouble), {
+    type: 'look',
+    purpose: 'retry',
+    members,
+    whateverTheVerdict: thatAre(standings, 'running').every(({ cause }) => cause === 'expired'),
+    relativesExcept: open.forced || running.size === 0 ? undefined : idsOf(thatAre(standings, 'underway')),
+    resumed,
+  });
+}
+
+function retryIfStillDue(state: State, look: Answered<'look'>): Move {
+  const { open } = state.decision;
+  if (!open) return move(state);
+  const { members: all, missing, resumed } = look.answer;
+  const looked = new Set(look.members.map(({ id }) => id));
+  const running = open.members.filter(({ target }) => looked.has(target.id));
+  const fresh = new Map(all.map((own) => [own.id, own]));
+  const adviceOn = (member: OpenMember): RetryAdvice => {
+    const own = fresh.get(member.target.id);
+    if (!own) return adviceFrom(missing.get(member.target.id));
+    const advice = adviseRetry(open, member, { own, all, stored: state.members }, state);
+    return advice.state === 'wait' ? { ...advice, reason: `${member.target.name}: ${advice.reason}` } : advice;
+  };
+
+  // A pool's members go one by one, and a group's all or none.
+  const parts = state.group?.pool ? running.map((member) => [member]) : [running];
+  const advised = parts.map((members) => {
+    const advice = [...adviceOnRelatives(state, look, members[0]), ...members.map(adviceOn)];
+    const worst = advice.find((each) => each.state === 'withdraw') ?? advice.find((each) => each.state === 'wait');
+    return { members, against: changeAdvice(state, look, members[0]) ?? worst };
+  });
+  const heeded = advised.reduce((sofar, { members, against }) => {
+    if (!against || against.state === 'go') return sofar;
+    const { reason } = against;
+    return then(sofar, (next) =>
+      against.state === 'wait' ? move(troubled(next, reason)) : withdraw(next, members, reason),
+    );
+  }, move(state));
+
+  const again = advised
+    .flatMap(({ members, against }) => (against ? [] : members))
+    .flatMap((member): Notice | [] => {
+      const seen = fresh.get(member.target.id);
+      return seen ? { ...member, target: seen.target, reasons: seen.reasons, seen } : [];
+    });
+  // These get no new look, but a `protect` or hold that was set meanwhile must still reach the gate.
+  const underway = (look.resumed ?? []).flatMap(({ member, ...standing }): Notice | [] => {
+    const reread = resumed.get(member.target.id);
+    if (!reread || reread.state === 'cannot-tell') return [];
+    const { settings } = reread.state === 'present' ? reread.target : member.target;
+    return {
+      ...member,
+      target: { ...member.target, settings },
+      reasons: 'message' in standing ? [standing.message] : [],
+    };
+  });
+  const about = [...again, ...underway];
+  return then(heeded, (next) =>
+    next.decision.open && about.length > 0 ? call(next, next.decision.open, about) : move(next),
+  );
+}
+
+function adviceFrom(change = { unsure: true, reason: 'the provider gave no answer for it' }): RetryAdvice {
+  return { state: change.unsure ? 'wait' : 'withdraw', reason: change.reason };
+}
+
+function changeAdvice(state: State, look: Answered<'look'>, member?: OpenMember): RetryAdvice | undefined {
+  const change = changeIn(state, look, member?.cause === 'reap');
+  return change && adviceFrom(change);
+}
+
+function adviceOnRelatives(state: State, { answer }: Answered<'look'>, member?: OpenMember): RetryAdvice[] {
+  if (!member) return [];
+  if (member.cause === 'reap')
+    return answer.relatives.map(({ heartbeat }) => adviseOnRelative(member, heartbeat, state));
+  const outside = state.vetoes.map(({ message }) => adviceFrom({ unsure: false, reason: message }));
+  return [...outside, ...(state.linked ?? []).map((relative) => adviseOnRelative(member, relative, state))];
+}
+
+// ── Reap: an operator's word replaces the window and the warning, but not the look or the gate ──
+
+/** A group has one open action, and replacing it would leave its other members unconfirmed for good. */
+const othersBeingEnded = ({ decision }: State, ids: string[]) =>
+  unconfirmed(decision.open).filter(({ target }) => !ids.includes(target.id));
+
+function beginReap(state: State): Move {
+  const others = othersBeingEnded(state, state.reap?.ids ?? []);
+  return others.length > 0 ? confirm(state, 'reap') : lookBeforeReaping(state);
+}
+
+function lookBeforeReaping(state: State): Move {
+  const { ids = [], force = false } = state.reap ?? {};
+  const members = state.members.filter(({ id }) => ids.includes(id));
+  const relativesExcept = force ? undefined : [];
+  return ask(state, { type: 'look', purpose: 'reap', members, whateverTheVerdict: force, relativesExcept });
+}
+
+function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
+  const { members, missing, relatives } = look.answer;
+  const { force = false, action } = state.reap ?? {};
+  const change = changeIn(state, look) ?? [...missing.values()].find(({ unsure }) => unsure || members.length === 0);
+  if (change) return refuse(state, change.reason);
+  const reaped = members.map(({ id }) => id);
+  const [unfinished] = othersBeingEnded(state, reaped);
+  if (unfinished) {
+    return refuse(state, veto(unfinished.target, 'is still being ended. Try again once that is confirmed').message);
+  }
+  // Ending one node of a cluster ends the job on all of them.
+  const atWork = force ? undefined : [...members, ...relatives.map(({ heartbeat }) => heartbeat)].find(mayBeWorking);
+  if (atWork) {
+    const why = `is ${atWork.verdict} (${atWork.reasons.join('; ')}). To end it anyway, add --force`;
+    return refuse(state, members.includes(atWork) ? `${atWork.target.name} ${why}` : veto(atWork.target, why).message);
+  }
+
+  const { policy } = state.rules;
+  const choices = members.map((seen) => {
+    // What the policy would do, except that an operator who reaps wants more than an alert.
+    const usual = verdictDue(seen, state)?.response ?? policy.onIdle;
+    return { seen, ...chooseAction(seen.target, action ?? (usual === 'alert' ? 'stop' : usual), policy) };
+  });
+  const blocks = choices.flatMap(({ block }) => block ?? []);
+  if (blocks.length > 0) return refuseFor(state, blocks);
+  const about = choices.flatMap((choice): Notice | [] => {
+    const { seen } = choice;
+    const reasons = [`reaped${force ? ' with --force' : ''} while ${seen.verdict}`, ...seen.reasons];
+    return choice.block ? [] : { ...choice, target: seen.target, cause: 'reap', reasons };
+  });
+  const lapsesAt = state.now + reapLasts(state.rules);
+  return openAction(state, { id: digest(state.id, 'reap', state.now), forced: force, lapsesAt }, about);
+}
+
+const refuse = (state: State, why: string) => move(state, { type: 'error', message: `not reaped: ${why}` });
+
+function refuseFor(state: State, blocks: Block[]): Move {
+  const refusedBy = [...(state.refusedBy ?? []), ...blocks];
+  return refuse({ ...state, refusedBy }, blocks.map(({ message }) => message).join('; '));
+}
