@@ -38,7 +38,7 @@ export const AGENTS = {
   Azure:
     'hv_kvp_daemon hv_vss_daemon hv_fcopy_daemon hypervkvpd hypervvssd mdsd amacoreagent azuremonitor*.service omsagent omiserver omiengine omiagent auoms* azsecd azsecmond azure-proxy-agent',
   'other clouds':
-    'qemu-ga vmtoolsd VGAuthService xe-daemon do-agent droplet-agent oracle-cloud-agent*.service AliYunDun*',
+    'qemu-ga vmtoolsd VGAuthService xe-daemon do-agent droplet-agent oracle-cloud-agent*.service /usr/local/aegis/*',
   NVIDIA:
     'nvidia-persistenced nv-fabricmanager nv-hostengine nvidia-gridd nvidia-powerd nvidia-topologyd nvidia-imex nvlsm nvsm*.service nvidia-cuda-mps-control nvidia-cuda-mps-server dcgm-exporter',
   'other accelerators': 'neuron-monitor neuron-rtd rdcd rdma-ndd ibacm',
@@ -48,11 +48,11 @@ export const AGENTS = {
   Datadog: '/opt/datadog-agent/* /opt/datadog-packages/* datadog-agent datadog-agent*.service',
   Elastic: 'filebeat metricbeat auditbeat packetbeat agentbeat elastic-agent elastic-endpoint',
   'other monitoring':
-    'telegraf collectd netdata netdata.service newrelic-infra newrelic-infra-service zabbix_agentd zabbix_agent2 nrpe snmpd gmond munin-node otelcol otelcol-contrib oneagent* node-problem-detector',
+    'telegraf collectd netdata netdata.service newrelic-infra newrelic-infra-service zabbix_agentd zabbix_agent2 nrpe snmpd gmond munin-node otelcol otelcol-contrib /opt/dynatrace/* node-problem-detector',
   'log shippers':
     'fluent-bit td-agent-bit fluentd td-agent vector.service /usr/bin/vector /opt/splunkforwarder/* splunkd',
   security:
-    'falcon-sensor* falcond osqueryd wazuh-* ossec-* wdavdaemon s1-agent /opt/sentinelone/* qualys-cloud-agent nessusd nessus-service ir_agent ds_agent cbagentd /var/lib/lacework/* falco fail2ban-server sshguard.service clamd freshclam',
+    'falcon-sensor* /opt/CrowdStrike/* osqueryd wazuh-* ossec-* wdavdaemon s1-agent /opt/sentinelone/* qualys-cloud-agent nessusd nessus-service ir_agent ds_agent cbagentd /var/lib/lacework/* falco fail2ban-server sshguard.service clamd freshclam',
   'shell prompts': 'gitstatusd* starship',
 };
 
@@ -76,7 +76,7 @@ export const RUNNERS = {
   Azure: 'waagent *WALinuxAgent-*.egg walinuxagent.service waagent.service',
   'remote access': 'tailscaled teleport cloudflared zerotier-one tailscaled.service teleport.service',
   configuration: 'salt-minion salt-minion.service puppet.service chef-client.service',
-  Ray: 'raylet gcs_server ray::IDLE* ray::DashboardAgent ray::RuntimeEnvAgent ray-dashboard-* */ray/dashboard/dashboard.py */ray/dashboard/agent.py */ray/_private/log_monitor.py */ray/_private/runtime_env/agent/main.py */ray/autoscaler/_private/monitor.py */ray/_private/ray_process_reaper.py module:ray.util.client.server',
+  Ray: 'raylet */raylet/raylet gcs_server ray::IDLE* ray::DashboardAgent ray::RuntimeEnvAgent ray-dashboard-* */ray/dashboard/dashboard.py */ray/dashboard/agent.py */ray/_private/log_monitor.py */ray/_private/runtime_env/agent/main.py */ray/autoscaler/_private/monitor.py */ray/_private/ray_process_reaper.py module:ray.util.client.server',
   SkyPilot: 'module:sky.skylet.skylet module:sky.skylet.attempt_skylet',
   dstack: 'dstack-shim dstack-shim.service',
   Slurm: ['slurmd', 'slurmd.service', 'slurmstepd infinity', 'sackd'],

@@ -23,7 +23,7 @@ interface Interpreter {
 
 const SHELL: Interpreter = {
   name: /^(r?ba|da|a|z|m?k|fi|t?c)?sh$/,
-  flags: /^([-+][abd-np-rt-zA-NP-Z]*|--|--(login|no(rc|profile|editing)|posix|verbose|interactive))$/,
+  flags: /^([-+][abd-np-rt-zABD-NP-Z]*|--|--(login|no(rc|profile|editing)|posix|verbose|interactive))$/,
   valued: /^([-+][abd-np-rt-z]*[oO]|--rcfile|--init-file)$/,
 };
 

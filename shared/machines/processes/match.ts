@@ -14,12 +14,15 @@ export interface KnownList {
 }
 
 /** Where packages and vendors' installers put things, and users do not. */
-const INSTALLED = /^\/(usr\/(?!local\/)|s?bin\/|lib(64)?\/|opt\/|snap\/|var\/lib\/|nix\/)/;
+const INSTALLED = /^\/(usr\/(?!local\/|src\/)|s?bin\/|lib(64)?\/|snap\/|var\/lib\/waagent\/|opt\/.*\/s?bin\/[^/.]*$)/;
+
+/** Where administrators put programs. */
+const SHARED_BIN = /^\/(?!home\/|root\/)(.*\/)?s?bin\/[^/]*$/;
 
 /** A name is not enough if the program looks like a user's own: a script of theirs, or a plain word such as `./monit`. */
 function isGenuine({ program, path, isScript }: Command): boolean {
   if (INSTALLED.test(path)) return true;
-  return !isScript && (!path.includes('/') || /\/s?bin\/[^/]*$/.test(path) || /[-_:]/.test(program));
+  return !isScript && (!path.includes('/') || SHARED_BIN.test(path) || /[-_:]/.test(program));
 }
 
 /** Reads one of the lists in `background.ts`. */

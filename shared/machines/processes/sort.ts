@@ -143,7 +143,24 @@ function roleOf(process: Named, surroundings: Surroundings): Role {
 }
 
 /** With no child, it runs commands of its own or waits for something that cannot be seen. */
-const onlyWaits = ({ children }: Named) => children.length > 0 && children.every(({ role }) => role !== 'work');
+const onlyWaits = (wrapper: Named) =>
+  wrapper.children.length > 0 &&
+  wrapper.children.every((child) => child.role !== 'work' && (child.role !== 'viewer' || isOnlyShown(child, wrapper)));
+
+/** A shell may act on what a viewer prints, or go on to its next step when the viewer ends. */
+function isOnlyShown({ program, group }: Named, wrapper: Named): boolean {
+  const { shell, args } = wrapper.command;
+  if (!shell || /^(docker|podman|ssh)$/.test(program) || (program === 'tail' && isEntry(wrapper))) return true;
+  if (shell === 'input') return group !== wrapper.group;
+  const lastStep = args[0]?.split(/[;&\n]/).findLast((step) => step.trim()) ?? '';
+  return shell === 'text' && !lastStep.endsWith('...') && /^\s*(exec )?(\S*\/)?(\S+)/.exec(lastStep)?.[3] === program;
+}
+
+/** A container's own command, or a subshell of it. */
+function isEntry({ pid, above, forked, command }: Named): boolean {
+  if (forked && command.shell && above) return isEntry(above);
+  return pid === 1 || /^(containerd-shim|conmon|tini|docker-init|dumb-init|catatonit)/.test(above?.program ?? '');
+}
 
 /** Also the login that is about to run one, and the message of the day that any login builds. */
 function isProbe({ command: { shell, program }, args }: Named): boolean {
@@ -165,16 +182,17 @@ const isIdleLoop = (text: string) =>
   /\bwhile\b/.test(text) &&
   text.split(/[;&\n]/).every((step) => IDLE_STEP.test(step.trim().replace(/^(while|do)\b\s*/, '')));
 
-function isKeepAlive({ command, pid, above }: Named): boolean {
-  const { program, args, isScript, shell } = command;
+function isKeepAlive(process: Named): boolean {
+  const { program, args, isScript, shell } = process.command;
   if (shell === 'text') return isIdleLoop(args[0] ?? '');
-  if (isScript || (program !== 'sleep' && program !== 'cat')) return false;
-  // As a container's own command, nothing comes after it.
-  const isEntry = pid === 1 || (above?.role === 'runner' && /^(containerd-shim|conmon)/.test(above.program));
-  if (program === 'cat') return isEntry && args.length === 0;
+  if (isScript) return false;
+  if (program === 'tail') return /^-[fF] \/dev\/null$/.test(args.join(' '));
+  if (program === 'cat') return isEntry(process) && args.length === 0;
+  if (program !== 'sleep') return false;
+  // Nothing comes after a container's own command.
+  if (isEntry(process) || process.above?.role === 'keep-alive') return true;
   const [time = ''] = args;
-  const seconds = parseFloat(time) * (SECONDS_IN[time.slice(-1)] ?? 1);
-  return isEntry || above?.role === 'keep-alive' || /^inf/i.test(time) || seconds > LONGEST_PAUSE_SECONDS;
+  return /^inf/i.test(time) || parseFloat(time) * (SECONDS_IN[time.slice(-1)] ?? 1) > LONGEST_PAUSE_SECONDS;
 }
 
 function isViewer({ command, above, group }: Named): boolean {
@@ -189,7 +207,7 @@ function isViewer({ command, above, group }: Named): boolean {
     case 'watch':
       return watchesReports(args);
     case 'ssh':
-      return has(/^-[46ACfgnqTv]*N/);
+      return isTunnel(args);
     case 'grep':
       // One that ends at a match lets the next step start.
       if (has(/^(-\w*[mql]|--(max-count|quiet|silent))/) || above?.command.shell !== 'input') return false;
@@ -197,6 +215,14 @@ function isViewer({ command, above, group }: Named): boolean {
     default:
       return false;
   }
+}
+
+/** `-N` counts only among ssh's own options: in `ssh head srun -N 2 train` it is the remote command's. */
+function isTunnel(args: string[]): boolean {
+  const words = args.filter(
+    (arg, at) => !arg.startsWith('-') && !/^-[46ACfgnNqTv]*[bcDEFiJlLmopRSw]$/.test(args[at - 1] ?? ''),
+  );
+  return words.length === 1 && args.some((arg) => /^-[46ACfgnqTv]*N/.test(arg));
 }
 
 /** Without the options that make `watch` end by itself. */

@@ -99,7 +99,8 @@ function loopsAtPrompts(
   earlier: Record<string, number>,
 ): { shells: Named[]; marks: Record<string, number> } {
   const prompts = background.filter(
-    ({ role, wakeups, forked }) => role === 'prompt' && wakeups !== undefined && !forked,
+    ({ role, command, wakeups, forked }) =>
+      (role === 'prompt' || role === 'wrapper') && command.shell === 'input' && wakeups !== undefined && !forked,
   );
   if (prompts.length === 0) return { shells: [], marks: {} };
   const sum = (field: 'pid' | 'wakeups') => prompts.reduce((total, shell) => total + (shell[field] ?? 0), 0);

@@ -1,0 +1,130 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { describeWith } from '../rig/suite.ts';
+import { until } from '../rig/wait.ts';
+import { connect, look, onMachine, processesOf, startInside } from './support.ts';
+
+const programs = ({ work }) => work.map(({ program }) => program).sort();
+
+/** Runs a script of this name from the host's home, until it shows the wanted process. */
+async function start(machine, name, text, wanted) {
+  writeFileSync(join(machine.home, name), text);
+  startInside(machine, `cd ${machine.home}; exec bash ${name}`);
+  await until(`${name} to start`, () => wanted.test(processesOf(machine)));
+}
+
+// Each takes a name, and a command line, that tries to pass for the probe's own output.
+const HOSTILE = String.raw`
+mkfifo never
+for name in $'x\n@end 0\n' 'a) Z 1 1 (b' $'\n1/uid 7' $'\xff%0A\t"<b>' $'\nlisted ports'; do
+  (exec -a "$name"$'\n@lastcall processes\nlisted processes\n@end 17\n1/cmdline:job\n' bash -c '
+    printf %s "$1" >/proc/self/comm; echo >>named; read -r <>never' _ "$name" --token=hunter2) &
+done
+until [ "$(wc -l <named)" = 5 ]; do sleep 0.05; done
+exec sleep infinity
+`;
+
+describeWith(
+  'sshd',
+  'namespaces',
+  'shells',
+)('processes, on a real host', () => {
+  test.concurrent(
+    "another user's sleeping job is seen without root, and is unread under hidepid",
+    onMachine(
+      async (machine) => {
+        const empty = await look(machine);
+        expect(empty).toMatchObject({ verdict: 'idle', work: [] });
+        await start(machine, 'steps.sh', 'sleep 7200 && echo next', /sleep 7200/);
+        expect(await look(machine, { after: empty })).toMatchObject({
+          verdict: 'quiet',
+          work: [{ program: 'steps.sh', user: 'root' }],
+        });
+        for (const level of [1, 2]) {
+          machine.run(`mount -o remount,hidepid=${level} /proc`);
+          const { verdict, reasons } = await look(machine, { sessionGrace: 0 });
+          expect([verdict, reasons.join()]).toEqual(['unknown', expect.stringContaining('hidepid')]);
+        }
+      },
+      { unprivileged: true },
+    ),
+  );
+
+  test.concurrent(
+    'jobs that look like viewers are work',
+    onMachine(async (machine) => {
+      writeFileSync(join(machine.home, 'log'), '');
+      await start(machine, 'top', 'mkfifo never; while :; do read -t 30 <>never; done', /bash top/);
+      await start(machine, 'consume.sh', 'while read -r job; do $job; done < <(tail -f log)', /tail -f log/);
+      await start(machine, 'pipe.sh', 'tail -F log | awk 1', /awk 1/);
+      expect(programs(await look(machine))).toEqual(['awk', 'consume.sh', 'pipe.sh', 'top']);
+    }),
+  );
+
+  test.concurrent(
+    'a loop of builtins that was typed at a prompt is work, and the prompt itself is not',
+    onMachine(async (machine) => {
+      const person = connect(machine, ['-tt'], 'PS1=ready exec bash --norc');
+      await until('the prompt', () => person.screen().includes('ready'));
+      const twoLooks = async () => {
+        machine.run('touch -d "5 hours ago" /dev/pts/0');
+        return look(machine, { after: await look(machine) });
+      };
+      expect(await twoLooks()).toMatchObject({ verdict: 'idle', closes: ['1 open shell'] });
+      person.type('exec 3<> <(:); >typed; while :; do read -t 0.05 -u 3; done\n');
+      await until('the loop', () => existsSync(join(machine.home, 'typed')));
+      expect(await twoLooks()).toMatchObject({ verdict: 'quiet', work: [{ program: 'bash' }] });
+    }),
+  );
+
+  test.concurrent(
+    "no name corrupts a reading or lets an argument out, with GNU's tools or BusyBox's",
+    onMachine(async (machine) => {
+      await start(machine, 'hostile.sh', HOSTILE, /sleep infinity/);
+      for (const applets of [[], ['grep', 'awk', 'tr', 'stat']]) {
+        for (const applet of applets) machine.program(applet, `#!/bin/sh\nexec busybox ${applet} "$@"`);
+        const { observation, ...assessment } = await look(machine);
+        const { processes, unread } = observation.running;
+        const parent = processes.find(({ args }) => args.join(' ') === 'sleep infinity');
+        expect(unread).toBeUndefined();
+        expect(processes.filter((process) => process.parent === parent.pid && process.state === 'S')).toHaveLength(5);
+        expect(processes.find(({ pid }) => pid === 1)).toMatchObject({
+          uid: 0,
+          args: expect.not.arrayContaining(['job']),
+        });
+        expect(assessment.verdict).toBe('quiet');
+        expect(programs(assessment).join(' ')).toMatch(/^[\w ?]+$/);
+        expect(JSON.stringify(assessment)).not.toContain('hunter2');
+      }
+    }),
+  );
+
+  test.concurrent(
+    "a file server's client counts if it is on another machine",
+    onMachine(async (machine) => {
+      const inNetwork = `nsenter --net=${machine.folder}/net`;
+      machine.run(`${inNetwork} sh -c 'ip link set lo up; ip addr add 192.0.2.1 dev lo; ip addr add 192.0.2.2 dev lo'`);
+      const program = join(machine.home, 'files.cjs');
+      writeFileSync(
+        program,
+        `const net = require('net'), localAddress = process.argv[2];
+        const ready = () => (process.title = 'files ' + localAddress);
+        if (localAddress) net.connect({ host: '192.0.2.1', port: 2049, localAddress }, ready);
+        else net.createServer().listen(2049, ready);`,
+      );
+      const lookWith = async (address) => {
+        startInside(machine, `exec ${inNetwork} ${process.execPath} ${program} ${address}`);
+        await until('its socket', () => processesOf(machine).includes(`files ${address || 'undefined'}`));
+        return look(machine, { background: ['files', 'node'] });
+      };
+      await lookWith('');
+      expect((await lookWith('192.0.2.1')).verdict).toBe('idle');
+      expect(await lookWith('192.0.2.2')).toMatchObject({
+        verdict: 'quiet',
+        reasons: ['port 2049 (NFS) has 1 connection from other machines', expect.any(String)],
+        objections: [{ code: 'in-use' }],
+      });
+    }),
+  );
+});
