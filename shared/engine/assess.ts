@@ -1,12 +1,12 @@
 import type { AssessContext, Assessment, Observation } from '../model/observation.ts';
-import { assessMachine } from '../machines/assess.ts';
+import { assessWithContainers } from '../machines/containers.ts';
 import { assessPod } from '../policy/assess-pod.ts';
 import { assessWorker } from '../policy/assess-worker.ts';
 
 export function assess(observation: Observation, context: AssessContext): Assessment {
   switch (observation.kind) {
     case 'machine':
-      return assessMachine(observation, context);
+      return assessWithContainers(observation, context);
     case 'pod':
       return assessPod(observation, context);
     case 'worker':

@@ -3,7 +3,7 @@ import type { AssessContext, Assessment, Evidence } from '../model/observation.t
 import { SECOND } from '../model/time.ts';
 import { counterSignals } from './counters.ts';
 import { surveyProcesses } from './processes/survey.ts';
-import { containerSignals, gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
+import { gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
 import { testify } from './witnesses/testify.ts';
 
 /** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
@@ -21,7 +21,6 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
     ...gpuSignals(gpu, context.policy),
     sessionSignal(last, unseenSeconds, context.policy),
     ...progressSignals(last, unseenSeconds, context),
-    ...containerSignals(observation.containers),
     ...survey.signals,
   ];
   // A pod's uptime is its node's.

@@ -113,7 +113,7 @@ function judge(
   meter: Meter,
   { now, before }: Record<'now' | 'before', Rate | undefined>,
   busyAbove: number,
-  { samples, disksAreShared }: MachineObservation,
+  { samples, disksAreShared, networkIsShared }: MachineObservation,
 ): Signal {
   const { signal, unit } = meter;
   const highest = now && (!before || now.value >= before.value) ? now : before;
@@ -121,6 +121,10 @@ function judge(
 
   const reading = { signal, value: amount(highest.value), busyAbove, unit };
   if (highest.value > busyAbove) {
+    if (meter === NETWORK && networkIsShared) {
+      const text = `the pod shares its node's network, which shows ${reading.value} ${unit}`;
+      return { state: 'unread', cause: 'network unread', text };
+    }
     if (meter === DISK && disksAreShared) {
       const text = `the pod's cgroup has no disk counters, and its node's show ${reading.value} ${unit}`;
       return { state: 'unread', cause: 'disk unread', text };

@@ -48,13 +48,6 @@ export function sessionSignal(sample: Sample, unseenSeconds: number, { sessionGr
     : { state: 'quiet', text: `${text}, past sessionGrace (${formatDuration(sessionGrace)})` };
 }
 
-export function containerSignals(containers: string[] | undefined): Signal[] {
-  if (!containers) return [];
-  const fix = 'name the one that does the work in instances.container, with probe: exec if sshd runs in another';
-  const text = `only one of its containers (${containers.join(', ')}) was read; ${fix}`;
-  return [{ state: 'unread', cause: 'other containers unread', text }];
-}
-
 /** A file server's clock may run a little ahead of its client's. */
 const CLOCK_SKEW_SECONDS = 300;
 

@@ -136,8 +136,10 @@ export interface MachineObservation {
   ownCpuSeconds?: { login: number; script: number };
   /** A pod's cgroup keeps no disk counters, so these are its node's: they can show that it is quiet, never that it is busy. */
   disksAreShared?: boolean;
-  /** A pod's running containers, if nothing says which of several does the work. The probe sees only one. */
-  containers?: string[];
+  /** Likewise for the traffic of a pod on its node's network. */
+  networkIsShared?: boolean;
+  /** By name, the other containers of a pod that may hold work. A probe sees only one. */
+  containers?: Record<string, MachineObservation>;
   /** The id that the machine's firmware gives it, on EC2's Nitro instances. */
   instanceId?: string;
   failure?: ProbeFailure;

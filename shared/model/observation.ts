@@ -23,6 +23,8 @@ export interface Evidence {
   sample?: Sample;
   /** For other kinds of observation: small numbers that change when work was done between two looks. */
   marks?: Record<string, number>;
+  /** By name, for a pod's other containers. */
+  containers?: Record<string, Omit<Evidence, 'containers'>>;
 }
 
 /** One signal beside its threshold, for `explain`. */

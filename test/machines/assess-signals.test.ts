@@ -119,15 +119,6 @@ describe('counters', () => {
   });
 });
 
-test('one quiet container does not make a pod of several idle, while one that works makes it busy', () => {
-  const containers = ['ssh', 'job'];
-  expect(said(pair({}, { containers }))).toBe(
-    'unknown (other containers unread): only one of its containers (ssh, job) was read; ' +
-      'name the one that does the work in instances.container, with probe: exec if sshd runs in another',
-  );
-  expect(pair({ cpu: 1 }, { containers }).verdict).toBe('busy');
-});
-
 describe('GPUs', () => {
   const gpusAt = (...percents) => ({ gpus: percents.map((percent, index) => ({ index, percent })) });
 

@@ -27,6 +27,8 @@ const sample = exactly<Sample>()(
     .partial(),
 );
 
+const evidence = z.object({ life: text.optional(), sample: sample.optional(), marks: counters.optional() });
+
 const openAction = exactly<OpenAction>()(
   z.object({
     id: text,
@@ -97,9 +99,7 @@ const heartbeat = storedItem.extend({
   quietSince: number,
   restarts: number,
   firstSeenAt: number,
-  evidence: z
-    .object({ at: number, life: text.optional(), sample: sample.optional(), marks: counters.optional() })
-    .optional(),
+  evidence: evidence.extend({ at: number, containers: z.record(text, evidence).optional() }).optional(),
   answeredAt: number.optional(),
   routeWorked: flag.optional(),
   patientLookAt: number.optional(),
