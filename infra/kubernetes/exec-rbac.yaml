@@ -1,5 +1,5 @@
-# Only for a scope with `instances.probe: exec`. It allows any command in any pod that the binding covers, so prefer
-# a RoleBinding in each namespace that needs it.
+# Only for a scope with `instances.probe: exec`, or whose pods have sidecars that may hold work. It allows any command in
+# any pod that the binding covers, so prefer a RoleBinding in each namespace that needs it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

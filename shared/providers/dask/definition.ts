@@ -30,7 +30,7 @@ export const dask: ProviderDefinition<DaskConfig> = {
   schema,
   async open(config, { scope, secrets }) {
     const { DaskProvider } = await import('./provider.ts');
-    return new DaskProvider(await openCluster(config, secrets), config, scope.mode);
+    return new DaskProvider(await openCluster(config, secrets), config, scope);
   },
   permissions: accessPermissions,
   deployChecks: accessDeployChecks,

@@ -3,7 +3,6 @@ import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Observation } from '../../model/observation.ts';
-import type { Mode } from '../../model/policy.ts';
 import type {
   ByTarget,
   Confirmation,
@@ -20,6 +19,8 @@ import { SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { summaryOf } from '../../transport/kubernetes/errors.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
+import type { ScopeSettings } from '../definition.ts';
+import { groupsNothing } from '../kubernetes/doctor.ts';
 import { confirmOrder } from './confirm.ts';
 import type { DaskConfig } from './definition.ts';
 import { diagnose } from './diagnose.ts';
@@ -41,13 +42,13 @@ export class DaskProvider implements Provider {
   readonly timing = { observe: LONGEST_LOOK, act: 50 * SECOND };
   readonly #client: KubernetesClient;
   readonly #config: DaskConfig;
-  readonly #mode: Mode;
+  readonly #scope: ScopeSettings;
   readonly #looks = new SharedReads<ByTarget<Observation>>();
 
-  constructor(client: KubernetesClient, config: DaskConfig, mode: Mode) {
+  constructor(client: KubernetesClient, config: DaskConfig, scope: ScopeSettings) {
     this.#client = client;
     this.#config = config;
-    this.#mode = mode;
+    this.#scope = scope;
   }
 
   async list(cursor: string | undefined, deadline: Deadline): Promise<ListingPage> {
@@ -120,8 +121,10 @@ export class DaskProvider implements Provider {
     );
   }
 
-  diagnose(deadline: Deadline): Promise<Finding[]> {
-    return diagnose(this.#client, this.#mode, (namespace) => this.#clustersIn(namespace, deadline), deadline);
+  async diagnose(deadline: Deadline): Promise<Finding[]> {
+    const { mode, groupBy: label } = this.#scope;
+    const findings = await diagnose(this.#client, mode, (namespace) => this.#clustersIn(namespace, deadline), deadline);
+    return label === undefined ? findings : [...findings, groupsNothing(label, 'Dask workers')];
   }
 
   close(): Promise<void> {

@@ -6,12 +6,7 @@ import { KEY } from './detail.ts';
 export const kubernetes: ProviderDefinition<KubernetesConfig> = {
   key: KEY,
   schema: kubernetesSchema,
-  open: async (config, context, peers) =>
-    (await import('./provider.ts')).openKubernetes(
-      config,
-      context,
-      peers?.map(({ block }) => block),
-    ),
+  open: async (config, context, peers) => (await import('./provider.ts')).openKubernetes(config, context, peers),
   permissions: accessPermissions,
   deployChecks: accessDeployChecks,
 };

@@ -8,7 +8,7 @@ import { PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
 import { detailOf } from './detail.ts';
 import { diagnoseTerminating } from './diagnosis.ts';
 import { groupPods, PARALLEL_REQUESTS, readAgain, refOf } from './listing.ts';
-import { isLive, isTerminating, type Pod, type Service, serviceSchema } from './objects.ts';
+import { hasFinished, isLive, isPod, isTerminating, type Pod, type Service, serviceSchema } from './objects.ts';
 import { isKept, podsBehind } from './services.ts';
 import { freshSurroundings, remembered } from './surroundings.ts';
 import { type ClusterScope, kubectlIn } from './targets.ts';
@@ -126,7 +126,11 @@ export async function confirm(scope: ClusterScope, order: Order, deadline: Deadl
   async function confirmOne(target: Target): Promise<Confirmation> {
     const { type, namespace } = detailOf(target);
     const object = await remains.object(target);
-    if (object && !isTerminating(object)) return { state: 'running' };
+    if (object && !isTerminating(object)) {
+      // A finished instance pod is left for its logs, so nothing is left to retry.
+      const isOver = target.kind === 'pod' && isPod(object) && hasFinished(object);
+      return isOver ? { state: 'overtaken', message: 'it finished by itself, and was not deleted' } : { state: 'running' };
+    }
     const services = await remains.services(target);
     const untouched = services.find((service) => !isTerminating(service));
     if (untouched)

@@ -15,6 +15,8 @@ const detailSchema = z.object({
   resourceVersion: z.string().optional(),
   /** A Service's. */
   selector: labels.optional(),
+  /** The instance pod that a Service was made for, as far as it is known once that has finished. */
+  madeFor: z.object({ name: z.string(), labels }).optional(),
   /** The Services that go with a pod. */
   services: z.array(z.object({ name: z.string(), uid: z.string() })).default([]),
   /** Absent for a running instance pod, which has a `machine` instead. */
@@ -39,8 +41,8 @@ const detailSchema = z.object({
   machine: z
     .object({
       container: z.string(),
-      /** Those that run, if nothing says which of several does the work. */
-      containers: z.array(z.string()).optional(),
+      /** The containers that may hold work which the probe does not see. */
+      others: z.array(z.object({ name: z.string(), runs: z.boolean() })).default([]),
       node: z.string().optional(),
       hostNetwork: z.boolean().optional(),
       address: z.string().optional(),

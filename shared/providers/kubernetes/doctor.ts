@@ -1,8 +1,11 @@
 import pLimit from 'p-limit';
+import { didYouMean } from '../../config/suggest.ts';
+import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
+import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import {
   ALL_NAMESPACES,
@@ -15,7 +18,12 @@ import {
   SERVICES,
 } from '../../transport/kubernetes/resources.ts';
 import type { KubernetesConfig } from './config.ts';
-import { PARALLEL_REQUESTS } from './listing.ts';
+import { otherContainers } from './containers.ts';
+import { isListed, PARALLEL_REQUESTS } from './listing.ts';
+import { type Pod, podSchema } from './objects.ts';
+import { isJumpPod } from './selection.ts';
+import { labelOf } from './selector.ts';
+import type { ClusterScope } from './targets.ts';
 
 export interface Need {
   verb: string;
@@ -32,7 +40,7 @@ export function namespaceNeeds(namespace: string, file: string): Need[] {
   return namespace === ALL_NAMESPACES ? [] : [{ verb: 'get', ref: { resource: NAMESPACES, namespace }, file, without }];
 }
 
-export function needsOf({ instances }: KubernetesConfig, mode: Mode, namespaces: string[]): Need[] {
+function needsOf({ instances }: KubernetesConfig, mode: Mode, namespaces: string[]): Need[] {
   const file = 'rbac.yaml';
   const viaExec = instances?.probe === 'exec';
   const inNamespace = (namespace: string): Need[] => [
@@ -59,26 +67,71 @@ export function needsOf({ instances }: KubernetesConfig, mode: Mode, namespaces:
   return [...namespaces.flatMap(inNamespace), ...(instances ? [witness] : [])];
 }
 
+async function checkNeed(client: KubernetesClient, { verb, ref, file, without }: Need, deadline: Deadline): Promise<Finding> {
+  const check = describeRequest(verb, ref);
+  if (await client.may(verb, ref, deadline)) return { check, state: 'ok', message: 'allowed' };
+  const fix = `Run kubectl apply -f infra/kubernetes/${file}, and bind its roles to the user of ${client.connection.login.label}.`;
+  return { check, state: without ? 'warning' : 'failed', message: without ? `forbidden, so ${without}` : 'forbidden', fix };
+}
+
 /** Asks the API server about each permission, and uses none of them. */
 export async function checkNeeds(client: KubernetesClient, needs: Need[], deadline: Deadline): Promise<Finding[]> {
   const { label } = client.connection.login;
   const limit = pLimit(PARALLEL_REQUESTS);
   try {
-    const findings = await limit.map(needs, async ({ verb, ref, file, without }): Promise<Finding> => {
-      const check = describeRequest(verb, ref);
-      if (await client.may(verb, ref, deadline)) return { check, state: 'ok', message: 'allowed' };
-      const fix = `Run kubectl apply -f infra/kubernetes/${file}, and bind its roles to the user of ${label}.`;
-      return {
-        check,
-        state: without ? 'warning' : 'failed',
-        message: without ? `forbidden, so ${without}` : 'forbidden',
-        fix,
-      };
-    });
+    const findings = await limit.map(needs, (need) => checkNeed(client, need, deadline));
     return [{ check: 'Kubernetes credentials', state: 'ok', message: `${label} accepts them` }, ...findings];
   } catch (error) {
     limit.clearQueue();
     const fix = "Check the scope's context, eks or server block, and that kubectl can reach the cluster the same way.";
     return [{ check: 'Kubernetes credentials', state: 'failed', message: messageOf(error), fix }];
   }
+}
+
+export async function diagnose(scope: ClusterScope, mode: Mode, deadline: Deadline): Promise<Finding[]> {
+  const permissions = await checkNeeds(scope.client, needsOf(scope.config, mode, scope.client.namespaces), deadline);
+  if (permissions.some(({ state }) => state === 'failed')) return permissions;
+  const instances = await checkInstances(scope, deadline).catch((error: unknown): Finding[] => [
+    { check: 'instance pods', state: 'failed', message: messageOf(error) },
+  ]);
+  return [...permissions, ...instances];
+}
+
+/** What the scope's instance pods show of its config: a `groupBy` that none has, and containers that cannot be read. */
+async function checkInstances(scope: ClusterScope, deadline: Deadline): Promise<Finding[]> {
+  const { client, config, groupBy } = scope;
+  if (!config.instances) return groupBy === undefined ? [] : [groupsNothing(groupBy, 'jump pods')];
+  const lists = await pLimit(PARALLEL_REQUESTS).map(client.namespaces, (namespace) =>
+    client.list({ resource: PODS, namespace }, podSchema, deadline),
+  );
+  const pods = lists.flat().filter((pod) => isListed(scope, pod) && !isJumpPod(config, pod.metadata));
+  const findings = groupBy === undefined ? [] : [checkGroupBy(groupBy, pods)];
+
+  const withOthers = pods.filter((pod) => otherContainers(pod, config.instances, scope.background).length > 0);
+  for (const pod of uniqueBy(withOthers, ({ metadata }) => metadata.namespace)) {
+    const ref = { resource: PODS, namespace: pod.metadata.namespace, subresource: 'exec' };
+    const without = `a pod with several containers, such as ${pod.metadata.name}, is never idle`;
+    findings.push(await checkNeed(client, { verb: 'get', ref, file: 'exec-rbac.yaml', without }, deadline));
+  }
+  return findings;
+}
+
+export const groupsNothing = (key: string, what: string): Finding => ({
+  check: 'groupBy',
+  state: 'warning',
+  message: `It does not apply to ${what}, so the label ${key} keeps none together.`,
+  fix: 'Remove it from this scope.',
+});
+
+function checkGroupBy(key: string, pods: Pod[]): Finding {
+  const check = 'groupBy';
+  const count = pods.filter(({ metadata }) => labelOf(metadata.labels, key)).length;
+  if (count > 0) return { check, state: 'ok', message: `the label ${key} is on ${counted(count, 'pod')}` };
+  const known = new Set(pods.flatMap(({ metadata }) => Object.keys(metadata.labels)));
+  return {
+    check,
+    state: 'warning',
+    message: `No instance pod has the label ${key}, so it keeps none together.`,
+    fix: `If some should have it, check its spelling.${didYouMean(key, known)}`,
+  };
 }

@@ -7,8 +7,9 @@ import { statusOf } from '../../transport/kubernetes/errors.ts';
 import { ALL_NAMESPACES, type PodRef, PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
 import { detailOf, KEY } from './detail.ts';
 import { hasFinished, type Pod, podSchema, serviceSchema } from './objects.ts';
-import { type GroupLabel, groupLabels, SKYPILOT_CLUSTER_LABELS } from './orchestrators.ts';
+import { type GroupLabel, groupLabels } from './orchestrators.ts';
 import { isJumpPod, isJumpService, wantsPod } from './selection.ts';
+import { podsInGroup } from './services.ts';
 import { freshSurroundings, listedSurroundings, type Surroundings } from './surroundings.ts';
 import { type ClusterScope, podTarget, serviceTarget } from './targets.ts';
 
@@ -17,7 +18,7 @@ export const PARALLEL_REQUESTS = 10;
 export const watchesNamespace = ({ client }: ClusterScope, namespace: string): boolean =>
   client.namespaces.includes(namespace) || client.namespaces.includes(ALL_NAMESPACES);
 
-/** A finished instance pod holds no resources, and is left for its logs. A finished jump pod leaves a Service. */
+/** A finished instance pod holds no resources, and is left for its logs. Its Services are then targets of their own. */
 const stillCounts = ({ config }: ClusterScope, pod: Pod) => !hasFinished(pod) || isJumpPod(config, pod.metadata);
 
 export const isListed = (scope: ClusterScope, pod: Pod): boolean =>
@@ -25,19 +26,21 @@ export const isListed = (scope: ClusterScope, pod: Pod): boolean =>
 
 export function matches(scope: ClusterScope, target: Target): boolean {
   if (!target.id.startsWith(`${KEY}:${scope.client.cluster}:`)) return false;
-  const { cluster, namespace, type, labels, selector = {}, seen } = detailOf(target);
+  const { cluster, namespace, type, labels, selector = {}, seen, madeFor } = detailOf(target);
   if (cluster !== scope.client.cluster || !watchesNamespace(scope, namespace)) return false;
   const named = { name: target.name, namespace, labels };
   if (type === 'pod') return wantsPod(scope, named);
   // While it has a pod, a Service is part of that pod's target.
-  return seen?.state !== 'in-use' && isJumpService(scope.config, named, selector);
+  if (seen?.state === 'in-use') return false;
+  if (!madeFor) return isJumpService(scope.config, named, selector);
+  return !isJumpPod(scope.config, madeFor) && wantsPod(scope, { ...madeFor, namespace });
 }
 
 export async function orphanedServices(scope: ClusterScope, namespace: string, around: Surroundings, only?: string[]) {
-  if (!scope.config.jumpPods) return [];
   const candidates = (await around.services(namespace)).all.filter(
     ({ metadata, spec }) =>
-      (only?.includes(metadata.name) ?? true) && isJumpService(scope.config, metadata, spec.selector),
+      (only?.includes(metadata.name) ?? true) &&
+ (scope.config.instances !== undefined || isJumpService(scope.config, metadata, spec.selector)),
   );
   const targets = await Promise.all(candidates.map((service) => serviceTarget(scope, service, around)));
   return targets.filter((target) => matches(scope, target));
@@ -79,10 +82,9 @@ export async function groupPods(scope: ClusterScope, group: GroupRef, around: Su
   const shared = new Map<string, GroupLabel>([[`${ownKey}=${ownValue}`, { key: ownKey, value: ownValue }]]);
   const found = new Map<string, Pod>();
   // A map's iterator also visits the entries that the loop adds.
-  for (const { key, value } of shared.values()) {
-    const spellings = SKYPILOT_CLUSTER_LABELS.includes(key) ? SKYPILOT_CLUSTER_LABELS : [key];
-    const lists = await Promise.all(spellings.map((spelling) => around.podsLabelled(namespace, { [spelling]: value })));
-    for (const pod of lists.flat().filter((each) => !hasFinished(each) && !isJumpPod(scope.config, each.metadata))) {
+  for (const own of shared.values()) {
+    const pods = await podsInGroup(namespace, own, around);
+    for (const pod of pods.filter((each) => !hasFinished(each) && !isJumpPod(scope.config, each.metadata))) {
       found.set(pod.metadata.uid, pod);
       for (const label of groupLabels(pod.metadata.labels, scope.groupBy))
         shared.set(`${label.key}=${label.value}`, label);

@@ -30,6 +30,7 @@ export const podSchema = z.object({
     restartPolicy: z.string().optional(),
     containers,
     initContainers: containers,
+    ephemeralContainers: containers,
     schedulingGates: z.array(z.object({ name: z.string() })).default([]),
     volumes: z.array(z.object({ persistentVolumeClaim: z.object({ claimName: z.string() }).optional() })).default([]),
   }),
@@ -42,12 +43,25 @@ export const podSchema = z.object({
     conditions,
     containerStatuses: z.array(containerStatus).default([]),
     initContainerStatuses: z.array(containerStatus).default([]),
+    ephemeralContainerStatuses: z.array(containerStatus).default([]),
   }),
 });
 
 export const serviceSchema = z.object({
   metadata: objectMeta,
-  spec: z.object({ type: z.string().optional(), selector: stringMap }),
+  spec: z.object({
+    type: z.string().optional(),
+    selector: stringMap,
+    clusterIPs: z.array(z.string()).default([]),
+    externalIPs: z.array(z.string()).default([]),
+  }),
+  status: z
+    .object({
+      loadBalancer: z.object({
+        ingress: z.array(z.object({ ip: z.string().optional(), hostname: z.string().optional() })).default([]),
+      }),
+    })
+    .optional(),
 });
 
 export const nodeSchema = z.object({ status: z.object({ conditions }) });
@@ -72,6 +86,8 @@ export type Pod = z.infer<typeof podSchema>;
 export type ContainerStatus = z.infer<typeof containerStatus>;
 export type Service = z.infer<typeof serviceSchema>;
 export type PodEvent = z.infer<typeof eventSchema>;
+
+export const isPod = (object: Pod | Service): object is Pod => 'containers' in object.spec;
 
 export const hasFinished = ({ status }: Pod): boolean => status.phase === 'Failed' || status.phase === 'Succeeded';
 

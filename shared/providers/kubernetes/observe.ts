@@ -1,23 +1,30 @@
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
+import type { MachineObservation } from '../../model/machine.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import { statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
 import { NODES } from '../../transport/kubernetes/resources.ts';
-import type { Tunnel } from '../../transport/ssh/port.ts';
+import type { SshClient, SshRoute, Tunnel } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';
 import { detailOf } from './detail.ts';
 import { reread } from './listing.ts';
 import { nodeSchema } from './objects.ts';
-import { wayInto } from './routes.ts';
+import { execRunner, type WayIn, wayInto } from './routes.ts';
 import { remembered } from './surroundings.ts';
 import type { ClusterScope } from './targets.ts';
 
 /** A job that lay in the queue for longer than this does not speak for the pod any more. */
 const LISTING_STAYS_FRESH = 2 * MINUTE;
 export const WITNESS_TIME = 5 * SECOND;
+
+const NOT_RUNNING: MachineObservation = {
+  kind: 'machine',
+  samples: [],
+  failure: { kind: 'unseen', cause: 'a container does not run', message: 'it is waiting to start' },
+};
 
 async function nodeWitness({ client }: ClusterScope, name: string, deadline: Deadline): Promise<string | undefined> {
   const node = await client.get({ resource: NODES, name }, nodeSchema, deadline.atMost(WITNESS_TIME));
@@ -55,19 +62,42 @@ export async function observe(
     }),
   );
 
+  const settings = { timeout: context.scope.ssh.timeout, inPod: true };
+
+  async function probeIn(runner: SshClient, route: SshRoute, look: Look): Promise<MachineObservation> {
+    const observation = await probeMachine(runner, route, look, settings, deadline);
+    return { ...observation, networkIsShared: detailOf(look.target).machine?.hostNetwork };
+  }
+
+  async function probeOwn(look: Look, way: WayIn): Promise<MachineObservation> {
+    const direct = way.route.tunnel && !way.route.jump ? tracked(way.route.tunnel) : undefined;
+    const route = direct ? { ...way.route, tunnel: direct.tunnel } : way.route;
+    const observation = await probeIn(way.runner, route, look);
+    const { failure } = observation;
+    const { node } = detailOf(look.target).machine ?? {};
+    const isSilent = failure?.kind === 'silent' || (failure?.kind === 'unseen' && direct?.seen.kubeletSilent);
+    const witness = (isSilent || failure?.kind === 'stalled') && node ? await witnessOf(node) : undefined;
+    if (!witness) return observation;
+    return { ...observation, witness, failure: isSilent ? { kind: 'silent', message: failure.message } : failure };
+  }
+
+  /** Through `pods/exec`, whatever the scope's probe. The progress file is the pod's own probe's to read. */
+  function probeOthers(look: Look, { route }: WayIn) {
+    const { namespace, machine } = detailOf(look.target);
+    const plain = { ...look, target: { ...look.target, settings: {} } };
+    return Promise.all(
+      (machine?.others ?? []).map(async ({ name, runs }) => {
+        const runner = execRunner(scope.client, { namespace, name: look.target.name }, name);
+        return [name, runs ? await probeIn(runner, route, plain) : NOT_RUNNING] as const;
+      }),
+    );
+  }
+
   async function probe(look: Look): Promise<Observation> {
     const way = wayInto(scope, context, look.target);
     if (way.kind === 'none') return way;
-    const direct = way.route.tunnel && !way.route.jump ? tracked(way.route.tunnel) : undefined;
-    const route = direct ? { ...way.route, tunnel: direct.tunnel } : way.route;
-    const settings = { timeout: context.scope.ssh.timeout, inPod: true };
-    const { node, containers } = detailOf(look.target).machine ?? {};
-    const observation = { ...(await probeMachine(way.runner, route, look, settings, deadline)), containers };
-    const { failure } = observation;
-    const isSilent = failure?.kind === 'silent' || (failure?.kind === 'unseen' && direct?.seen.kubeletSilent);
-    const witness = isSilent && node ? await witnessOf(node) : undefined;
-    if (!witness || !isSilent) return observation;
-    return { ...observation, witness, failure: { kind: 'silent', message: failure.message } };
+    const [own, others] = await Promise.all([probeOwn(look, way), probeOthers(look, way)]);
+    return others.length > 0 ? { ...own, containers: Object.fromEntries(others) } : own;
   }
 
   const isStale = ({ target }: Look) => {

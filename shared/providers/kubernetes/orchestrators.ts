@@ -6,7 +6,8 @@ export interface Named {
   labels: Labels;
 }
 
-export const SKYPILOT_CLUSTER_LABELS = ['skypilot-cluster-name', 'skypilot-cluster'];
+export const SKYPILOT_CLUSTER_LABEL = 'skypilot-cluster-name';
+export const SKYPILOT_CLUSTER_LABELS = [SKYPILOT_CLUSTER_LABEL, 'skypilot-cluster'];
 /** On the pods that depend on a SkyPilot jump pod, with its name. */
 export const SKYPILOT_JUMP_LABEL = 'skypilot-ssh-jump';
 const RAY_CLUSTER_LABEL = 'ray.io/cluster';
@@ -20,6 +21,10 @@ const DSTACK_JUMP = /^dstack-.+-ssh-jump-pod$/;
 
 export const skypilotCluster = (labels: Labels): string | undefined =>
   SKYPILOT_CLUSTER_LABELS.map((key) => labels[key]).find(Boolean);
+
+/** The load balancer that SkyPilot makes for a cluster's `ports` names that cluster only in its selector. */
+export const skypilotClusterOfService = (labels: Labels, selector: Labels): string | undefined =>
+  skypilotCluster(labels) ?? (labels['parent'] === 'skypilot' ? skypilotCluster(selector) : undefined);
 
 export function orchestratorOf(labels: Labels): 'SkyPilot' | 'dstack' | 'Ray' | undefined {
   if (labels['parent'] === 'skypilot' || skypilotCluster(labels)) return 'SkyPilot';
@@ -80,7 +85,7 @@ export interface GroupLabel {
 export function groupLabels(labels: Labels, groupBy: string | undefined): GroupLabel[] {
   const all = [
     { key: groupBy, value: groupBy && labelOf(labels, groupBy) },
-    { key: SKYPILOT_CLUSTER_LABELS[0], value: skypilotCluster(labels) },
+    { key: SKYPILOT_CLUSTER_LABEL, value: skypilotCluster(labels) },
     { key: RAY_CLUSTER_LABEL, value: labels[RAY_CLUSTER_LABEL] },
   ].flatMap(({ key, value }) => (key && value ? [{ key, value }] : []));
   return uniqueBy(all, ({ key }) => key);

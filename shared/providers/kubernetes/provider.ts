@@ -1,31 +1,43 @@
 import type { Provider } from '../../model/provider.ts';
+import type { Secrets } from '../../model/secrets.ts';
 import { SECOND } from '../../model/time.ts';
 import { tellTerminals } from '../../machines/probe/tell.ts';
-import type { ProviderContext } from '../definition.ts';
+import type { Peer, ProviderContext } from '../definition.ts';
 import { openCluster } from './access.ts';
 import type { KubernetesConfig } from './config.ts';
 import { act, confirm } from './deletion.ts';
 import { KEY } from './detail.ts';
-import { checkNeeds, needsOf } from './doctor.ts';
+import { diagnose } from './doctor.ts';
 import { locate, watch } from './hints.ts';
 import { listPage, matches, members, reread } from './listing.ts';
 import { observe, WITNESS_TIME } from './observe.ts';
 import { readiness } from './readiness.ts';
-import { wayInto } from './routes.ts';
+import { vetAsJumpHost, wayInto } from './routes.ts';
 import { selectionOf } from './selection.ts';
 import type { ClusterScope } from './targets.ts';
 
 const ACT_TIME = 15 * SECOND;
 
+/** The scopes that reach the same cluster, by whichever context or server. Makes no call. */
+async function peersIn(cluster: string, peers: Peer<KubernetesConfig>[], secrets: Secrets) {
+  const found = await Promise.all(
+    peers.map(async ({ block, settings }) => {
+      const { cluster: own, namespaces } = await openCluster(block, secrets);
+      return own === cluster ? [{ config: block, namespaces, groupBy: settings.groupBy }] : [];
+    }),
+  );
+  return found.flat();
+}
+
 export async function openKubernetes(
   config: KubernetesConfig,
   context: ProviderContext,
-  peers: KubernetesConfig[] = [],
+  peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
 ): Promise<Provider> {
-  const { ssh, groupBy, mode } = context.scope;
+  const { ssh, groupBy, mode, policy } = context.scope;
   const client = await openCluster(config, context.secrets);
-  const selection = selectionOf(config, peers, client.connection.login.namespace ?? 'default');
-  const scope: ClusterScope = { ...selection, client, groupBy, clock: context.clock };
+  const selection = selectionOf(config, await peersIn(client.cluster, peers, context.secrets));
+  const scope: ClusterScope = { ...selection, client, groupBy, background: policy.background, clock: context.clock };
 
   return {
     key: KEY,
@@ -34,13 +46,14 @@ export async function openKubernetes(
     matches: (target) => matches(scope, target),
     members: (group, deadline) => members(scope, group, deadline),
     reread: (targets, deadline) => reread(scope, targets, deadline),
+    vet: (target, deadline, hostKey) => vetAsJumpHost(scope, context, target, hostKey, deadline),
     observe: (looks, deadline) => observe(scope, context, looks, deadline),
     act: (order, deadline, saveProgress) => act(scope, order, deadline, saveProgress),
     confirm: (order, deadline) => confirm(scope, order, deadline),
     locate: (hint, deadline) => locate(scope, hint, deadline),
     watch: (onHint, signal) => watch(scope, context.log, onHint, signal),
     readiness: (name, deadline) => readiness(scope, name, deadline),
-    diagnose: (deadline) => checkNeeds(client, needsOf(config, mode, client.namespaces), deadline),
+    diagnose: (deadline) => diagnose(scope, mode, deadline),
     async tell({ target, hostKey }, text, deadline) {
       const way = wayInto(scope, context, target);
       if (!ssh.warnTerminals || way.kind === 'none') return;

@@ -13,24 +13,33 @@ export function isJumpPod(config: KubernetesConfig, pod: Named): boolean {
 
 type Placed = Named & { namespace: string };
 
-export interface Selection {
+/** A scope's block, with the namespaces that it watches. */
+export interface Watch {
   config: KubernetesConfig;
-  /** Whether any scope of this cluster takes the pod for a jump pod, or probes through it. */
-  servesAsJump(pod: Placed): boolean;
+  namespaces: string[];
+  groupBy: string | undefined;
 }
 
-/** `homeNamespace` is that of a block that names none. */
-export function selectionOf(config: KubernetesConfig, peers: KubernetesConfig[], homeNamespace: string): Selection {
-  const clusterOf = ({ context, server, eks }: KubernetesConfig) => [context, server, eks?.region, eks?.name].join();
-  const blocks = [config, ...peers].filter((block) => clusterOf(block) === clusterOf(config));
-  const covers = ({ namespaces = [homeNamespace] }: KubernetesConfig, { namespace }: Placed) =>
-    namespaces.includes(namespace) || namespaces.includes(ALL_NAMESPACES);
+export interface Selection {
+  config: KubernetesConfig;
+  /** Whether any scope of this cluster names the pod in `instances.jumpPod`. */
+  probesThrough(pod: Placed): boolean;
+  /** That, or any of them takes it for a jump pod. */
+  servesAsJump(pod: Placed): boolean;
+  /** The `groupBy` labels of all those scopes that watch its namespace. */
+  groupKeys(pod: Placed): string[];
+}
+
+/** `watches` are those of every scope of the same cluster. */
+export function selectionOf(config: KubernetesConfig, watches: Watch[]): Selection {
+  const over = ({ namespace }: Placed) =>
+    watches.filter(({ namespaces }) => namespaces.includes(namespace) || namespaces.includes(ALL_NAMESPACES));
+  const probesThrough = (pod: Placed) => over(pod).some((watch) => watch.config.instances?.jumpPod === pod.name);
   return {
     config,
-    servesAsJump: (pod) =>
-      blocks.some(
-        (block) => covers(block, pod) && (block.instances?.jumpPod === pod.name || isNamedJump(block, pod.labels)),
-      ),
+    probesThrough,
+    servesAsJump: (pod) => probesThrough(pod) || over(pod).some((watch) => isNamedJump(watch.config, pod.labels)),
+    groupKeys: (pod) => over(pod).flatMap(({ groupBy }) => groupBy ?? []),
   };
 }
 

@@ -1,21 +1,25 @@
+import { uniqueBy } from '../../model/collections.ts';
 import type { Ability, Target } from '../../model/target.ts';
 import type { Clock } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
+import { otherContainers, workingContainer } from './containers.ts';
 import { type Detail, KEY, placeId } from './detail.ts';
-import { judgeJumpPod, judgeJumpService, whyNotRunning } from './judge.ts';
+import { judgeJumpPod, judgeService, podsJumpingThrough, whyNotRunning } from './judge.ts';
 import { type Kubectl, kubectlFor } from './kubectl.ts';
-import { controllerOf, isLive, isRunning, isTerminating, type Pod, type Service } from './objects.ts';
+import { controllerOf, isLive, isPod, isRunning, isTerminating, type Pod, type Service } from './objects.ts';
 import {
   fleetOf,
   groupLabels,
   jumpPodMaker,
   jumpPodOfInstance,
+  jumpPodOfService,
+  skypilotCluster,
+  skypilotClusterOfService,
   orchestratorOf,
   ownerOf,
-  runsWorkBesideSshd,
 } from './orchestrators.ts';
-import { isJumpPod, type Selection } from './selection.ts';
-import { isKept, servicesOf } from './services.ts';
+import { isJumpPod, isJumpService, type Selection } from './selection.ts';
+import { isKept, podsBehind, podsOfService, servicesOf } from './services.ts';
 import { settingsOf } from './settings.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -23,25 +27,17 @@ import type { Surroundings } from './surroundings.ts';
 export interface ClusterScope extends Selection {
   client: KubernetesClient;
   groupBy: string | undefined;
+  /** The policy's, which may name containers too. */
+  background: string[];
   clock: Clock;
 }
 
 export const kubectlIn = ({ client }: ClusterScope, namespace: string): Kubectl =>
   kubectlFor(client.connection.login.context, namespace);
 
-/** Its own working container, if that runs. A restart loses all state, so it begins a new life. */
-function workingContainer({ metadata, spec, status }: Pod, wanted: string | undefined) {
-  const names = spec.containers.map(({ name }) => name);
-  const choices = [wanted, metadata.annotations['kubectl.kubernetes.io/default-container']];
-  const named = choices.find((choice) => choice !== undefined && names.includes(choice));
-  const name = named ?? names[0] ?? '';
-  const id = status.containerStatuses.find((each) => each.name === name && each.state.running)?.containerID;
-  return { name, isNamed: named !== undefined, life: id ? `${metadata.uid}/${id}` : metadata.uid };
-}
-
 function abilityOf(object: Pod | Service, notes: string[]): Ability {
   // Some operators replace a pod without marking themselves as its controller.
-  const owner = controllerOf(object) ?? ('containers' in object.spec ? object.metadata.ownerReferences[0] : undefined);
+  const owner = controllerOf(object) ?? (isPod(object) ? object.metadata.ownerReferences[0] : undefined);
   if (isTerminating(object)) {
     const message = 'it is already being deleted, and lastcall neither forces that nor removes a finalizer';
     return { block: { code: 'finalizer', message } };
@@ -78,9 +74,25 @@ function baseTarget(
   };
 }
 
+/** Whatever the scope's filters: a Service that is no jump pod's is taken for an instance pod's. */
 export async function serviceTarget(scope: ClusterScope, service: Service, around: Surroundings): Promise<Target> {
-  const seen = await judgeJumpService(service, around, kubectlIn(scope, service.metadata.namespace));
-  return baseTarget(scope, service, { type: 'service', selector: service.spec.selector, seen }, []);
+  const { name, namespace, labels } = service.metadata;
+  const { selector } = service.spec;
+  const kubectl = kubectlIn(scope, namespace);
+  if (jumpPodOfService(service.metadata, selector) ?? isJumpService(scope.config, service.metadata, selector)) {
+    const [pod] = await podsBehind(service, around);
+    const seen = judgeService(service, pod, 'The jump pod of this Service is gone', kubectl);
+    return baseTarget(scope, service, { type: 'service', selector, seen }, []);
+  }
+  const { user, finished } = await podsOfService(service, scope, around);
+  const seen = judgeService(service, user, 'The pods of this Service have all finished or gone', kubectl);
+  // With its pods gone, only an orchestrator's labels show whose it was.
+  const isLabelled = skypilotClusterOfService(labels, selector) ?? orchestratorOf(labels) === 'dstack';
+  const [pod] = finished.map(({ metadata }) => ({ name: metadata.name, labels: metadata.labels }));
+  const madeFor = pod ?? (isLabelled ? { name, labels: { ...selector, ...labels } } : undefined);
+  const target = baseTarget(scope, service, { type: 'service', selector, seen, madeFor }, []);
+  const settings = settingsOf(...finished, service);
+  return { ...target, settings, owner: settings.owner ?? target.owner ?? ownerOf(madeFor?.labels ?? {}) };
 }
 
 const jumpPodOf = ({ config: { instances } }: ClusterScope, pod: Pod) =>
@@ -94,13 +106,10 @@ function routeOf(scope: ClusterScope, pod: Pod): string {
 }
 
 async function machineOf(scope: ClusterScope, pod: Pod, around: Surroundings): Promise<Detail['machine']> {
-  const { container } = scope.config.instances ?? {};
-  const working = workingContainer(pod, container);
-  const running = pod.status.containerStatuses.filter(({ state }) => state.running).map(({ name }) => name);
-  const isKnown = working.isNamed || runsWorkBesideSshd(pod.metadata.labels) || running.length < 2;
+  const { instances } = scope.config;
   const machine = {
-    container: working.name,
-    containers: isKnown ? undefined : running,
+    container: workingContainer(pod, instances?.container).name,
+    others: otherContainers(pod, instances, scope.background),
     node: pod.spec.nodeName,
     hostNetwork: pod.spec.hostNetwork,
   };
@@ -115,7 +124,7 @@ async function stateOf(scope: ClusterScope, pod: Pod, around: Surroundings): Pro
   const kubectl = kubectlIn(scope, pod.metadata.namespace);
   const runs = isLive(pod) && isRunning(pod);
   const resourceVersion = runs ? undefined : pod.metadata.resourceVersion;
-  if (isJumpPod(scope.config, pod.metadata)) return { resourceVersion, seen: await judgeJumpPod(pod, around, kubectl) };
+  if (isJumpPod(scope.config, pod.metadata)) return { resourceVersion, seen: await judgeJumpPod(scope, pod, around, kubectl) };
   if (runs) return { machine: await machineOf(scope, pod, around) };
   return { resourceVersion, seen: await whyNotRunning(pod, around, kubectl) };
 }
@@ -145,13 +154,18 @@ export async function podTarget(scope: ClusterScope, pod: Pod, around: Surroundi
   if (isJump) return target;
 
   const place = placeId(scope.client.cluster, namespace);
-  const [group, ...otherGroups] = groupLabels(labels, scope.groupBy).map(({ key, value }) => ({
-    id: `${place}:group/${key}=${value}`,
-    name: value,
-  }));
+  const groupsBy = (key: string | undefined) =>
+    groupLabels(labels, key).map((label) => ({ id: `${place}:group/${label.key}=${label.value}`, name: label.value }));
+  const [group] = groupsBy(scope.groupBy);
+  const everyGroup = [scope.groupBy, ...scope.groupKeys(pod.metadata)].flatMap(groupsBy);
+  const otherGroups = uniqueBy(everyGroup, ({ id }) => id).filter(({ id }) => id !== group?.id);
   const fleet = fleetOf(labels);
+  const users = skypilotCluster(labels) ? [] : await podsJumpingThrough(pod, around);
+  const message = `it is the jump pod of ${users[0]?.metadata.name ?? ''}; name it in jumpPods.selector, or leave it out of the scope`;
+  const inUse: Ability = { block: { code: 'in-use', message } };
   return {
     ...target,
+    ...(users.length > 0 && { abilities: { stop: inUse, terminate: inUse } }),
     kind: 'pod',
     // Time behind a gate is not age, so a pod with no node has none yet.
     startedAt: pod.status.startTime ?? (pod.spec.nodeName ? creationTimestamp : undefined),

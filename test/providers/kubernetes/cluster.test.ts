@@ -8,6 +8,7 @@ import { instanceScenarios } from './instances.scenarios.ts';
 import { jumpPodScenarios } from './jump-pods.scenarios.ts';
 import { probeScenarios } from './probes.scenarios.ts';
 import { raceScenarios } from './races.scenarios.ts';
+import { sidecarScenarios } from './sidecars.scenarios.ts';
 import { rig, stopWatchdogs } from './world.ts';
 
 // One file, so that the control plane boots once. Every watchdog in it has only the RBAC that infra/kubernetes ships.
@@ -26,4 +27,5 @@ describeWith('kubernetes')('against a real control plane', () => {
   describe('events', eventScenarios);
   describeWith('sshd', 'namespaces')('instance pods', instanceScenarios);
   describeWith('sshd', 'namespaces')('probes', probeScenarios);
+  describeWith('sshd', 'namespaces')('sidecars', sidecarScenarios);
 });

@@ -3,7 +3,7 @@ import * as make from '../../rig/kubernetes/objects.ts';
 import { startMachines } from '../../rig/machines.ts';
 import { until } from '../../rig/wait.ts';
 import { targetIn } from '../../rig/watchdog.ts';
-import { beforeNextAct, rig, watchdogWith, world } from './world.ts';
+import { ample, beforeNextAct, rig, watchdogWith, world } from './world.ts';
 
 export function instanceScenarios() {
   let machines;
@@ -11,9 +11,10 @@ export function instanceScenarios() {
   afterEach(() => machines.forEach((machine) => machine.work(false)));
   afterAll(() => machines.stop());
 
+  const ssh = () => ({ user: machines[0].user, identityFile: machines.identityFile, timeout: '40s' });
+
   async function pods(instances = true, scope = {}) {
-    const ssh = { user: machines[0].user, identityFile: machines.identityFile, timeout: '40s' };
-    const here = await world({ instances }, { ssh, ...scope });
+    const here = await world({ instances }, { ssh: ssh(), ...scope });
     async function run(object, machine = machines[0], port = 22) {
       rig.kubelet.expose(here.namespace, object.metadata.name, port, machine.port);
       await here.run(object);
@@ -74,18 +75,95 @@ export function instanceScenarios() {
   });
 
   test.each([
-    ['nothing names', {}, {}, 'unknown', ['notebook']],
-    ['the scope names', { container: 'trainer' }, {}, 'idle', []],
-    ['SkyPilot made', {}, { parent: 'skypilot' }, 'idle', []],
-  ])('a quiet pod of two containers, whose working one %s', async (_, named, labels, verdict, left) => {
-    const here = await pods({ selector: 'role=gpu', ...named });
-    const spec = { containers: ['sshd', 'trainer'].map((name) => ({ name, image: 'example/image:1' })) };
-    await here.run(make.pod(here.namespace, 'notebook', { labels: { role: 'gpu', ...labels }, spec }));
-    const [seen] = (await here.watchdog.sweep()).targets;
-    expect(seen.verdict).toBe(verdict);
-    expect(seen.reasons.join().includes('only one of its containers (sshd, trainer)')).toBe(verdict === 'unknown');
-    for (const wait of ['1h', '15m']) await here.watchdog.sweepAfter(wait);
-    expect(await here.pods()).toEqual(left);
+    ['job', ['head', 'worker1']],
+    [undefined, []],
+  ])("with another scope's groupBy %s, a busy pod of the same job leaves the cluster's %j", async (groupBy, left) => {
+    const { namespace, run, pods: remaining } = await pods();
+    await run(make.skyPod(namespace, 'train', 'head'));
+    await run(make.skyPod(namespace, 'train', 'worker1', { labels: { job: 'llm' } }));
+    await run(make.pod(namespace, 'loader', { labels: { job: 'llm' } }), machines[1]);
+    machines[1].work();
+    const scope = (name, instances) => ({ name, mode: 'enforce', kubernetes: { namespaces: [namespace], instances } });
+    const scopes = [scope('sky', true), { ...scope('jobs', { selector: 'job' }), groupBy }];
+    const watchdog = await watchdogWith({ ssh: ssh(), scopes });
+    for (const wait of ['0.1s', '1h', '15m']) await watchdog.sweepAfter(wait);
+    expect(await remaining()).toEqual(['loader', ...left.map((node) => `train-${node}`)]);
+  });
+
+  test("a pod that another scope's ssh.jump leads to is kept, and its neighbour is not", async () => {
+    const { namespace, run, pods: left } = await pods();
+    await run(make.skyPod(namespace, 'bastion'));
+    await run(make.skyPod(namespace, 'plain'), machines[1]);
+    const scopes = [
+      { name: 'sky', mode: 'enforce', kubernetes: { namespaces: [namespace], instances: true } },
+      { name: 'lab', ssh: { jump: machines[0].address }, hosts: { list: [machines[1].address] } },
+    ];
+    const watchdog = await watchdogWith({ ssh: ssh(), scopes });
+    for (const wait of ['0.1s', '1h']) await watchdog.sweepAfter(wait);
+    expect(targetIn(await watchdog.sweepAfter('15m'), 'bastion-head').blockedBy).toEqual(['in-use']);
+    expect(await left()).toEqual(['bastion-head']);
+  });
+
+  test('a pod that finishes while its delete is refused is not confirmed', async () => {
+    const { watchdog, namespace, run } = await pods(true, { account: await rig.account(['rbac.yaml']) });
+    await run(make.skyPod(namespace, 'train'));
+    for (const wait of ['0.1s', '1h']) await watchdog.sweepAfter(wait);
+    expect((await watchdog.sweepAfter('15m')).targets).toMatchObject([{ step: 'acting' }]);
+    await rig.kubelet.setStatus(namespace, 'train-head', { phase: 'Succeeded' });
+    await watchdog.sweepAfter('15m');
+    expect(await watchdog.events()).not.toContain('confirmed');
+    expect(JSON.stringify((await watchdog.run('history')).history)).toContain('it finished by itself');
+  });
+
+  test("a cluster's Services go once all its pods have finished or gone, and no other Service does", async () => {
+    const { watchdog, namespace, run, create, services, pods: left } = await pods();
+    const finish = (name) => rig.kubelet.setStatus(namespace, name, { phase: 'Failed' });
+    const add = (name, selector, labels) => create(make.service(namespace, name, selector, { labels }));
+    const ports = (cluster) =>
+      add(`${cluster}--skypilot-lb`, { 'skypilot-cluster-name': cluster }, { parent: 'skypilot' });
+    await run(make.skyPod(namespace, 'train'));
+    await run(make.skyPod(namespace, 'kept', 'head', { labels: { 'lastcall/protect': 'true' } }));
+    await create(make.skyPod(namespace, 'train', 'worker1', { cpu: 20 }));
+    await add('train-head-ssh', { component: 'train-head' });
+    await add('kept-head-ssh', { component: 'kept-head' });
+    await add('dashboard', { component: 'train-head' });
+    await add('ray-head', { app: 'ray' });
+    await Promise.all(['train', 'deleted', 'sky-jobs-controller-2ea4'].map(ports));
+    await Promise.all(['train-head', 'kept-head'].map(finish));
+    const others = ['dashboard', 'kept-head-ssh', 'ray-head', 'sky-jobs-controller-2ea4--skypilot-lb'];
+
+    await watchdog.sweep();
+    await watchdog.sweepAfter('10m');
+    expect(await services()).toEqual([...others, 'train--skypilot-lb', 'train-head-ssh']);
+
+    await rig.admin.remove('Pod', namespace, 'train-worker1');
+    expect(targetIn(await watchdog.sweep(), 'train-head-ssh')).toMatchObject({
+      verdict: 'orphaned',
+      owner: 'nlp',
+      reasons: expect.arrayContaining([expect.stringContaining('its load balancer still bills')]),
+    });
+    await watchdog.sweepAfter('10m');
+    expect([await left(), await services()]).toEqual([['kept-head', 'train-head'], others]);
+  });
+
+  test('a Service that a relaunch takes over just before its delete stays', async () => {
+    const { watchdog, provider, namespace, create, services } = await pods();
+    const labels = { 'skypilot-cluster-name': 'train' };
+    await create(make.service(namespace, 'train-head', { component: 'train-head' }, { labels }));
+    await watchdog.sweep();
+    beforeNextAct(provider, () => create(make.skyPod(namespace, 'train')));
+    await watchdog.sweepAfter('10m');
+    expect(await watchdog.events()).toContain('withdrawn');
+    expect(await services()).toEqual(['train-head']);
+  });
+
+  test.each([
+    ['jbo', { state: 'warning', fix: expect.stringContaining('job') }],
+    ['job', { state: 'ok', message: 'the label job is on 1 pod' }],
+  ])('doctor looks for the groupBy label %s', async (groupBy, finding) => {
+    const { provider, namespace, create } = await pods(true, { groupBy });
+    await create(make.skyPod(namespace, 'train', 'head', { labels: { job: 'llm' } }));
+    expect((await provider.diagnose(ample())).find(({ check }) => check === 'groupBy')).toMatchObject(finding);
   });
 
   test('a jump pod that only the config names is no instance, not even of an earlier scope', async () => {

@@ -118,6 +118,12 @@ export function probeScenarios() {
     const verdicts = ['quiet', 'working', 'stranded'].map((cluster) => targetIn(scan, `${cluster}-head`).verdict);
     expect(verdicts).toEqual(['idle', 'busy', 'unknown']);
     expect(account.requests().filter((request) => request.endsWith('portforward'))).toHaveLength(1);
+
+    // What is known of one jump pod says nothing of another.
+    const { targets } = await watchdog.provider.list(undefined, ample());
+    const [quiet, stranded, working] = targets.map(({ route }) => route);
+    expect(quiet).toBe(working);
+    expect(stranded).not.toBe(quiet);
   });
 
   test('with its own RBAC file, the same script runs through pods/exec with no key', async () => {

@@ -107,20 +107,22 @@ export async function startKubelet(admin, tls) {
   /** Each call starts new containers, as a restart does. */
   function markRunning(namespace, name, { podIP, restartCount = 0 } = {}) {
     const startedAt = new Date().toISOString();
+    const running = ({ name, image }) => ({
+      name,
+      image,
+      imageID: image,
+      containerID: `containerd://${++containersStarted}`,
+      ready: true,
+      restartCount,
+      state: { running: { startedAt } },
+    });
     return setStatus(namespace, name, (pod) => ({
       phase: 'Running',
       startTime: pod.status.startTime ?? startedAt,
       ...(podIP && { podIP, podIPs: [{ ip: podIP }] }),
       conditions: ['PodScheduled', 'Ready'].map((type) => ({ type, status: 'True', lastTransitionTime: startedAt })),
-      containerStatuses: pod.spec.containers.map(({ name, image }) => ({
-        name,
-        image,
-        imageID: image,
-        containerID: `containerd://${++containersStarted}`,
-        ready: true,
-        restartCount,
-        state: { running: { startedAt } },
-      })),
+      containerStatuses: pod.spec.containers.map(running),
+      initContainerStatuses: pod.spec.initContainers?.filter((each) => each.restartPolicy === 'Always').map(running),
     }));
   }
 
