@@ -31,7 +31,8 @@ function assessWithNested(observation: MachineObservation, context: AssessContex
 
   const { uptimeSeconds, earlierUptimeSeconds = NaN } = running;
   const { nestedCpuSeconds = NaN, nestedAt = NaN } = context.previous?.marks ?? {};
-  const total = (times: (CpuTime | undefined)[]) => times.reduce((sum, cpu) => sum + (cpu ? cpu.own + cpu.reaped : 0), 0);
+  const total = (times: (CpuTime | undefined)[]) =>
+    times.reduce((sum, cpu) => sum + (cpu ? cpu.own + cpu.reaped : 0), 0);
   const seconds = total(nested.map(({ cpu }) => cpu));
   const rates = [
     (seconds - total(nested.map(({ earlierCpu }) => earlierCpu))) / (uptimeSeconds - earlierUptimeSeconds),
@@ -42,7 +43,11 @@ function assessWithNested(observation: MachineObservation, context: AssessContex
   const marked = { ...assessment, evidence: { ...evidence, marks } };
   const { cpuCores } = context.policy.busyAbove;
   if (verdict !== 'quiet' || cores <= cpuCores) return marked;
-  return { ...marked, verdict: 'busy', reasons: [`CPU ${above(cores, cpuCores, ' cores')}, in the containers that it runs`] };
+  return {
+    ...marked,
+    verdict: 'busy',
+    reasons: [`CPU ${above(cores, cpuCores, ' cores')}, in the containers that it runs`],
+  };
 }
 
 function assessContainer(name: string, observation: MachineObservation, context: AssessContext): Assessment {

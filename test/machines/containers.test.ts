@@ -54,6 +54,9 @@ test("a node's traffic does not make a pod on its network busy, nor leave it idl
   const observation = container();
   observation.samples[1].networkBytes = { eth0: 1e9 };
   expect(assess(observation).verdict).toBe('busy');
-  expect(assess({ ...observation, networkIsShared: true })).toMatchObject({ verdict: 'unknown', cause: 'network unread' });
+  expect(assess({ ...observation, networkIsShared: true })).toMatchObject({
+    verdict: 'unknown',
+    cause: 'network unread',
+  });
   expect(assess({ ...container(), networkIsShared: true }).verdict).toBe('idle');
 });

@@ -27,7 +27,9 @@ const instances = z.strictObject({
   jumpUser: text.optional().describe('The ssh user on the jump pod. By default, the same as on the pod.'),
   container: text
     .optional()
-    .describe("The container that does the work, whose restart starts the pod's windows anew. By default the pod's default container, else its first."),
+    .describe(
+      "The container that does the work, whose restart starts the pod's windows anew. By default the pod's default container, else its first.",
+    ),
 });
 
 /** `true` stands for the block with all its defaults. */

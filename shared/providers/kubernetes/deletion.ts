@@ -129,7 +129,9 @@ export async function confirm(scope: ClusterScope, order: Order, deadline: Deadl
     if (object && !isTerminating(object)) {
       // A finished instance pod is left for its logs, so nothing is left to retry.
       const isOver = target.kind === 'pod' && isPod(object) && hasFinished(object);
-      return isOver ? { state: 'overtaken', message: 'it finished by itself, and was not deleted' } : { state: 'running' };
+      return isOver
+        ? { state: 'overtaken', message: 'it finished by itself, and was not deleted' }
+        : { state: 'running' };
     }
     const services = await remains.services(target);
     const untouched = services.find((service) => !isTerminating(service));

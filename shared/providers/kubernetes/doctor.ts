@@ -67,11 +67,20 @@ function needsOf({ instances }: KubernetesConfig, mode: Mode, namespaces: string
   return [...namespaces.flatMap(inNamespace), ...(instances ? [witness] : [])];
 }
 
-async function checkNeed(client: KubernetesClient, { verb, ref, file, without }: Need, deadline: Deadline): Promise<Finding> {
+async function checkNeed(
+  client: KubernetesClient,
+  { verb, ref, file, without }: Need,
+  deadline: Deadline,
+): Promise<Finding> {
   const check = describeRequest(verb, ref);
   if (await client.may(verb, ref, deadline)) return { check, state: 'ok', message: 'allowed' };
   const fix = `Run kubectl apply -f infra/kubernetes/${file}, and bind its roles to the user of ${client.connection.login.label}.`;
-  return { check, state: without ? 'warning' : 'failed', message: without ? `forbidden, so ${without}` : 'forbidden', fix };
+  return {
+    check,
+    state: without ? 'warning' : 'failed',
+    message: without ? `forbidden, so ${without}` : 'forbidden',
+    fix,
+  };
 }
 
 /** Asks the API server about each permission, and uses none of them. */

@@ -21,7 +21,12 @@ export async function whyNotRunning(pod: Pod, around: Surroundings, kubectl: Kub
   }
 }
 
-export async function judgeJumpPod(selection: Selection, pod: Pod, around: Surroundings, kubectl: Kubectl): Promise<Diagnosis> {
+export async function judgeJumpPod(
+  selection: Selection,
+  pod: Pod,
+  around: Surroundings,
+  kubectl: Kubectl,
+): Promise<Diagnosis> {
   if (isTerminating(pod) || hasFinished(pod) || !isRunning(pod)) {
     const diagnosis = await whyNotRunning(pod, around, kubectl);
     // A jump pod has no work for an init container to be busy with.

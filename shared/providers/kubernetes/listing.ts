@@ -40,7 +40,7 @@ export async function orphanedServices(scope: ClusterScope, namespace: string, a
   const candidates = (await around.services(namespace)).all.filter(
     ({ metadata, spec }) =>
       (only?.includes(metadata.name) ?? true) &&
- (scope.config.instances !== undefined || isJumpService(scope.config, metadata, spec.selector)),
+      (scope.config.instances !== undefined || isJumpService(scope.config, metadata, spec.selector)),
   );
   const targets = await Promise.all(candidates.map((service) => serviceTarget(scope, service, around)));
   return targets.filter((target) => matches(scope, target));

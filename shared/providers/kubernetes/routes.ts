@@ -124,7 +124,11 @@ export async function vetAsJumpHost(
   const login = { ...loginTo(target, context), ...(target.kind === 'jump' && { port: SSH_PORT }) };
   const route = { ...login, hostKey, tunnel: portForward(scope.client, pod, login.port) };
   const addresses = () => addressesOf(scope, pod, deadline);
-  const vetted = await context.jumpHosts.vet(target, { route, timeout: context.scope.ssh.timeout, addresses }, deadline);
+  const vetted = await context.jumpHosts.vet(
+    target,
+    { route, timeout: context.scope.ssh.timeout, addresses },
+    deadline,
+  );
   // A pod that has shown no host key may have no sshd at all, so only a match counts against it.
   const { stop } = vetted.abilities;
   return hostKey === undefined && 'block' in stop && stop.block.code !== 'in-use' ? target : vetted;

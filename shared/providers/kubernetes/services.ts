@@ -1,7 +1,16 @@
 import type { Instant } from '../../model/time.ts';
 import type { KubernetesConfig } from './config.ts';
 import { controllerOf, hasFinished, isTerminating, type Pod, type Service } from './objects.ts';
-import { type GroupLabel, groupLabels, jumpPodOfService, orchestratorOf, SKYPILOT_CLUSTER_LABEL, SKYPILOT_CLUSTER_LABELS, skypilotCluster, skypilotClusterOfService } from './orchestrators.ts';
+import {
+  type GroupLabel,
+  groupLabels,
+  jumpPodOfService,
+  orchestratorOf,
+  SKYPILOT_CLUSTER_LABEL,
+  SKYPILOT_CLUSTER_LABELS,
+  skypilotCluster,
+  skypilotClusterOfService,
+} from './orchestrators.ts';
 import { isJumpPod, isJumpService } from './selection.ts';
 import { carriesAll, labelOf } from './selector.ts';
 import { settingsOf } from './settings.ts';
@@ -36,7 +45,10 @@ function isMadeFor({ metadata, spec }: Service, pod: Pod, { config, groupBy }: G
     return selectsIt && (isNamesake || isJumpService(config, metadata, spec.selector));
   }
   const cluster = skypilotCluster(labels);
-  if (cluster) return clusterNames(pod).includes(metadata.name) || skypilotClusterOfService(metadata.labels, spec.selector) === cluster;
+  if (cluster)
+    return (
+      clusterNames(pod).includes(metadata.name) || skypilotClusterOfService(metadata.labels, spec.selector) === cluster
+    );
   const sharesGroup = groupLabels(labels, groupBy).some(({ key, value }) => labelOf(metadata.labels, key) === value);
   return selectsIt && (sharesGroup || (orchestratorOf(labels) === 'dstack' && isNamesake));
 }

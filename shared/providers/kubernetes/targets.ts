@@ -124,7 +124,8 @@ async function stateOf(scope: ClusterScope, pod: Pod, around: Surroundings): Pro
   const kubectl = kubectlIn(scope, pod.metadata.namespace);
   const runs = isLive(pod) && isRunning(pod);
   const resourceVersion = runs ? undefined : pod.metadata.resourceVersion;
-  if (isJumpPod(scope.config, pod.metadata)) return { resourceVersion, seen: await judgeJumpPod(scope, pod, around, kubectl) };
+  if (isJumpPod(scope.config, pod.metadata))
+    return { resourceVersion, seen: await judgeJumpPod(scope, pod, around, kubectl) };
   if (runs) return { machine: await machineOf(scope, pod, around) };
   return { resourceVersion, seen: await whyNotRunning(pod, around, kubectl) };
 }

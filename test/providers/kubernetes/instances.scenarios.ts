@@ -158,11 +158,11 @@ export function instanceScenarios() {
   });
 
   test.each([
-    ['jbo', { state: 'warning', fix: expect.stringContaining('job') }],
-    ['job', { state: 'ok', message: 'the label job is on 1 pod' }],
+    ['job-nme', { state: 'warning', fix: expect.stringContaining('job-name') }],
+    ['job-name', { state: 'ok', message: 'the label job-name is on 1 pod' }],
   ])('doctor looks for the groupBy label %s', async (groupBy, finding) => {
     const { provider, namespace, create } = await pods(true, { groupBy });
-    await create(make.skyPod(namespace, 'train', 'head', { labels: { job: 'llm' } }));
+    await create(make.skyPod(namespace, 'train', 'head', { labels: { 'job-name': 'llm' } }));
     expect((await provider.diagnose(ample())).find(({ check }) => check === 'groupBy')).toMatchObject(finding);
   });
 

@@ -56,7 +56,9 @@ export function sidecarScenarios() {
   test('a sidecar that waits to start again is unread', async () => {
     const { scan, namespace } = await podWith(withDocker, { labels: skypilots, account: mayExec });
     await rig.kubelet.setStatus(namespace, 'train', ({ status }) => ({
-      initContainerStatuses: [{ ...status.initContainerStatuses[0], state: { waiting: { reason: 'CrashLoopBackOff' } } }],
+      initContainerStatuses: [
+        { ...status.initContainerStatuses[0], state: { waiting: { reason: 'CrashLoopBackOff' } } },
+      ],
     }));
     expect(await scan()).toMatchObject({ verdict: 'unknown' });
   });
