@@ -71,6 +71,8 @@ const targetViewSchema = z.object({
     .optional(),
   /** Why an open action is not confirmed yet. */
   trouble: z.string().optional(),
+  /** When an open reap stops being tried again. */
+  lapsesAt: time.optional(),
   /** When it was found to have ended or left its scope. */
   goneAt: time.optional(),
   readings: z

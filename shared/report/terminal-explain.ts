@@ -67,12 +67,16 @@ function timelineOf({ timeline = [], observedAt }: TargetView, { now }: Screen):
 }
 
 function nextOf(view: TargetView, screen: Screen): string[] {
-  const { id, verdict, step, intent, trouble, goneAt, blockedBy } = view;
+  const { id, verdict, step, intent, trouble, lapsesAt, goneAt, blockedBy } = view;
   const action = intent?.action ?? 'action';
   const began = intent?.actAt ? ` began at ${moment(screen, intent.actAt)}, and` : '';
   if (step === 'confirmed') return [`Nothing. The ${action}${began} is confirmed.`];
   if (step === 'acting') {
-    return [`The ${action}${began} is followed by each sweep until it is confirmed.`, ...(trouble ? [trouble] : [])];
+    return [
+      `The ${action}${began} is followed by each sweep until it is confirmed.`,
+      ...(trouble ? [trouble] : []),
+      ...(lapsesAt ? [`It is a reap, and lapses at ${moment(screen, lapsesAt)}. A hold cancels it sooner.`] : []),
+    ];
   }
   if (goneAt) return [`Nothing. It was found to have ended or left its scope at ${moment(screen, goneAt)}.`];
   if (!intent) {

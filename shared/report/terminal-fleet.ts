@@ -1,10 +1,10 @@
 import { groupBy } from '../model/collections.ts';
 import { counted } from '../model/text.ts';
-import { formatDollars, isRunning } from './money.ts';
+import { formatDollars } from './money.ts';
 import type { CommonWork, Coverage, Reply, TargetView } from './reply.ts';
 import { lengthOf, marked, painted, paragraph, type Screen } from './screen.ts';
 import { table } from './table.ts';
-import { commonWorkWords, workText } from './work.ts';
+import { commonWorkWords } from './work.ts';
 
 export function fleetTable(targets: TargetView[], screen: Screen): string[] {
   if (targets.length === 0) return [];
@@ -20,7 +20,7 @@ export function fleetTable(targets: TargetView[], screen: Screen): string[] {
     view.owner ?? '',
     hasScopes ? view.scope : '',
     view.blockedBy.join(', '),
-    [...comingAction(view, screen), ...view.reasons, ...running(view), ...(view.trouble ? [view.trouble] : [])].join(
+    [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join(
       '; ',
     ),
   ]);
@@ -29,11 +29,6 @@ export function fleetTable(targets: TargetView[], screen: Screen): string[] {
     ['TARGET', 'VERDICT', 'FOR', 'EST/H', 'STEP', 'NAME', 'OWNER', 'SCOPE', 'BLOCKED BY', 'WHY'],
     rows,
   );
-}
-
-/** The reasons of a quiet target already name its work. */
-function running(view: TargetView): string[] {
-  return view.work?.length && view.verdict !== 'quiet' && isRunning(view) ? [`running ${workText(view)}`] : [];
 }
 
 function comingAction({ step, intent, blockedBy }: TargetView, { now }: Screen): string[] {

@@ -61,6 +61,7 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
       ...timesOf(target, step, intent, decision, situation),
     },
     trouble: step === 'acting' ? decision.open?.trouble : undefined,
+    lapsesAt: step === 'acting' ? optionalTime(decision.open?.lapsesAt) : undefined,
     goneAt: optionalTime(heartbeat.goneAt),
     readings,
     work: heartbeat.work?.map((each) => ({ ...each, since: isoTime(each.since) })),
