@@ -81,7 +81,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     return (await import('./start.ts')).startCommand(command.opts(), invocation, isNamed);
   }).addOption(watch());
   define('reap <target>', 'end a target or group now', ['i-0abc', 'i-0abc --force --action terminate'])
-    .option('--force', 'even if it is busy or unknown')
+    .option('--force', 'even if it is busy, quiet, stuck or unknown')
     .option('--action <action>', "stop or terminate, instead of the policy's");
   define('repin <target>', 'trust the key that a target or jump host presents now', ['gpu1', 'bastion:2222']);
 

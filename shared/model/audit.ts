@@ -38,6 +38,8 @@ export interface AuditEntry {
   target?: string;
   name?: string;
   group?: string;
+  /** Whose history shows it too. */
+  otherGroups?: string[];
   owner?: string;
   cause?: Cause;
   action?: Action;

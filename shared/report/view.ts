@@ -111,6 +111,6 @@ function timesOf(target: Target, step: Step, intent: StoredIntent, decision: Dec
   return { warnAt: optionalTime(warnAt), actAt: intent.action && optionalTime(warnAt + wait) };
 }
 
-export function historyEntryOf({ id: _id, at, ...entry }: AuditEntry): HistoryEntry {
+export function historyEntryOf({ id: _id, otherGroups: _others, at, ...entry }: AuditEntry): HistoryEntry {
   return { at: isoTime(at), ...entry };
 }

@@ -3,7 +3,7 @@ import { type Run, startRun } from '../engine/engine.ts';
 import { listSlice } from '../engine/listing.ts';
 import { uniqueBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
-import type { GroupRef, Target } from '../model/target.ts';
+import { type GroupRef, groupsOf, type Target } from '../model/target.ts';
 import { printable } from '../model/text.ts';
 import { isEnded } from '../policy/window.ts';
 import type { CommandContext } from './installation.ts';
@@ -37,8 +37,6 @@ const NAMINGS: ((target: Target) => { name: string; group?: GroupRef }[])[] = [
   ({ aliases = [] }) => aliases.map((name) => ({ name })),
 ];
 
-const groupsOf = ({ group, otherGroups = [] }: Target) => (group ? [group, ...otherGroups] : otherGroups);
-
 /** What an operator means by a word. The providers are asked only if the store knows no live target by it. */
 export async function find(context: CommandContext, word: string): Promise<Found> {
   const fits = ({ name }: { name: string }) => name.toLowerCase() === word.toLowerCase();
@@ -59,7 +57,8 @@ export async function find(context: CommandContext, word: string): Promise<Found
         .filter(fits)
         .map(({ group }) => ({ ...candidate, group })),
     );
-    const [first] = named;
+    // A group belongs to the scope that ends it, not to one whose targets it only vetoes.
+    const first = named.find(({ target, group }) => group?.id === target.group?.id) ?? named[0];
     if (!first) continue;
     const ids = new Set(named.map(({ target, group }) => (group ?? target).id));
     if (ids.size > 1) {
@@ -67,7 +66,7 @@ export async function find(context: CommandContext, word: string): Promise<Found
         printable(`${word} names ${ids.size} things. Give one of: ${[...ids].slice(0, 10).join(', ')}`),
       );
     }
-    const [, ...others] = uniqueBy(named, ({ target }) => target.id).map(({ target }) => target);
+    const [, ...others] = uniqueBy([first, ...named], ({ target }) => target.id).map(({ target }) => target);
     const { group } = first;
     const { id, name } = group ?? first.target;
     return { id, name, scope: first.scope, group, targets: [first.target, ...others], ended: first.ended };

@@ -1,18 +1,25 @@
+import type { Run } from '../engine/engine.ts';
 import { call } from '../engine/observe.ts';
 import { reap } from '../engine/reap.ts';
-import { find, runFor } from './find.ts';
+import { holdCommands } from '../model/alert.ts';
+import { UsageError } from '../model/errors.ts';
+import type { Target } from '../model/target.ts';
+import { counted, printable } from '../model/text.ts';
+import { MINUTE } from '../model/time.ts';
+import type { TargetView } from '../report/reply.ts';
+import { brief } from '../report/screen.ts';
+import { find, type Found, runFor } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import type { Arguments } from './request.ts';
 import { viewsOf } from './views.ts';
 
+const MOST_NAMED = 10;
+
 export async function reapCommand(context: CommandContext, { target, ...options }: Arguments['reap']): Promise<Answer> {
   const found = await find(context, target);
   const run = await runFor(context, found);
-  const { group } = found;
-  const listed = group ? await call(run, 'listing the group', (by) => run.scope.provider.members(group, by)) : [];
-  const [first = found.targets[0], ...others] = listed;
-  const targets = [first, ...others];
-  const blocks = await reap(run, { targets: [first, ...others], ...options });
+  const { targets, apart } = await reachOf(run, found);
+  const blocks = await reap(run, { targets, ...options });
 
   const { store } = run.engine;
   const { items } = await store.items(
@@ -24,6 +31,42 @@ export async function reapCommand(context: CommandContext, { target, ...options 
   );
   const isConfirmed = views.every(({ step }) => step === 'confirmed');
   const outcome = isConfirmed ? 'has been ended.' : 'is being ended. The sweep follows it until it is confirmed.';
-  const message = run.errors.length > 0 ? undefined : `${found.name} ${outcome}`;
-  return { targets: views, errors: run.errors, message, store: store.name };
+  const subject = apart.length > 0 ? `Part of ${found.name}` : found.name;
+  const message = run.errors.length > 0 ? undefined : `${subject} ${outcome}`;
+  const details = [...stillOpen(run, targets, views), ...(apart.length > 0 ? [leftOut(found, apart)] : [])];
+  return {
+    targets: views,
+    errors: run.errors,
+    message,
+    details: details.length > 0 ? details : undefined,
+    store: store.name,
+  };
+}
+
+/** A member that lives and dies with another group vetoes this reap, and is left to a reap of its own. */
+async function reachOf(run: Run, found: Found): Promise<{ targets: Found['targets']; apart: Target[] }> {
+  const { group } = found;
+  if (!group) return { targets: found.targets, apart: [] };
+  const listed = await call(run, 'listing the group', (by) => run.scope.provider.members(group, by));
+  const members = listed.length > 0 ? listed : [found.targets[0]];
+  const [first, ...others] = members.filter((member) => member.group?.id === group.id);
+  const apart = members.filter((member) => member.group?.id !== group.id);
+  if (!first) throw new UsageError(printable(leftOut(found, apart)));
+  return { targets: [first, ...others], apart };
+}
+
+function leftOut({ name }: Found, apart: Target[]): string {
+  const names = [...new Set(apart.map((member) => (member.group ?? member).name))];
+  const shown = `${names.slice(0, MOST_NAMED).join(', ')}${names.length > MOST_NAMED ? ', …' : ''}`;
+  return `A reap of ${name} leaves out ${counted(apart.length, 'member')} that it shares or only vetoes. Reap by name: ${shown}.`;
+}
+
+/** Whoever sees a reap fail takes it to be over, unless they are told. */
+function stillOpen({ engine, deadline }: Run, targets: Target[], views: TargetView[]): string[] {
+  return targets.flatMap((target) => {
+    const lapsesAt = views.find(({ id }) => id === target.id)?.lapsesAt;
+    if (lapsesAt === undefined) return [];
+    const [hold = ''] = holdCommands(engine.command, target, deadline.clock.now(), MINUTE);
+    return `The reap of ${target.name} stays open: sweeps try it again while it is as you saw it, until it lapses at ${brief(lapsesAt)}. A hold or pause of any length cancels it: ${hold}`;
+  });
 }

@@ -112,6 +112,7 @@ function detailsOf(view: TargetView, now: Instant): Row['details'] {
     Action: intent?.action && `${intent.action} (${intent.cause}), which saves ${savingText(view)}`,
     'Blocked by': view.blocks.map(({ message }) => message).join('; '),
     'Not confirmed': view.trouble,
+    'Reap lapses': view.lapsesAt && utc(view.lapsesAt),
     'Still bills': money?.stillBills?.join(', '),
     Price: source ?? `unknown: ${money?.whyUnknown ?? 'not checked yet'}`,
     Group: view.group,

@@ -14,6 +14,7 @@ export const auditSchema = exactly<AuditEntry>()(
     target: text.optional(),
     name: text.optional(),
     group: text.optional(),
+    otherGroups: z.array(text).optional(),
     owner: text.optional(),
     cause: word<Cause>().optional(),
     action: word<Action>().optional(),
