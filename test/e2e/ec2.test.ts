@@ -145,6 +145,28 @@ describeWith(
     expect(writes()).toHaveLength(3);
   });
 
+  test("a refused reap lapses and gives way to the policy's stop, unless the owner's stop overtakes it", async () => {
+    const [left, stopped] = [await moto.launch(), await moto.launch()];
+    await start();
+    const grant = moto.intercept('TerminateInstances', awsError('UnauthorizedOperation', 'Not authorized.', 403));
+    for (const { id } of [left, stopped]) {
+      const reply = await watchdog.run('reap', { target: id, action: 'terminate' });
+      expect(reply).toMatchObject({ errors: [{}], details: [expect.stringContaining('stays open')] });
+    }
+    await moto.ec2('StopInstances', { InstanceIds: [stopped.id] });
+    await watchdog.sweepAfter('1h');
+    const { history } = await watchdog.run('history', { target: stopped.id });
+    expect(history.map(({ event }) => event)).toEqual(['withdrawn', 'failed', 'acted']);
+    expect(history[0].reasons).toEqual(['the order was to terminate it, but it was stopped by something else']);
+
+    await watchdog.sweepAfter('1h');
+    grant();
+    await watchdog.sweepAfter('1h');
+    await watchdog.sweepAfter('15m');
+    expect(await statesOf(left, stopped)).toEqual(['stopped', 'stopped']);
+    expect((await watchdog.events(left.id)).slice(-4)).toEqual(['withdrawn', 'warned', 'acted', 'confirmed']);
+  });
+
   test('a silent instance is unknown and alerts, until a status check agrees that it is hung', async () => {
     const instance = await launchOn(silent);
     await start();

@@ -68,6 +68,21 @@ describeWith('sshd', 'namespaces')('a static host behind real OpenSSH', () => {
     expect(await watchdog.events()).toEqual(['warned', 'withdrawn']);
   });
 
+  test.concurrent('whose forced reap failed while it hung runs on once it is repaired and at work', async () => {
+    const { machine, watchdog, name } = await warnedHost();
+    const hosts = { list: [machine.address], stopCommand: machine.stopCommand };
+    const waitFor = (timeout) => watchdog.configure(configFor(hosts, { identityFile: machine.identityFile, timeout }));
+    await waitFor('0.2s');
+    machine.freeze();
+    const reply = await watchdog.run('reap', { target: name, force: true }).finally(machine.thaw);
+    expect(reply).toMatchObject({ errors: [{}], details: [expect.stringContaining('stays open')] });
+
+    await waitFor('60s');
+    machine.work();
+    expect((await watchdog.sweepAfter('1h')).targets).toMatchObject([{ verdict: 'busy', step: 'watching' }]);
+    expect([machine.isOn(), await watchdog.events()]).toEqual([true, ['warned', 'acted', 'failed', 'withdrawn']]);
+  });
+
   test.concurrent('whose ssh drops for a minute is unknown, and its pinned key is not forgotten', async () => {
     const { machine, watchdog, name } = await warnedHost();
     await machine.powerOff();

@@ -10,6 +10,7 @@ import { launchChromium } from './browser.ts';
 import { pricedWatchdog } from './priced-fleet.ts';
 
 const HOSTILE = `</script><!--<script>document.title='run'</script><img src=x onerror="document.title='run'"> $& '&amp;${'w'.repeat(120)}`;
+const HOSTILE_PROGRAM = '<img&amp;onerror=x>';
 
 describeWith('chromium')('the page in Chromium', () => {
   let browser, page, url, requests, complaints;
@@ -22,6 +23,7 @@ describeWith('chromium')('the page in Chromium', () => {
       unpriced: { state: 'idle', settings: { protect: true }, target: { owner: 'speech' } },
       [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
       ...Object.fromEntries(Array.from({ length: 56 }, (_, n) => [`worker-${n}`, { state: 'busy', type: 'tiny' }])),
+      'worker-55': { state: 'quiet', type: 'tiny', program: HOSTILE_PROGRAM },
     };
     const watchdog = pricedWatchdog(instances, { priceList: { large: 100, medium: 20, small: 9, tiny: 1 } });
     await watchdog.sweepFor('30m');
@@ -109,6 +111,14 @@ describeWith('chromium')('the page in Chromium', () => {
     expect(await shares()).toEqual([expect.closeTo(0.5, 1), expect.closeTo(0.5, 1)]);
     await fleet().getByRole('button', { name: 'gpu-2', expanded: false }).press('Enter');
     expect(await page.locator('.details').innerText()).toMatch(/saves about \$100 an hour[^]*on-demand price list/);
+  });
+
+  test("a quiet target shows its cost apart from waste, and its program's name as text", async () => {
+    await fleet().getByRole('combobox', { name: 'Verdict' }).selectOption('quiet');
+    const [cells] = await rows('fleet');
+    expect([cells[4].split('\n')[0], cells[7].trim()]).toEqual([HOSTILE_PROGRAM, '$24.00 quiet']);
+    await page.locator('.opener').click();
+    expect(await page.locator('.details').innerText()).toContain(`${HOSTILE_PROGRAM} (`);
   });
 
   test('hostile text stays text everywhere', async () => {

@@ -92,10 +92,10 @@ export function createMemoryStore({ pageSize = 1000 } = {}): Store {
     async audit(entries, deadline) {
       const now = start(deadline);
       for (const entry of entries) {
-        const { id, at, target, group } = entry;
+        const { id, at, target, group, otherGroups = [] } = entry;
         if (audit.get(id)?.at > now - AUDIT_RETENTION) continue;
         audit.delete(id);
-        audit.set(id, { at, target, group, json: toJson(entry) });
+        audit.set(id, { at, about: [target, group, ...otherGroups], json: toJson(entry) });
       }
     },
 
@@ -104,7 +104,7 @@ export function createMemoryStore({ pageSize = 1000 } = {}): Store {
       const all = [...audit].reverse().sort(([, a], [, b]) => b.at - a.at);
       const rest = all
         .slice(all.findIndex(([entryId]) => entryId === cursor) + 1)
-        .filter(([, row]) => row.at >= oldest && (id === undefined || row.target === id || row.group === id));
+        .filter(([, row]) => row.at >= oldest && (id === undefined || row.about.includes(id)));
       const entries = rest.slice(0, limit).map(([, row]) => JSON.parse(row.json));
       return rest.length > limit && limit > 0 ? { entries, cursor: entries.at(-1).id } : { entries };
     },
