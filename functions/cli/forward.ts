@@ -10,7 +10,7 @@ import { unlessInterrupted } from './interrupt.ts';
 import { createLogs } from './log.ts';
 import type { Invocation } from './options.ts';
 import { print } from './print.ts';
-import { reachOf, readConfig } from './session.ts';
+import { disarmedBesideStack, reachOf, readConfig } from './session.ts';
 
 const WATCHED = 'kubernetes';
 
@@ -27,7 +27,7 @@ export async function forwardCommand({ bus }: { bus?: string }, invocation: Invo
   const isDeployed = !invocation.local && (config.stack !== undefined || 'table' in config.store);
   if (isDeployed || bus !== undefined)
     await toBus(config, bus ?? config.deploy.eventBus ?? DEPLOY_DEFAULTS.eventBus, invocation);
-  else await toLocalChecks(config, invocation);
+  else await toLocalChecks(disarmedBesideStack(config, invocation), invocation);
   return print({ command: 'forward', targets: [], errors: [], message: 'Stopped forwarding.' }, invocation);
 }
 

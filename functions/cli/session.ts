@@ -75,14 +75,20 @@ function stackSession(address: StackAddress, invocation: Invocation): Session {
   };
 }
 
-async function runHere(config: Config, request: Request, invocation: Invocation): Promise<Reply> {
+/** A run that cannot see the stack's holds and pause would end what they keep. */
+export function disarmedBesideStack(config: Config, invocation: Invocation): Config {
+  const { stack, store, scopes } = config;
+  if (stack === undefined || 'table' in store || scopes.every(({ settings }) => settings.mode === 'dry-run')) return config;
+  note(
+    `This is a dry run, since --local cannot see the holds and pause of stack ${stack}. To act from here, set store.table to the stack's table, or take "stack" out of the config.`,
+    invocation,
+  );
+  return { ...config, scopes: scopes.map((scope) => ({ ...scope, settings: { ...scope.settings, mode: 'dry-run' } })) };
+}
+
+async function runHere(written: Config, request: Request, invocation: Invocation): Promise<Reply> {
   const { command } = request;
-  if (config.stack !== undefined && (command === 'sweep' || command === 'reap') && 'path' in config.store) {
-    note(
-      `With --local, stack ${config.stack} does not hear of this ${command}, and its holds and pause do not bind it.`,
-      invocation,
-    );
-  }
+  const config = command === 'sweep' || command === 'reap' ? disarmedBesideStack(written, invocation) : written;
   await refuseUnknownTarget(config, request, invocation);
   const installation = compose(config, {
     ...createLogs(invocation, READ_ONLY.has(command) ? ['warn', 'error'] : ['error']),

@@ -56,6 +56,16 @@ test('with --local it does, and fails, since the stack goes on', async () => {
 });
 
 test.each([
+  ['prod', true],
+  [undefined, false],
+])('an armed reap with --local, beside stack %s, is held back by dry-run: %s', async (stack, isHeldBack) => {
+  const hosts = { list: ['127.0.0.1:1'], stopCommand: 'true' };
+  const cwd = configFolder({ stack, ssh: { user: 'ops' }, scopes: [{ name: 'lab', mode: 'enforce', hosts }] });
+  const { json } = await runCli(['reap', '127.0.0.1:1', '--force', '--local', '--json'], { cwd, env });
+  expect(json.targets).toMatchObject([isHeldBack ? { blockedBy: ['dry-run'], step: 'watching' } : { step: 'acting' }]);
+});
+
+test.each([
   ['ResourceNotReadyException', 502, 'waits until it is ready', 0, 2],
   ['ResourceConflictException', 409, 'waits until it is ready', 0, 2],
   ['TooManyRequestsException', 429, 'waits for its turn', 0, 2],

@@ -67,7 +67,7 @@ export function recordContract(newStore) {
     test('an id finds the entries of that target or group', async () => {
       const { pages } = await withEntries([
         entry('a', START - 3, { target: 'one', group: 'cluster' }),
-        entry('b', START - 2, { target: 'one-more', group: 'cluster' }),
+        entry('b', START - 2, { target: 'one-more', group: 'job', otherGroups: ['cluster'] }),
         entry('c', START - 1, { target: 'cluster', group: 'cluster' }),
         entry('d', START),
       ]);
