@@ -9,7 +9,7 @@ import type { Unit } from './units.ts';
 
 /** One member, as a line of the history speaks of it. */
 export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict'> {
-  target: Pick<Target, 'id' | 'name' | 'owner' | 'group'>;
+  target: Pick<Target, 'id' | 'name' | 'owner' | 'group' | 'otherGroups'>;
   cause: Cause;
 }
 

@@ -122,7 +122,7 @@ export async function sendOutbox(run: Run): Promise<void> {
 export function audit(run: Run, event: AuditEvent, episode: string, mentions: Mention[], by?: string): Promise<void> {
   const at = run.deadline.clock.now();
   const entries = mentions.map(({ target, cause, action, blockedBy, verdict, reasons }): AuditEntry => {
-    const { id, name, owner, group } = target;
+    const { id, name, owner, group, otherGroups } = target;
     const scope = run.scope.name;
     return {
       id: `${event} ${episode} ${id}`,
@@ -132,6 +132,7 @@ export function audit(run: Run, event: AuditEvent, episode: string, mentions: Me
       target: id,
       name,
       group: group?.id,
+      otherGroups: otherGroups?.map((other) => other.id),
       owner,
       cause,
       action,
