@@ -78,7 +78,8 @@ function stackSession(address: StackAddress, invocation: Invocation): Session {
 /** A run that cannot see the stack's holds and pause would end what they keep. */
 export function disarmedBesideStack(config: Config, invocation: Invocation): Config {
   const { stack, store, scopes } = config;
-  if (stack === undefined || 'table' in store || scopes.every(({ settings }) => settings.mode === 'dry-run')) return config;
+  if (stack === undefined || 'table' in store || scopes.every(({ settings }) => settings.mode === 'dry-run'))
+    return config;
   note(
     `This is a dry run, since --local cannot see the holds and pause of stack ${stack}. To act from here, set store.table to the stack's table, or take "stack" out of the config.`,
     invocation,

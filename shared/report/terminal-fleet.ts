@@ -20,9 +20,7 @@ export function fleetTable(targets: TargetView[], screen: Screen): string[] {
     view.owner ?? '',
     hasScopes ? view.scope : '',
     view.blockedBy.join(', '),
-    [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join(
-      '; ',
-    ),
+    [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join('; '),
   ]);
   return table(
     screen,

@@ -40,7 +40,9 @@ export function audit(rows: Rows): Pick<Store, 'audit' | 'history'> {
   async function record(entry: AuditEntry, deadline: Deadline): Promise<void> {
     const content = encode(`the audit entry ${entry.id}`, auditFormat, entry);
     const place = await claim(entry, deadline);
-    const partitions = new Set([undefined, entry.target, entry.group, ...(entry.otherGroups ?? [])].map(historyPartition));
+    const partitions = new Set(
+      [undefined, entry.target, entry.group, ...(entry.otherGroups ?? [])].map(historyPartition),
+    );
     await inParallel([...partitions], Infinity, (pk) => rows.put({ pk, ...place, ...content }, absent, deadline));
   }
 

@@ -10,8 +10,6 @@ import { launchChromium } from './browser.ts';
 import { pricedWatchdog } from './priced-fleet.ts';
 
 const HOSTILE = `</script><!--<script>document.title='run'</script><img src=x onerror="document.title='run'"> $& '&amp;${'w'.repeat(120)}`;
-const HOSTILE_PROGRAM = '<img&amp;onerror=x>';
-
 describeWith('chromium')('the page in Chromium', () => {
   let browser, page, url, requests, complaints;
 
@@ -23,7 +21,7 @@ describeWith('chromium')('the page in Chromium', () => {
       unpriced: { state: 'idle', settings: { protect: true }, target: { owner: 'speech' } },
       [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
       ...Object.fromEntries(Array.from({ length: 56 }, (_, n) => [`worker-${n}`, { state: 'busy', type: 'tiny' }])),
-      'worker-55': { state: 'quiet', type: 'tiny', program: HOSTILE_PROGRAM },
+      'worker-55': { state: 'quiet', type: 'tiny' },
     };
     const watchdog = pricedWatchdog(instances, { priceList: { large: 100, medium: 20, small: 9, tiny: 1 } });
     await watchdog.sweepFor('30m');
@@ -34,6 +32,13 @@ describeWith('chromium')('the page in Chromium', () => {
     await watchdog.run('pause', { reason: HOSTILE, by: HOSTILE });
     await watchdog.run('resume');
     Object.assign(watchdog.engine.store, { name: HOSTILE });
+    // The probe lets no such name through, and the page must not rely on that.
+    const { ask } = watchdog;
+    watchdog.ask = async (payload) => {
+      const reply = await ask(payload);
+      for (const work of reply.targets.flatMap((view) => view.work ?? [])) work.program = HOSTILE;
+      return reply;
+    };
     const html = join(scratchFolder(), 'report.html');
     await watchdog.report({ html });
     url = pathToFileURL(html).href;
@@ -116,9 +121,9 @@ describeWith('chromium')('the page in Chromium', () => {
   test("a quiet target shows its cost apart from waste, and its program's name as text", async () => {
     await fleet().getByRole('combobox', { name: 'Verdict' }).selectOption('quiet');
     const [cells] = await rows('fleet');
-    expect([cells[4].split('\n')[0], cells[7].trim()]).toEqual([HOSTILE_PROGRAM, '$24.00 quiet']);
+    expect([cells[4].split('\n')[0], cells[7].trim()]).toEqual([HOSTILE, '$24.00 quiet']);
     await page.locator('.opener').click();
-    expect(await page.locator('.details').innerText()).toContain(`${HOSTILE_PROGRAM} (`);
+    expect(await page.locator('.details').innerText()).toContain(`${HOSTILE} (`);
   });
 
   test('hostile text stays text everywhere', async () => {
@@ -175,7 +180,7 @@ describeWith('chromium')('the page in Chromium', () => {
 
   test('nothing runs off the side, from a small phone up', async () => {
     await page.locator('.opener').nth(1).click();
-    for (const width of [320, 800, 1152, 1280]) {
+    for (const width of [320, 800, 1152, 1248, 1280]) {
       await page.setViewportSize({ width, height: 720 });
       expect([width, await page.evaluate(() => document.documentElement.scrollWidth)]).toEqual([width, width]);
     }

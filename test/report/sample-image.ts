@@ -19,6 +19,7 @@ const story = [
   ['i-0b7724', 'demo-server', 'speech', 'training', 'small', { 0: 'idle', 12: 'busy', 14: 'idle' }, protect],
   ['i-09f0c3', 'eval-runner', 'language', 'research', 'spot', { 0: 'idle', 5: 'busy', 13: 'idle', 17: 'busy' }],
   ['i-02aa6e', 'sim-farm', 'robotics', 'research', 'small', { 0: 'busy', 19: 'refused' }],
+  ['i-06e1b2', 'data-poller', 'vision', 'research', 'small', { 0: 'busy', 16: 'quiet' }],
   ['gpu-lab-1', undefined, 'robotics', 'lab', undefined, { 0: 'busy', 6: 'idle', 10: 'busy' }],
 ];
 
@@ -54,7 +55,7 @@ async function shoot(path, viewport, { fullPage = true, ...options } = {}) {
 try {
   await shoot('docs/images/report.png', { width: 1280, height: 1276 }, { fullPage: false });
   if (keepIn) {
-    await shoot(join(keepIn, 'desktop.png'), { width: 1160, height: 800 });
+    await shoot(join(keepIn, 'desktop.png'), { width: 1248, height: 800 });
     await shoot(join(keepIn, 'dark.png'), { width: 1280, height: 800 }, { colorScheme: 'dark' });
     await shoot(join(keepIn, 'phone.png'), { width: 375, height: 800 }, { isMobile: true });
   }

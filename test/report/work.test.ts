@@ -11,27 +11,49 @@ const priceList = { large: 10, small: 1 };
 const textOf = (watchdog, reply) => renderReply(reply, { width: Infinity, colour: false, now: watchdog.clock.now() });
 
 test('every view names the work, and keeps its cost apart from waste', async () => {
-  const instances = { a: { state: 'quiet', program: '=poll.py', type: 'large' }, b: { state: 'idle', type: 'small' } };
+  const instances = { a: { state: 'quiet', program: 'poll.py', type: 'large' }, b: { state: 'idle', type: 'small' } };
   const watchdog = pricedWatchdog(instances, { priceList });
   await watchdog.sweepFor('35m');
   const status = await watchdog.run('status');
   const [{ work }, idle] = status.targets;
-  expect([work, idle.work]).toEqual([[{ program: '=poll.py', user: expect.any(String), since: expect.stringMatching(/Z$/) }], []]);
-  expect(status.money).toMatchObject({ perDay: { dollars: 24 }, quietPerDay: { dollars: 240 }, wasted: { dollars: 0.5 } });
+  expect([work, idle.work]).toEqual([
+    [{ program: 'poll.py', user: expect.any(String), since: expect.stringMatching(/Z$/) }],
+    [],
+  ]);
+  expect(status.money).toMatchObject({
+    perDay: { dollars: 24 },
+    quietPerDay: { dollars: 240 },
+    wasted: { dollars: 0.5 },
+  });
 
-  const named = `=poll.py (${work[0].user}`;
+  const named = `poll.py (${work[0].user}`;
   for (const reply of [status, await watchdog.run('scan')]) {
     expect(textOf(watchdog, reply).split(named)).toHaveLength(2);
     expect(textOf(watchdog, reply)).toMatch(/1 quiet, 1 idle[^]*burn about \$24\.00 a day\.\nQuiet .* \$240 a day/);
   }
   const explained = textOf(watchdog, await watchdog.run('explain', { target: 'a' }));
-  expect(explained).toMatch(new RegExp(`Work\\n.*\\n +=poll\\.py +${work[0].user} [^]*Costs while quiet: \\$240 a day`));
-  expect(renderCsv(status.targets)).toContain(`,"'${named})",240,\r\n`);
+  expect(explained).toMatch(new RegExp(`Work\\n.*\\n +poll\\.py +${work[0].user} [^]*Costs while quiet: \\$240 a day`));
+  expect(renderCsv(status.targets)).toContain(`,"${named})",240,\r\n`);
+});
+
+test("a program's name stays text in the terminal and the CSV", async () => {
+  const watchdog = pricedWatchdog({ a: { state: 'quiet' } });
+  await watchdog.sweep();
+  const reply = await watchdog.run('explain', { target: 'a' });
+  reply.targets[0].work[0].program = '=1+1\x1b[2J\n"x';
+  expect(textOf(watchdog, reply)).toMatch(/^ +=1\+1 ?\[2J "x /m);
+  expect(renderCsv(reply.targets)).toContain(`,"'=1+1\x1b[2J\n""x (`);
 });
 
 describe('a program that keeps many machines quiet', () => {
   const machines = (works, more) =>
-    works.map((work, n) => ({ id: `${n}`, name: `m${n}`, verdict: 'quiet', work: work.map((program) => ({ program })), ...more }));
+    works.map((work, n) => ({
+      id: `${n}`,
+      name: `m${n}`,
+      verdict: 'quiet',
+      work: work.map((program) => ({ program })),
+      ...more,
+    }));
   const three = (work, more) => machines([work, work, work], more);
 
   test("gets a line from scan that makes them idle, and keeps the list's entries", async () => {
@@ -49,7 +71,8 @@ describe('a program that keeps many machines quiet', () => {
   });
 
   const policyWith = (line) =>
-    parseConfig(`policy:\n  ${line}\nscopes: [{ name: a, hosts: { list: [] } }]`, 'lastcall.yml', providerDefinitions).scopes[0].settings.policy;
+    parseConfig(`policy:\n  ${line}\nscopes: [{ name: a, hosts: { list: [] } }]`, 'lastcall.yml', providerDefinitions)
+      .scopes[0].settings.policy;
 
   test.each([
     ['two agents together', three(['one', 'other']), 'background: [one, other]'],
@@ -57,7 +80,15 @@ describe('a program that keeps many machines quiet', () => {
     ['two machines', machines([['agent'], ['agent']]), undefined],
     ['the nodes of one cluster', three(['train.py'], { group: 'llm' }), undefined],
     ['busy machines', three(['agent'], { verdict: 'busy' }), undefined],
-    ['machines with jobs of their own', machines([['agent', 'a.py'], ['agent', 'b.py'], ['agent', 'c.py']]), undefined],
+    [
+      'machines with jobs of their own',
+      machines([
+        ['agent', 'a.py'],
+        ['agent', 'b.py'],
+        ['agent', 'c.py'],
+      ]),
+      undefined,
+    ],
     ['machines with more work than is listed', three(['agent'], { moreWork: 2 }), undefined],
     ['an interpreter', three(['python3.12']), undefined],
     ['a name that would match every program', three(['*']), undefined],
@@ -79,14 +110,18 @@ describe('a program that keeps many machines quiet', () => {
 });
 
 describe('dry-run history', () => {
-  const dryRun = (instances) => pricedWatchdog(instances, { priceList, interval: '15m', scopes: [{ mode: 'dry-run' }] });
+  const dryRun = (instances) =>
+    pricedWatchdog(instances, { priceList, interval: '15m', scopes: [{ mode: 'dry-run' }] });
   const withDisks = { stop: { action: 'stop', wipesLocalDisks: true } };
 
   test('shows what was due and blocked, also when that began before --since', async () => {
     const watchdog = dryRun({ a: { state: 'idle', abilities: withDisks }, b: { state: 'busy', abilities: withDisks } });
     await watchdog.sweepFor('6h');
     const reply = await watchdog.run('history', { since: '1h' });
-    expect(reply.dryRun).toMatchObject({ wouldAct: 0, blocked: [{ cause: 'idle', code: 'local-disks', count: 1, examples: ['a'] }] });
+    expect(reply.dryRun).toMatchObject({
+      wouldAct: 0,
+      blocked: [{ cause: 'idle', code: 'local-disks', count: 1, examples: ['a'] }],
+    });
     expect(textOf(watchdog, reply)).toContain('1 idle, blocked by local-disks: a');
     expect(textOf(watchdog, await watchdog.run('history'))).toMatch(/would-be-blocked +a .*blocked by local-disks; /);
 
@@ -115,8 +150,20 @@ describe('dry-run history', () => {
     await watchdog.sweepFor('135m');
     const reply = await watchdog.run('history');
     const saved = { dollars: 3 * 10 + 1, targets: 2, unpriced: 0 };
-    expect(reply.dryRun.onQuietStop).toEqual({ stops: 2, savedSeconds: 4 * 3600, saved, wokeUp: 1, woke: ['wakes'], unstoppable: 1 });
-    expect(textOf(watchdog, reply)).toMatch(/2 stops, saving 4h of running time and about \$31\.00.*\nIn 1 of them .*: wakes\./);
-    expect((await watchdog.run('history', { since: '1h' })).dryRun.onQuietStop).toMatchObject({ saved: { dollars: 10 }, wokeUp: 0 });
+    expect(reply.dryRun.onQuietStop).toEqual({
+      stops: 2,
+      savedSeconds: 4 * 3600,
+      saved,
+      wokeUp: 1,
+      woke: ['wakes'],
+      unstoppable: 1,
+    });
+    expect(textOf(watchdog, reply)).toMatch(
+      /2 stops, saving 4h of running time and about \$31\.00.*\nIn 1 of them .*: wakes\./,
+    );
+    expect((await watchdog.run('history', { since: '1h' })).dryRun.onQuietStop).toMatchObject({
+      saved: { dollars: 10 },
+      wokeUp: 0,
+    });
   });
 });

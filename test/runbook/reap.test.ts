@@ -34,9 +34,12 @@ describe('a reap that failed', () => {
   });
 });
 
-test.each(['idle', 'busy'])('a reap that is over, for a target that was %s, says nothing of staying open', async (state) => {
-  expect((await pricedWatchdog({ a: { state } }).run('reap', { target: 'a' })).details).toBeUndefined();
-});
+test.each(['idle', 'busy'])(
+  'a reap that is over, for a target that was %s, says nothing of staying open',
+  async (state) => {
+    expect((await pricedWatchdog({ a: { state } }).run('reap', { target: 'a' })).details).toBeUndefined();
+  },
+);
 
 describe('a cluster whose first node is ended with its job', () => {
   const cluster = (state = 'idle') =>
@@ -80,7 +83,10 @@ describe('a group that no target is ended with', () => {
     const watchdog = cluster();
     await watchdog.sweep();
     await watchdog.run('hold', { target: 'cluster', for: '2h' });
-    expect((await watchdog.run('explain', { target: 'cluster' })).targets).toMatchObject([{ name: 'a' }, { name: 'b' }]);
+    expect((await watchdog.run('explain', { target: 'cluster' })).targets).toMatchObject([
+      { name: 'a' },
+      { name: 'b' },
+    ]);
     await watchdog.sweepFor('115m');
     expect(watchdog.calls()).toEqual(['stop c']);
     await watchdog.sweepFor('30m');
