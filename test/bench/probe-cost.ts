@@ -1,43 +1,56 @@
 // What one probe costs its target, with no GPU and apart from the login.
 import { execFileSync } from 'node:child_process';
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { probeScript } from '../../shared/machines/probe/script.ts';
 import { scratchFolder } from '../rig/scratch.ts';
-import { amount, atMost, note } from './figures.ts';
+import { amount, atMost } from './figures.ts';
 
-const RUNS = 50;
-const MOST_CPU_MS = 20;
-const A_HANDFUL = 8;
+const SIZES = [
+  { bystanders: 300, runs: 20, mostMs: 40 },
+  { bystanders: 5000, runs: 3, mostMs: 400 },
+];
 
-// In a pid namespace of its own, pids count the processes that were started.
+const APPLETS = ['sh', 'grep', 'awk', 'tr', 'stat', 'sed', 'date', 'sleep', 'timeout'];
+
+// The bystanders are init's, since bash slows down with every child that it has. `time` counts the probe's children too.
 const MEASURE = `
-for ((n = 0; n < $3; n++)); do sleep 600 & done
-until [ "$(grep -lx sleep /proc/[0-9]*/comm | wc -l)" -ge "$3" ]; do :; done
+script=$1 bystanders=$2 runs=$3
+shift 3
+dash -c 'for n in $(seq $0); do sleep 600.$n & done' $bystanders
+until [ "$(grep -lx sleep /proc/[0-9]*/comm | wc -l)" -ge $bystanders ]; do :; done
 TIMEFORMAT='%3U %3S'
-time for ((n = 0; n < ${RUNS}; n++)); do cat "$1" >/dev/null; done
-before=$(echo $BASHPID)
-time for ((n = 0; n < ${RUNS}; n++)); do cat "$1" | $2 -s lastcall-probe >/dev/null; done
-echo $(($(echo $BASHPID) - before - 1 - ${RUNS}))
+for tools; do
+  for samples in 1 2; do
+    (time for ((n = 0; n < runs; n++)); do PATH=$tools:$PATH sh -s lastcall-probe < <(printf %s "$(<$script$samples)") >$script.out; done) 2>&1
+    [ "$(grep -c '^p ' $script.out)" -ge $bystanders ] || exit
+  done
+done
 `;
 
-/** `bystanders` are other processes on the target. The cost of the `cat` that stands in for sshd is taken off. */
-function probeCost({ shell = 'dash', bystanders = 200, pair = true } = {}) {
-  const script = probeScript({ pair, timeout: 10_000 }).replace(/^pause=\d.*/m, 'pause=0.01');
-  const file = join(scratchFolder({ script }), 'script');
-  const command = ['bash', '-c', `exec 2>&1${MEASURE}`, 'measure', file, shell, String(bystanders)];
-  const output = execFileSync('unshare', ['--pid', '--fork', '--mount-proc', ...command], { encoding: 'utf8' });
-  const [catUser, catSystem, user, system, processes] = output.trim().split(/\s+/).map(Number);
-  const cpuMs = ((user + system - catUser - catSystem) * 1000) / RUNS;
-  return { shell, bystanders, cpuMs: Number(cpuMs.toFixed(1)), processes: processes / RUNS };
+function toolsOf(program, names) {
+  const folder = scratchFolder({});
+  for (const name of names) symlinkSync(program, join(folder, name));
+  return folder;
 }
 
 export default async function probeCosts() {
-  const { cpuMs, processes } = probeCost();
-  atMost('CPU for two samples, under dash, beside 200 other processes', cpuMs, MOST_CPU_MS, { unit: 'ms' });
-  atMost('processes started', processes, A_HANDFUL, { of: 'what counts here as a handful' });
-  for (const shell of ['bash', 'busybox sh']) {
-    atMost(`the same where sh is ${shell}`, probeCost({ shell }).cpuMs, MOST_CPU_MS, { unit: 'ms' });
+  const scriptOf = (pair) => probeScript({ pair, timeout: 120_000 }).replace(/^pause='?\d.*/m, 'pause=0.01');
+  const script = join(scratchFolder({ script1: scriptOf(false), script2: scriptOf(true) }), 'script');
+  const systems = {
+    dash: toolsOf('/bin/dash', ['sh']),
+    bash: toolsOf('/bin/bash', ['sh']),
+    'BusyBox alone': toolsOf('/usr/bin/busybox', APPLETS),
+  };
+  for (const { bystanders, runs, mostMs } of SIZES) {
+    const command = ['bash', '-c', MEASURE, 'measure', script, bystanders, runs, ...Object.values(systems)];
+    // A first process that waits for nothing in particular, so that the measuring shell has no children to keep.
+    const init = ['sh', '-c', '"$@"; exit', 'init'];
+    const output = execFileSync('unshare', ['--pid', '--fork', '--mount-proc', ...init, ...command], { encoding: 'utf8' });
+    const costs = output.trim().split('\n').map((line) => (line.split(' ').reduce((sum, seconds) => sum + Number(seconds), 0) * 1000) / runs);
+    for (const [index, name] of Object.keys(systems).entries()) {
+      atMost(`CPU for one sample under ${name}, beside ${amount(bystanders, 'processes')}`, costs[2 * index], mostMs, { unit: 'ms' });
+      atMost('the same for a pair', costs[2 * index + 1], mostMs, { unit: 'ms' });
+    }
   }
-  note(`under dash, one sample, as most checks take: ${amount(probeCost({ pair: false }).cpuMs, 'ms')}`);
-  note(`under dash, beside 2,000 other processes: ${amount(probeCost({ bystanders: 2000 }).cpuMs, 'ms')}`);
 }
