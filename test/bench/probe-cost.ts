@@ -22,7 +22,7 @@ until [ "$(grep -lx sleep /proc/[0-9]*/comm | wc -l)" -ge $bystanders ]; do :; d
 TIMEFORMAT='%3U %3S'
 for tools; do
   for samples in 1 2; do
-    (time for ((n = 0; n < runs; n++)); do PATH=$tools:$PATH sh -s lastcall-probe < <(printf %s "$(<$script$samples)") >$script.out; done) 2>&1
+    (time for ((n = 0; n < runs; n++)); do PATH=$tools:$PATH sh -s lastcall-probe < <(printf '%s\\n' "$(<$script$samples)") >$script.out; done) 2>&1
     [ "$(grep -c '^p ' $script.out)" -ge $bystanders ] || exit
   done
 done
@@ -46,10 +46,17 @@ export default async function probeCosts() {
     const command = ['bash', '-c', MEASURE, 'measure', script, bystanders, runs, ...Object.values(systems)];
     // A first process that waits for nothing in particular, so that the measuring shell has no children to keep.
     const init = ['sh', '-c', '"$@"; exit', 'init'];
-    const output = execFileSync('unshare', ['--pid', '--fork', '--mount-proc', ...init, ...command], { encoding: 'utf8' });
-    const costs = output.trim().split('\n').map((line) => (line.split(' ').reduce((sum, seconds) => sum + Number(seconds), 0) * 1000) / runs);
+    const output = execFileSync('unshare', ['--net', '--pid', '--fork', '--mount-proc', ...init, ...command], {
+      encoding: 'utf8',
+    });
+    const costs = output
+      .trim()
+      .split('\n')
+      .map((line) => (line.split(' ').reduce((sum, seconds) => sum + Number(seconds), 0) * 1000) / runs);
     for (const [index, name] of Object.keys(systems).entries()) {
-      atMost(`CPU for one sample under ${name}, beside ${amount(bystanders, 'processes')}`, costs[2 * index], mostMs, { unit: 'ms' });
+      atMost(`CPU for one sample under ${name}, beside ${amount(bystanders, 'processes')}`, costs[2 * index], mostMs, {
+        unit: 'ms',
+      });
       atMost('the same for a pair', costs[2 * index + 1], mostMs, { unit: 'ms' });
     }
   }

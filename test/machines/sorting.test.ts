@@ -280,8 +280,8 @@ test('no argument but a script or module reaches an assessment', () => {
     ...'python3 bash fish node java perl ruby Rscript curl watch ssh sudo tail'.split(' '),
   );
   const isKept = (name, args, isTitle, hasTerminal) => {
-    // To a shell, the word after -e is its script.
-    fc.pre(!name.endsWith('sh') || args[0]?.[0] !== '-e');
+    // To a shell, the word after `-e` or `-` is its script.
+    fc.pre(!name.endsWith('sh') || !['-e', '-'].includes(args[0]?.[0]));
     const line = [name, ...args.flat()];
     // A process that writes over its command line leaves one long word, and its start as the kernel's name.
     const process = processOf(isTitle ? [line.join(' ')] : line, {

@@ -199,8 +199,18 @@ export async function startMachines(specs, { key = makeKey() } = {}) {
   return Object.assign(machines, { key, identityFile: key.file, stop });
 }
 
+// One sshd answers for a whole fleet, so each login gets a process table of its own, as a host would have.
+const ALONE = `exec unshare --pid --fork --mount-proc sh -c '
+mount -n --bind "$0/stat" /proc/stat
+mount -n --bind "$0/diskstats" /proc/diskstats
+mount -n --bind "$0/boot-id" /proc/sys/kernel/random/boot_id
+exec sh "$@"' "$LASTCALL_ROOT" "$@"
+`;
+
 /** Hundreds of hosts that are only ever quiet. Takes and gives what `startFleet` does, with `identityFile`. */
 export async function startQuietFleet(options) {
-  const fleet = await startFleet({ ...hardware({}).sshdOptions, ...options });
+  const { path, sshdOptions } = hardware({ shell: '/bin/sh "$machine/alone"' });
+  writeFileSync(path('alone'), ALONE);
+  const fleet = await startFleet({ ...sshdOptions, ...options });
   return { ...fleet, identityFile: fleet.key.file };
 }

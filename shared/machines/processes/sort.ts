@@ -163,9 +163,10 @@ function isEntry({ pid, above, forked, command }: Named): boolean {
 }
 
 /** Also the login that is about to run one, and the message of the day that any login builds. */
-function isProbe({ command: { shell, program }, args }: Named): boolean {
+function isProbe({ command, args }: Named): boolean {
+  const { shell, program } = command;
   if (program === 'run-parts') return args.includes('/etc/update-motd.d');
-  if (!shell && program !== 'timeout') return false;
+  if (!shell && program !== 'timeout' && !wrappers.has(command)) return false;
   return args.some((arg) => arg === 'lastcall-probe' || /^(exec )?sh -s lastcall-probe$/.test(arg));
 }
 
