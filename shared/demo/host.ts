@@ -24,7 +24,7 @@ export function newKey(): string {
 
 /**
  * A real ssh server on loopback with no shell behind it: it runs nothing and tells nothing of this machine, so it lets
- * any key in. It answers the probe with made-up readings, or with no load accepts the command and then stalls.
+ * any key in. It answers the probe with made-up readings, or with no load begins the probe and then stalls.
  */
 export async function startPretendHost(load: Load | undefined): Promise<PretendHost> {
   const boot = { id: randomUUID(), at: performance.now() - 6 * HOUR };
@@ -38,7 +38,7 @@ export async function startPretendHost(load: Load | undefined): Promise<PretendH
       close();
     } else if (load) {
       channel.write(sampleOutput('first', load, boot));
-      const pause = Number(/^pause=([\d.]+)$/m.exec(script)?.[1]);
+      const pause = Number(/pause=([\d.]+)/.exec(script)?.[1]);
       if (pause > 0) {
         await sleep(pause * SECOND);
         channel.write(sampleOutput('second', load, boot));
@@ -46,6 +46,8 @@ export async function startPretendHost(load: Load | undefined): Promise<PretendH
       channel.write(closingOutput(load, boot));
       channel.exit(0);
       channel.end();
+    } else {
+      channel.write('@lastcall began\n');
     }
   }
 

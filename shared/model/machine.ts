@@ -10,6 +10,8 @@ export interface Sample {
   /** The host's monotonic clock: every rate is taken over it. */
   uptimeSeconds?: number;
   cpuSeconds?: number;
+  /** CPU time that was wanted and not given: stolen by the hypervisor, or held back by a pod's limit. */
+  deniedCpuSeconds?: number;
   networkBytes?: Counters;
   diskBytes?: Counters;
   /** One entry for each interactive session: how long ago its last input was. */
@@ -20,10 +22,31 @@ export interface Sample {
   progressFile?: { ageSeconds: number } | { unread: string };
 }
 
+export interface Gpu {
+  index: number;
+  /** The share of time in which any kernel ran. */
+  percent: number;
+  /** The busier of its video encoder and decoder. */
+  videoPercent?: number;
+  memoryMiB?: number;
+  /** The share of time in which its memory was read or written. */
+  memoryPercent?: number;
+  watts?: number;
+  limitWatts?: number;
+}
+
 /** A machine with no GPU has an empty list and nothing unread. */
 export interface GpuReading {
-  gpus: { index: number; percent: number; memoryMiB?: number }[];
+  gpus: Gpu[];
   unread?: string;
+  /** Names a device that tells no utilisation, and so is judged by who holds it. */
+  opaque?: string;
+  /** The processes that hold a device, as far as they were found. */
+  holders?: number[];
+  /** Those whose open files the login may not see, or `all`. Absent when no holder can have been missed. */
+  mayHold?: number[] | 'all';
+  /** The bytes that each process has read and written, pipes and terminals included. Read while a GPU is at full load. */
+  io?: Record<number, { read: number; written: number }>;
 }
 
 /** CPU time in seconds: a process's own, and that of the children that it has waited for. */
@@ -115,7 +138,12 @@ export type ProbePhase = 'dns' | 'connect' | 'banner' | 'key exchange' | 'auth' 
 
 export type ProbeFailure =
   /** The target itself accepted the connection, and then used up the whole probe deadline. */
-  | { kind: 'stalled'; phase: ProbePhase }
+  | {
+      kind: 'stalled';
+      phase: ProbePhase;
+      /** After it accepted the key and before our script spoke, which is when a user's start-up files run. */
+      inLogin?: boolean;
+    }
   /** No answer to the connection attempt. */
   | { kind: 'silent'; message: string }
   | { kind: 'refused'; message: string }
@@ -142,6 +170,10 @@ export interface MachineObservation {
   containers?: Record<string, MachineObservation>;
   /** The id that the machine's firmware gives it, on EC2's Nitro instances. */
   instanceId?: string;
+  /** The cloud that it runs on, if that goes on billing for a machine that has powered itself off. */
+  cloud?: string;
+  /** What would be run on it to end it. Only a static host has one. */
+  stop?: { command: string; endsBill?: boolean };
   failure?: ProbeFailure;
   /** A second source that says the machine is unwell: an impaired status check, a NotReady node. */
   witness?: string;

@@ -2,9 +2,11 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { MachineObservation } from '../../model/machine.ts';
 import type { Look } from '../../model/provider.ts';
 import type { Duration } from '../../model/time.ts';
-import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
+import type { SshClient, SshResult, SshRoute } from '../../transport/ssh/port.ts';
+import { readBlocks } from './blocks.ts';
+import { inAnyLogin } from './login.ts';
 import { parseProbe } from './parse.ts';
-import { PROBE_COMMAND, type ProbeOptions, probeScript } from './script.ts';
+import { type ProbeOptions, probeScript } from './script.ts';
 
 export interface ProbeSettings {
   /** One probe deadline, before the look's patience. */
@@ -15,6 +17,13 @@ export interface ProbeSettings {
 /** What to give both `probeScript` and `parseProbe` for this look. */
 function probeOptions(look: Look, { timeout, inPod }: ProbeSettings): ProbeOptions {
   return { pair: look.pair, timeout: timeout * look.patience, inPod, progressFile: look.target.settings.progressFile };
+}
+
+/** A user's start-up files run before the script, and what they start may keep the session open after it. */
+function allowingForLogin({ failure, stdout }: SshResult): SshResult['failure'] {
+  if (failure?.kind !== 'stalled' || !['exec', 'output', 'close'].includes(failure.phase)) return failure;
+  if (!stdout.includes('@lastcall')) return { ...failure, inLogin: true };
+  return readBlocks(stdout).has('end') ? undefined : failure;
 }
 
 /** Never rejects: whatever went wrong is the observation's `failure`. */
@@ -28,8 +37,8 @@ export async function probeMachine(
   const options = probeOptions(look, settings);
   const result = await ssh.run(
     { ...route, hostKey: look.hostKey ?? route.hostKey },
-    { command: PROBE_COMMAND.join(' '), stdin: probeScript(options), timeout: options.timeout },
+    inAnyLogin(`echo @lastcall began\n${probeScript(options)}`, options.timeout),
     deadline,
   );
-  return parseProbe(result, options);
+  return parseProbe({ ...result, failure: allowingForLogin(result) }, options);
 }

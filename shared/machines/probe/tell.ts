@@ -3,7 +3,7 @@ import { printable, shellWord } from '../../model/text.ts';
 import type { Duration } from '../../model/time.ts';
 import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
 import { excerpt } from './blocks.ts';
-import { PROBE_COMMAND } from './script.ts';
+import { inAnyLogin } from './login.ts';
 
 export const LONGEST_TERMINAL_WARNING = 2000;
 
@@ -21,8 +21,7 @@ tell() {
   wait
   echo @lastcall told
 }
-tell </dev/null
-exit
+tell
 `;
 
 /** Controls are removed: an escape sequence could make a terminal answer, and so type on its user's behalf. */
@@ -39,8 +38,7 @@ export async function tellTerminals(
   timeout: Duration,
   deadline: Deadline,
 ): Promise<void> {
-  const command = { command: PROBE_COMMAND.join(' '), stdin: tellScript(text), timeout };
-  const { stdout, stderr, failure } = await ssh.run(route, command, deadline);
+  const { stdout, stderr, failure } = await ssh.run(route, inAnyLogin(tellScript(text), timeout), deadline);
   if (stdout.includes('@lastcall told')) return;
   const why = failure?.kind === 'stalled' ? `it stalled in ${failure.phase}` : (failure?.message ?? excerpt(stderr));
   throw new Error(`could not write to the terminals of ${route.host}: ${why || 'the login did not run the script'}`);
