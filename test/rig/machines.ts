@@ -6,6 +6,7 @@ import { randomUUID } from 'node:crypto';
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { shellWord } from '../../shared/model/text.ts';
+import { nvidiaSmiScript } from './nvidia-smi.ts';
 import { scratchFolder } from './scratch.ts';
 import { makeKey, startFleet, startSshd } from './sshd.ts';
 
@@ -152,6 +153,8 @@ async function startMachine({ host = '127.0.0.1', port, working = false, sshd: e
     nvidiaSmi({ output = '', exitStatus = 0, script = '' }) {
       machine.program('nvidia-smi', `#!/bin/sh\n${script}\nprintf %s ${shellWord(output)}\nexit ${exitStatus}\n`);
     },
+    /** A stand-in `nvidia-smi` that answers what it is asked. See nvidia-smi.ts. */
+    gpus: (gpus, options) => machine.program('nvidia-smi', nvidiaSmiScript(gpus, options)),
     /** A command line that runs a script as root among the host's processes and mounts, with no login. */
     inside: (script) => ['nsenter', '--target', String(sshd.pids()[1]), '--mount', '--pid', 'sh', '-c', script],
     run(script) {
