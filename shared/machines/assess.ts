@@ -2,6 +2,7 @@ import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.
 import type { AssessContext, Assessment, Evidence } from '../model/observation.ts';
 import { SECOND } from '../model/time.ts';
 import { counterSignals } from './counters.ts';
+import { assessFailure } from './failure.ts';
 import { surveyProcesses } from './processes/survey.ts';
 import { gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
 import { testify } from './witnesses/testify.ts';
@@ -64,36 +65,6 @@ function weigh(signals: Signal[], { samples, failure, witness }: MachineObservat
   }
   const wantsPair = samples.length < 2 && unread.some((signal) => signal.wantsPair);
   return { verdict: 'unknown', reasons: said('unread'), cause, wantsPair: wantsPair || undefined };
-}
-
-function assessFailure(failure: ProbeFailure, witness: string | undefined): Assessment {
-  const seconded = witness === undefined ? [] : [witness];
-  switch (failure.kind) {
-    case 'stalled':
-      return {
-        verdict: 'hung',
-        reasons: [`accepted the connection, then stalled in ${failure.phase}`, ...seconded],
-        contact: 'stalled',
-        witnessed: witness === undefined ? undefined : true,
-      };
-    case 'silent':
-      if (witness) return { verdict: 'hung', reasons: [failure.message, witness], contact: 'silent', witnessed: true };
-      return {
-        verdict: 'unknown',
-        reasons: [failure.message, 'no second witness says that it is down'],
-        cause: 'no answer',
-        contact: 'silent',
-      };
-    case 'refused':
-      return {
-        verdict: 'unknown',
-        reasons: [failure.message, ...seconded],
-        cause: 'connection refused',
-        contact: 'refused',
-      };
-    case 'unseen':
-      return { verdict: 'unknown', reasons: [failure.message, ...seconded], cause: failure.cause };
-  }
 }
 
 /** Only what the next look compares with. An unread boot id leaves the known one in place. */

@@ -153,8 +153,11 @@ describeWith('sshd', 'namespaces')('a static host behind real OpenSSH', () => {
 
 describeWith('sshd')('servers that stall', () => {
   test('each end at the deadline, leave no socket, are logged, and are checked again by the next sweep', async () => {
-    const faults = Object.keys(STALL_PHASES);
-    const servers = await Promise.all(faults.map((fault) => kept(startStalling(fault))));
+    // One that stalls in exec may be in a start-up file, so it is not hung: see logins.test.ts.
+    const faults = Object.keys(STALL_PHASES).filter((fault) => fault !== 'exec');
+    const servers = await Promise.all(
+      faults.map((fault) => kept(startStalling(fault, { output: '@lastcall began\n' }))),
+    );
     const hosts = { list: servers.map(({ port }) => `test@127.0.0.1:${port}`), stopCommand: 'true' };
     const watchdog = await kept(startWatchdog(configFor(hosts, { identityFile: makeKey().file, timeout: '4s' })));
     for (const sweeps of [1, 2]) {

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { didYouMean } from '../../config/suggest.ts';
-import { PROBE_COMMAND } from '../../machines/probe/script.ts';
+import { inAnyLogin } from '../../machines/probe/login.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Finding } from '../../model/provider.ts';
@@ -40,7 +40,7 @@ async function stopFindings(hosts: Host[], stopCommand: string, { scope, ssh }: 
   const unparsed = await syntaxFindings(stopCommand, deadline);
   if (unparsed.length > 0) return unparsed;
   const { script, certain } = stopCheck(stopCommand);
-  const command = { command: PROBE_COMMAND.join(' '), stdin: script, timeout: scope.ssh.timeout };
+  const command = inAnyLogin(script, scope.ssh.timeout);
   const answers = await Promise.all(
     hosts.slice(0, MOST_CHECKED).map(async (host) => {
       const problems = problemsIn((await ssh.run(routeOf(host, scope.ssh), command, deadline)).stdout);

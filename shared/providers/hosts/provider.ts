@@ -5,8 +5,8 @@ import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
+import { inAnyLogin } from '../../machines/probe/login.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
-import { PROBE_COMMAND } from '../../machines/probe/script.ts';
 import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { diagnose } from './diagnose.ts';
@@ -105,7 +105,7 @@ export async function openHosts(
       const notListed: Outcome = { state: 'withdrawn', message: NOT_LISTED };
       const outcomes = await forEach(order.members, notListed, async (host, { life, hostKey }): Promise<Outcome> => {
         if (stopCommand === undefined) return { state: 'blocked', block: NO_STOP_COMMAND };
-        const command = { command: PROBE_COMMAND.join(' '), stdin: stopScript(stopCommand, life), timeout };
+        const command = inAnyLogin(stopScript(stopCommand, life), timeout);
         const result = await ssh.run(routeOf(host, scope.ssh, hostKey), command, deadline);
         const outcome = stopOutcome(result);
         if (outcome.state === 'called') called.add(host.id);
