@@ -1,10 +1,13 @@
 import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.ts';
 import type { AssessContext, Assessment, Evidence } from '../model/observation.ts';
 import { SECOND } from '../model/time.ts';
+import { acceleratorSignals } from './accelerators.ts';
+import { billingObjection } from './clouds.ts';
 import { counterSignals } from './counters.ts';
 import { assessFailure } from './failure.ts';
 import { surveyProcesses } from './processes/survey.ts';
-import { gpuSignals, progressSignals, sessionSignal, type Signal } from './signals.ts';
+import { progressSignals, sessionSignal, type Signal } from './signals.ts';
+import { standstill } from './stuck.ts';
 import { testify } from './witnesses/testify.ts';
 
 /** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
@@ -17,21 +20,25 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   const { testimonies, marks } = testify(observation, context);
   const survey = surveyProcesses(observation.running, testimonies, context, last.inputAgeSeconds);
   const { signals: counters, restart, unseenSeconds } = counterSignals(observation, context, survey.backgroundCpu);
-  const signals = [
-    ...counters,
-    ...gpuSignals(gpu, context.policy),
+  const others = [
     sessionSignal(last, unseenSeconds, context.policy),
     ...progressSignals(last, unseenSeconds, context),
-    ...survey.signals,
   ];
+  const { load, holding } = acceleratorSignals(gpu, survey.sorted, context.policy);
+  const signals = [...counters, ...load, ...others, ...survey.signals, ...holding];
+  const weighed = weigh(signals, observation);
+  const flat = standstill(observation, survey.sorted, [...counters, ...others], context);
+  const billing = billingObjection(observation);
   // A pod's uptime is its node's.
   const uptime = context.target.kind === 'pod' ? undefined : last.uptimeSeconds;
   return {
     contact: 'answered',
-    ...weigh(signals, observation),
+    ...weighed,
+    ...(weighed.verdict === 'busy' && flat.stuck),
     ...survey.findings,
+    ...(billing && { objections: [billing, ...(survey.findings.objections ?? [])] }),
     readings: signals.flatMap(({ reading }) => reading ?? []),
-    evidence: evidenceOf(last, observation, context, { ...marks, ...survey.marks }),
+    evidence: evidenceOf(last, observation, context, { ...marks, ...survey.marks, ...flat.marks }),
     bootedAt: uptime === undefined ? undefined : Math.round(context.now - uptime * SECOND),
     restart: restart || undefined,
   };
@@ -74,10 +81,10 @@ function evidenceOf(
   { previous }: AssessContext,
   marks: Evidence['marks'],
 ): Evidence {
-  const { bootId, uptimeSeconds, cpuSeconds, networkBytes, diskBytes } = last;
+  const { bootId, uptimeSeconds, cpuSeconds, deniedCpuSeconds, networkBytes, diskBytes } = last;
   return {
     life: bootId ?? previous?.life,
-    sample: { uptimeSeconds, cpuSeconds, networkBytes, diskBytes },
+    sample: { uptimeSeconds, cpuSeconds, deniedCpuSeconds, networkBytes, diskBytes },
     marks: { ...marks, ...(ownCpuSeconds && { scriptCpuSeconds: ownCpuSeconds.script }) },
   };
 }

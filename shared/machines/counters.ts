@@ -16,6 +16,9 @@ const MOST_OWN_CPU_SECONDS = 15;
 /** The look itself, and a warning to the terminals or a lone sample that could not decide. */
 const VISITS_BETWEEN_LOOKS = 2;
 
+/** The smallest burstable instances get a twentieth of a core. Some hypervisors report far more steal than is possible. */
+const MOST_STARVED = 20;
+
 interface Meter {
   signal: string;
   unit: string;
@@ -68,6 +71,8 @@ interface Rate {
   gross: number;
   /** What background used, which is in neither. */
   background: number;
+  /** How many times more was wanted than given. The three above are of what was wanted. */
+  starved: number;
   seconds: number;
 }
 
@@ -130,7 +135,8 @@ function judge(
       return { state: 'unread', cause: 'disk unread', text };
     }
     const over = formatDuration(Math.round(highest.seconds * SECOND));
-    return { state: 'busy', text: `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}`, reading };
+    const denied = highest.starved > 1.1 ? ', counting time that was stolen or throttled' : '';
+    return { state: 'busy', text: `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}${denied}`, reading };
   }
   if (!now && samples.length > 1) return unmeasured(samples, meter);
   // A job could hide in a login's allowance; a pair has next to none.
@@ -163,15 +169,22 @@ function changes({ from, to }: Span, meter: Meter): number[] | undefined {
 function rateOver(span: Span | undefined, meter: Meter, allowance: number, background = 0): Rate | undefined {
   const byDevice = span && changes(span, meter);
   if (!span || !byDevice || byDevice.some(isNegative)) return undefined;
-  const divisor = span.seconds * meter.scale;
   const all = byDevice.reduce((sum, change) => sum + change, 0);
-  const total = Math.max(0, all - background * divisor);
+  const starved = meter === CPU ? starvation(span, all) : 1;
+  const total = Math.max(0, all - background * span.seconds * meter.scale);
+  const divisor = (span.seconds * meter.scale) / starved;
   return {
     value: Math.max(0, total - allowance) / divisor,
     gross: total / divisor,
-    background: (all - total) / divisor,
+    background: (all - total) / divisor, starved,
     seconds: span.seconds,
   };
+}
+
+/** Time that was stolen or throttled is shared out by use, so what background or our own visit was denied is not work. */
+function starvation({ from, to }: Span, usedSeconds: number): number {
+  const denied = (to.deniedCpuSeconds ?? NaN) - (from.deniedCpuSeconds ?? NaN);
+  return denied > 0 ? Math.min(MOST_STARVED, 1 + denied / usedSeconds) : 1;
 }
 
 function unmeasured(samples: Sample[], meter: Meter): Signal {

@@ -1,4 +1,4 @@
-import { type GpuReading, type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../model/machine.ts';
+import { type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../model/machine.ts';
 import type { AssessContext, Reading } from '../model/observation.ts';
 import type { Policy } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
@@ -15,23 +15,6 @@ export const above = (value: number, threshold: number, unit: string) =>
   `at ${amount(value)}${unit} (busy above ${threshold}${unit})`;
 
 const ago = (seconds: number) => formatDuration(Math.max(0, Math.round(seconds)) * SECOND);
-
-export function gpuSignals(gpu: GpuReading | undefined, { busyAbove: { gpuPercent } }: Policy): Signal[] {
-  // No GPU can be above 100%, so one that cannot be read no longer matters.
-  if (gpuPercent >= 100) return [];
-  if (!gpu) return [{ state: 'unread', cause: 'GPU unread', text: 'the GPUs were not read' }];
-  const unread: Signal[] = gpu.unread ? [{ state: 'unread', cause: 'GPU unread', text: gpu.unread }] : [];
-  const [busiest] = gpu.gpus.toSorted((a, b) => b.percent - a.percent);
-  if (!busiest) return unread;
-
-  const { index, percent } = busiest;
-  const reading = { signal: 'GPU', value: percent, busyAbove: gpuPercent, unit: '%' };
-  const signal: Signal =
-    percent > gpuPercent
-      ? { state: 'busy', text: `GPU ${index} ${above(percent, gpuPercent, '%')}`, reading }
-      : { state: 'quiet', text: `${counted(gpu.gpus.length, 'GPU')} at ${percent}% or less`, reading };
-  return [signal, ...unread];
-}
 
 export function sessionSignal(sample: Sample, unseenSeconds: number, { sessionGrace }: Policy): Signal {
   const { sessionIdleSeconds, inputAgeSeconds } = sample;

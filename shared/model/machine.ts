@@ -45,7 +45,7 @@ export interface GpuReading {
   holders?: number[];
   /** Those whose open files the login may not see, or `all`. Absent when no holder can have been missed. */
   mayHold?: number[] | 'all';
-  /** The bytes that each process has read and written, pipes and terminals included. Read while a GPU is at full load. */
+  /** The bytes that each process has read and written, pipes and terminals included. Read only while a GPU spins. */
   io?: Record<number, { read: number; written: number }>;
 }
 

@@ -1,5 +1,5 @@
-import { chmodSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { chmodSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { MINUTE } from '../../shared/model/time.ts';
 import { probeMachine } from '../../shared/machines/probe/probe.ts';
@@ -8,14 +8,7 @@ import { startMachines } from '../rig/machines.ts';
 import { makeKey } from '../rig/sshd.ts';
 import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
-import { ample, assess, look, onMachine, processesOf, scriptWith, ssh, startInside } from './support.ts';
-
-function write(machine, files) {
-  for (const [name, text] of Object.entries(files)) {
-    mkdirSync(dirname(join(machine.folder, name)), { recursive: true });
-    writeFileSync(join(machine.folder, name), `${text}\n`);
-  }
-}
+import { ample, assess, look, onMachine, processesOf, scriptWith, ssh, startInside, write } from './support.ts';
 
 const probe = (machine, { timeout = MINUTE, route, ...rest } = {}) =>
   probeMachine(
@@ -53,7 +46,8 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
       test.concurrent(
         `${signal} use between two looks is seen, on a host and in a pod`,
         onMachine(async (machine) => {
-          for (const inPod of [false, true]) {
+          // Whose RDMA traffic it is in a pod: see accelerators.test.ts.
+          for (const inPod of signal === 'network' ? [false] : [false, true]) {
             const first = await look(machine, { inPod });
             machine.burst(burst);
             const second = await look(machine, { inPod, after: first });
@@ -215,15 +209,9 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
     test.concurrent(
       'hardware that cannot be read is not "no GPU"',
       onMachine(async (machine) => {
-        for (const [device, reason] of [
-          ['neuron0', '/dev/neuron0'],
-          ['kfd', 'AMD'],
-          ['accel0', '/dev/accel0'],
-        ]) {
-          machine.run(`touch ${machine.folder}/dev/${device}`);
-          expect(await look(machine)).toMatchObject({ verdict: 'unknown', reasons: [expect.stringContaining(reason)] });
-          machine.run(`rm ${machine.folder}/dev/${device}`);
-        }
+        machine.run(`touch ${machine.folder}/dev/kfd`);
+        expect(await look(machine)).toMatchObject({ verdict: 'unknown', reasons: [expect.stringContaining('AMD')] });
+        machine.run(`rm ${machine.folder}/dev/kfd`);
         machine.run(`touch ${machine.folder}/dev/nvidia0`);
         expect((await look(machine)).verdict).toBe('unknown');
       }),

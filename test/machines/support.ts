@@ -1,4 +1,6 @@
 import { spawn } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE, systemClock } from '../../shared/model/time.ts';
 import { assessMachine } from '../../shared/machines/assess.ts';
@@ -75,6 +77,13 @@ export function connect({ host, port, user, identityFile }, flags, ...command) {
   let screen = '';
   client.stdout.setEncoding('utf8').on('data', (text) => (screen += text));
   return { type: (text) => client.stdin.write(text), screen: () => screen };
+}
+
+export function write(machine, files) {
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(machine.folder, name)), { recursive: true });
+    writeFileSync(join(machine.folder, name), `${text}\n`);
+  }
 }
 
 /** Runs on until the host stops. */

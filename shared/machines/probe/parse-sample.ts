@@ -6,59 +6,100 @@ const SECTOR_BYTES = 512;
 const RDMA_WORD_BYTES = 4;
 
 const one = z.tuple([count]);
-const traffic = z.tuple([word, count, count]);
+/** An interface may be called anything. */
+const traffic = z.tuple([z.string().min(1).max(128), count, count]);
 
 const forms = {
   uptime: one,
   cpu: z.tuple([count, count, count, count, count, count, count], count),
   'cpu-us': one,
   'cpu-ns': one,
+  'throttled-us': one,
+  'throttled-ns': one,
   net: traffic,
   rdma: traffic,
+  efa: traffic,
   disk: traffic,
   'disk-bytes': traffic,
   listed: z.tuple([z.enum(['net', 'disk', 'node-disk'])]),
   boot: z.tuple([word]),
   instance: z.tuple([word]),
+  cloud: z.tuple([word]),
   login: one,
 };
+
+type Key = keyof typeof forms;
 
 export interface ParsedSample {
   sample: Sample;
   loginCpuSeconds: number;
   disksAreShared: boolean;
   instanceId: string | undefined;
+  cloud: string | undefined;
+}
+
+/** Takes out the lines whose values make no sense, so that each costs only its own signal, and gives their keys. */
+function sift(block: string): { sound: string; odd: Set<string> } {
+  const odd = new Set<string>();
+  const sound = block.split(/(?<=\n)/).filter((line) => {
+    const [key = ''] = line.split(/[ \n]/);
+    if (!Object.hasOwn(forms, key) || readLines(line, { [key]: forms[key as Key] })) return true;
+    odd.add(key);
+    return false;
+  });
+  return { sound: sound.join(''), odd };
 }
 
 export function parseSample(block: string | undefined): ParsedSample | undefined {
-  const lines = readLines(block, forms);
+  if (block === undefined) return undefined;
+  const { sound, odd } = sift(block);
+  const lines = readLines(sound, forms);
   if (!lines) return undefined;
   const listed = new Set(lines.listed.flat());
-  const network = { ...bytes(lines.net, 1), ...bytes(lines.rdma, RDMA_WORD_BYTES) };
+  const whole = (...keys: Key[]) => !keys.some((key) => odd.has(key));
+  // A port that has no counters to speak of is left out, while an interface or a disk that has none leaves its sum unread.
+  const network = { ...bytes(lines.net, 1), ...bytes(lines.rdma, RDMA_WORD_BYTES), ...bytes(lines.efa, 1) };
   const disks = { ...bytes(lines.disk, SECTOR_BYTES), ...bytes(lines['disk-bytes'], 1) };
+  const disksListed = listed.has('disk') || listed.has('node-disk');
   return {
     sample: {
       bootId: lines.boot[0]?.[0],
       uptimeSeconds: lines.uptime[0]?.[0],
-      cpuSeconds: cpuSeconds(lines),
-      networkBytes: listed.has('net') ? network : undefined,
-      diskBytes: listed.has('disk') || listed.has('node-disk') ? disks : undefined,
+      ...(whole('cpu-us', 'cpu-ns') && cpuTimes(lines)),
+      networkBytes: listed.has('net') && whole('net') ? network : undefined,
+      diskBytes: disksListed && whole('disk', 'disk-bytes') ? disks : undefined,
     },
     loginCpuSeconds: (lines.login[0]?.[0] ?? 0) / TICKS_PER_SECOND,
     disksAreShared: listed.has('node-disk'),
     instanceId: lines.instance[0]?.[0],
+    cloud: lines.cloud[0]?.[0],
   };
 }
 
-function cpuSeconds({ cpu: [host], 'cpu-us': [micro], 'cpu-ns': [nano] }: Lines<typeof forms>): number | undefined {
-  if (micro) return micro[0] / 1e6;
-  if (nano) return nano[0] / 1e9;
-  if (!host) return undefined;
+/** Over a pod's cgroups, which count in microseconds or nanoseconds by their version. */
+function seconds(micro: [number][], nano: [number][]): number | undefined {
+  const sum = (lines: [number][]) => lines.reduce((total, [value]) => total + value, 0);
+  return micro.length + nano.length > 0 ? sum(micro) / 1e6 + sum(nano) / 1e9 : undefined;
+}
+
+function cpuTimes(lines: Lines<typeof forms>): Pick<Sample, 'cpuSeconds' | 'deniedCpuSeconds'> {
+  const [host] = lines.cpu;
+  if (!host) {
+    return {
+      cpuSeconds: seconds(lines['cpu-us'], lines['cpu-ns']),
+      deniedCpuSeconds: seconds(lines['throttled-us'], lines['throttled-ns']),
+    };
+  }
   // Guests' time is in user and nice already. Steal and iowait are not work.
-  const [user, nice, system, , , irq, softirq] = host;
-  return (user + nice + system + irq + softirq) / TICKS_PER_SECOND;
+  const [user, nice, system, , , irq, softirq, steal] = host;
+  return {
+    cpuSeconds: (user + nice + system + irq + softirq) / TICKS_PER_SECOND,
+    deniedCpuSeconds: steal === undefined ? undefined : steal / TICKS_PER_SECOND,
+  };
 }
 
 function bytes(devices: z.output<typeof traffic>[], unit: number): Counters {
-  return Object.fromEntries(devices.map(([name, inward, outward]) => [name, (inward + outward) * unit]));
+  const sums = new Map<string, number>();
+  for (const [name, inward, outward] of devices) sums.set(name, (sums.get(name) ?? 0) + (inward + outward) * unit);
+  return Object.fromEntries(sums);
 }

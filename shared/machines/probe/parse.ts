@@ -42,6 +42,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
       script: (end?.spent[0]?.[0] ?? 0) / TICKS_PER_SECOND + abandoned,
     },
     disksAreShared: parsed.some(({ disksAreShared }) => disksAreShared) || undefined,
+    cloud: parsed[0]?.cloud,
     instanceId: parsed[0]?.instanceId,
     failure: blame(output.failure, blocks, options) ?? (whole ? undefined : incomplete(output, blocks)),
     greeted: output.greeted,

@@ -70,7 +70,8 @@ export async function inlineHosts(
 ): Promise<{ block: HostsBlock; refused: string[] }> {
   const { hosts, refused } = await readInventory(config, scope);
   const list = [...hosts.values()].map(({ entry }) => itemOfEntry(entry));
-  return { block: { list, ...(config.stopCommand !== undefined && { stopCommand: config.stopCommand }) }, refused };
+  const { stopCommand, stopEndsBill } = config;
+  return { block: { list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) }, refused };
 }
 
 /** A `list` item that is only the name of a host in the file speaks of that host, so its settings must land there. */

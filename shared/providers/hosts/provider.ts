@@ -47,6 +47,7 @@ export async function openHosts(
 
   const ordered = [...hosts.values()];
   const groups = findGroups([{ scope, hosts }, ...others]);
+  const stop = stopCommand === undefined ? undefined : { command: stopCommand, endsBill: config.stopEndsBill };
   const ability = abilityOf(stopCommand);
   const { timeout } = scope.ssh;
   const targetFor = (host: Host): Target => ({ ...targetOf(host, ability), ...groups.of(host) });
@@ -97,7 +98,10 @@ export async function openHosts(
 
     observe(looks, deadline) {
       const notListed: Observation = { kind: 'none', cause: 'not in the config', message: NOT_LISTED };
-      return forEach<Look, Observation>(looks, notListed, (host, look) => probe(host, look, deadline));
+      return forEach<Look, Observation>(looks, notListed, async (host, look) => ({
+...(await probe(host, look, deadline)),
+stop,
+}));
     },
 
     async act(order, deadline, saveProgress) {

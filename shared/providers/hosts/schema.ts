@@ -46,6 +46,10 @@ export const hostsSchema = z
     stopCommand: text
       .optional()
       .describe('Run over ssh to stop a host, such as `sudo poweroff`. Without it, lastcall can only alert.'),
+    stopEndsBill: z
+      .boolean()
+      .optional()
+      .describe('Says that `stopCommand` ends the bill, on a cloud that goes on billing after a `poweroff`.'),
   })
   .refine(({ list, file }) => list !== undefined || file !== undefined, 'names no hosts. Add list, file or both.');
 

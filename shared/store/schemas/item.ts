@@ -18,6 +18,7 @@ const sample = exactly<Sample>()(
       bootId: text,
       uptimeSeconds: number,
       cpuSeconds: number,
+      deniedCpuSeconds: number,
       networkBytes: counters,
       diskBytes: counters,
       sessionIdleSeconds: z.array(number),

@@ -1,0 +1,69 @@
+import type { Gpu, GpuReading } from '../model/machine.ts';
+import type { Policy } from '../model/policy.ts';
+import { counted } from '../model/text.ts';
+import { shown } from './processes/command.ts';
+import type { Role, Sorted } from './processes/sort.ts';
+import { above, type Signal } from './signals.ts';
+
+/** The driver keeps a few for itself. The smallest program takes several times this. */
+const EMPTY_MIB = 16;
+
+/** Monitors keep a device open, and so do applications that say they are unused. */
+const HOLDS_FOR_NOTHING = new Set<Role>(['agent', 'errand', 'viewer', 'runner', 'unused', 'probe']);
+
+const MOST_NAMED = 3;
+
+const unread = (text: string): Signal => ({ state: 'unread', cause: 'GPU unread', text });
+
+export function acceleratorSignals(
+  reading: GpuReading | undefined,
+  sorted: Sorted,
+  { busyAbove: { gpuPercent } }: Policy,
+): Record<'load' | 'holding', Signal[]> {
+  // No GPU can be above 100%, so one that cannot be read no longer matters.
+  if (gpuPercent >= 100) return { load: [], holding: [] };
+  if (!reading) return { load: [unread('the GPUs were not read')], holding: [] };
+  return {
+    load: [...loadSignals(reading, gpuPercent), ...(reading.unread ? [unread(reading.unread)] : [])],
+    holding: holderSignals(reading, sorted),
+  };
+}
+
+/** Without persistence mode, our own question starts the driver, and its memory scrubbing reads as load. */
+function isWaking({ memoryMiB = Infinity }: Gpu, { gpus, holders, mayHold }: GpuReading): boolean {
+  if (memoryMiB > EMPTY_MIB || !holders || mayHold === 'all') return false;
+  return holders.length === 0 || gpus.some((other) => (other.memoryMiB ?? 0) > EMPTY_MIB);
+}
+
+function loadSignals(gpuReading: GpuReading, busyAbove: number): Signal[] {
+  const { gpus } = gpuReading;
+  const loads = gpus.flatMap((gpu) => [
+    { name: `GPU ${gpu.index}`, value: gpu.percent > busyAbove && isWaking(gpu, gpuReading) ? 0 : gpu.percent },
+    { name: `the video engine of GPU ${gpu.index}`, value: gpu.videoPercent ?? 0 },
+  ]);
+  const [busiest] = loads.sort((a, b) => b.value - a.value);
+  if (!busiest) return [];
+
+  const { name, value } = busiest;
+  const reading = { signal: 'GPU', value, busyAbove, unit: '%' };
+  if (value > busyAbove) return [{ state: 'busy', text: `${name} ${above(value, busyAbove, '%')}`, reading }];
+  const waking = gpus.some(({ percent }) => percent > busyAbove) ? ' (apart from waking up, with no process)' : '';
+  return [{ state: 'quiet', text: `${counted(gpus.length, 'GPU')} at ${value}% or less${waking}`, reading }];
+}
+
+/** A process whose files are closed to us needs no word here: it is either known background, or work in any case. */
+function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { work, background }: Sorted): Signal[] {
+  const byPid = new Map([...work, ...background].map((process) => [process.pid, process]));
+  const names = holders.flatMap((pid) => {
+    const holder = byPid.get(pid);
+    if (!holder) return 'a process that lastcall cannot see';
+    return HOLDS_FOR_NOTHING.has(holder.role) ? [] : `${holder.program} (${shown(holder.user)})`;
+  });
+  if (names.length > 0) {
+    const text = `${opaque ?? 'a GPU'} is held by ${[...new Set(names)].slice(0, MOST_NAMED).join(', ')}`;
+    return [{ state: 'alive', text }];
+  }
+  if (!opaque) return [];
+  if (mayHold === 'all') return [unread(`${opaque} tells no utilisation, and who holds it could not be read`)];
+  return [{ state: 'quiet', text: `no job holds ${opaque}` }];
+}
