@@ -20,10 +20,7 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   const { testimonies, marks } = testify(observation, context);
   const survey = surveyProcesses(observation.running, testimonies, context, last.inputAgeSeconds);
   const { signals: counters, restart, unseenSeconds } = counterSignals(observation, context, survey.backgroundCpu);
-  const others = [
-    sessionSignal(last, unseenSeconds, context.policy),
-    ...progressSignals(last, unseenSeconds, context),
-  ];
+  const others = [sessionSignal(last, unseenSeconds, context.policy), ...progressSignals(last, unseenSeconds, context)];
   const { load, holding } = acceleratorSignals(gpu, survey.sorted, context.policy);
   const signals = [...counters, ...load, ...others, ...survey.signals, ...holding];
   const weighed = weigh(signals, observation);

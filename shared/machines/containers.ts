@@ -88,6 +88,7 @@ export function assessWithContainers(observation: MachineObservation, context: A
     cause: deciding[0]?.cause,
     readings: deciding[0]?.readings,
     window: deciding[0]?.window,
+    since: deciding[0]?.since,
     notice: all.find(({ notice }) => notice)?.notice,
     work: all.some((one) => one.work) ? work.slice(0, MOST_WORK) : undefined,
     moreWork: moreWork || undefined,

@@ -136,7 +136,11 @@ function judge(
     }
     const over = formatDuration(Math.round(highest.seconds * SECOND));
     const denied = highest.starved > 1.1 ? ', counting time that was stolen or throttled' : '';
-    return { state: 'busy', text: `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}${denied}`, reading };
+    return {
+      state: 'busy',
+      text: `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}${denied}`,
+      reading,
+    };
   }
   if (!now && samples.length > 1) return unmeasured(samples, meter);
   // A job could hide in a login's allowance; a pair has next to none.
@@ -176,7 +180,8 @@ function rateOver(span: Span | undefined, meter: Meter, allowance: number, backg
   return {
     value: Math.max(0, total - allowance) / divisor,
     gross: total / divisor,
-    background: (all - total) / divisor, starved,
+    background: (all - total) / divisor,
+    starved,
     seconds: span.seconds,
   };
 }

@@ -52,7 +52,8 @@ export function standstill(
 
   const pids = new Set(gpu.holders);
   const holders = [...work, ...background].filter(({ pid }) => pids.has(pid));
-  const isAllRead = !failure && !running.unread && !gpu.opaque && !gpu.unread && pids.size > 0 && holders.length === pids.size;
+  const isAllRead =
+    !failure && !running.unread && !gpu.opaque && !gpu.unread && pids.size > 0 && holders.length === pids.size;
   const isQuiet = (name: string) => signals.some(({ state, reading }) => state === 'quiet' && reading?.signal === name);
   const isStill = ({ memoryPercent, videoPercent = 0 }: Gpu) => memoryPercent === 0 && videoPercent === 0;
   if (!isAllRead || !isQuiet('network') || !isQuiet('disk') || !active.every(spins) || !gpu.gpus.every(isStill)) {

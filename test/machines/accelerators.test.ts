@@ -122,77 +122,87 @@ describeWith('sshd', 'namespaces')('accelerators', () => {
     expect(await cpuSeconds()).toBe(37);
   });
 
-  hostTest('a job is stuck only once every sign of progress has been read, and flat for stuckAfter', async (machine) => {
-    await startJob(machine);
-    machine.gpus([GPU.deadlocked, GPU.loaded], { holders });
-    const { observation } = await look(machine);
-    const [pid] = observation.gpu.holders;
-    const policy = {
-      ...{ stuckAfter: HOUR, hungAfter: HOUR, sessionGrace: HOUR, background: [] },
-      busyAbove: { cpuCores: 0.5, gpuPercent: 5, networkKBps: 100, diskKBps: 500 },
-    };
+  hostTest(
+    'a job is stuck only once every sign of progress has been read, and flat for stuckAfter',
+    async (machine) => {
+      await startJob(machine);
+      machine.gpus([GPU.deadlocked, GPU.loaded], { holders });
+      const { observation } = await look(machine);
+      const [pid] = observation.gpu.holders;
+      const policy = {
+        ...{ stuckAfter: HOUR, hungAfter: HOUR, sessionGrace: HOUR, background: [] },
+        busyAbove: { cpuCores: 0.5, gpuPercent: 5, networkKBps: 100, diskKBps: 500 },
+      };
 
-    /** Four looks, half an hour apart, while the job spins a core. `change` alters each. */
-    function watch(change = () => {}) {
-      let previous;
-      return [0, 1, 2, 3].map((step) => {
-        const seen = structuredClone(observation);
-        const job = seen.running.processes.find((process) => process.pid === pid);
-        for (const clock of [...seen.samples, seen.running]) clock.uptimeSeconds += step * 1800;
-        for (const sample of seen.samples) sample.cpuSeconds += step * 1800;
-        job.cpu.own += step * 1800;
-        const now = NOW + step * 30 * MINUTE;
-        const context = { target: { kind: 'host', settings: {} }, policy, now, previous };
-        change({ ...seen, card: seen.gpu.gpus[0], last: seen.samples[1], job, context }, step);
-        const assessment = assessMachine(seen, context);
-        previous = { ...assessment.evidence, at: now };
-        return assessment;
-      });
-    }
+      /** Four looks, half an hour apart, while the job spins a core. `change` alters each. */
+      function watch(change = () => {}) {
+        let previous;
+        return [0, 1, 2, 3].map((step) => {
+          const seen = structuredClone(observation);
+          const job = seen.running.processes.find((process) => process.pid === pid);
+          for (const clock of [...seen.samples, seen.running]) clock.uptimeSeconds += step * 1800;
+          for (const sample of seen.samples) sample.cpuSeconds += step * 1800;
+          job.cpu.own += step * 1800;
+          const now = NOW + step * 30 * MINUTE;
+          const context = { target: { kind: 'host', settings: {} }, policy, now, previous };
+          change({ ...seen, card: seen.gpu.gpus[0], last: seen.samples[1], job, context }, step);
+          const assessment = assessMachine(seen, context);
+          previous = { ...assessment.evidence, at: now };
+          return assessment;
+        });
+      }
 
-    const looks = watch();
-    expect(looks.map(({ verdict }) => verdict)).toEqual(['busy', 'busy', 'stuck', 'stuck']);
-    expect(looks[3].since).toBe(NOW);
-    expect(said(looks[3])).toMatch(/1 GPU at 100%.* for 1h ?30m; power steady at 125 of 700 W.*sleep read and wrote/);
+      const looks = watch();
+      expect(looks.map(({ verdict }) => verdict)).toEqual(['busy', 'busy', 'stuck', 'stuck']);
+      expect(looks[3].since).toBe(NOW);
+      expect(said(looks[3])).toMatch(/1 GPU at 100%.* for 1h ?30m; power steady at 125 of 700 W.*sleep read and wrote/);
 
-    const signs = {
-      'memory traffic': ({ card }) => (card.memoryPercent = 1),
-      'compute-bound power': ({ card }) => (card.watts = 600),
-      'changing power': ({ card }, step) => (card.watts += (step % 2) * 60),
-      'changing memory': ({ card }, step) => (card.memoryMiB += step),
-      'a light load': ({ card }) => (card.percent = 60),
-      'a log line': ({ gpu }, step) => (gpu.io[pid].written += step),
-      'a rank that computes': ({ job }, step) => (job.cpu.own += step * 9000),
-      'another job': ({ running, job }, step) =>
-        running.processes.push({ ...job, pid: 99_999, cpu: { own: step * 1800, reaped: 0 } }),
-      network: ({ last }) => Object.keys(last.networkBytes).forEach((name) => (last.networkBytes[name] += 1e9)),
-      disk: ({ last }) => (last.diskBytes.sda += 1e9),
-      typing: ({ last }) => (last.inputAgeSeconds = 0),
-      'a fresh progress file': ({ last }) => (last.progressFile = { ageSeconds: 1 }),
-      'a gap': ({ context }, step) => (context.afterGap = step === 2),
-      'unread power': ({ card }) => delete card.watts,
-      'unread memory traffic': ({ card }) => delete card.memoryPercent,
-      'unread bytes': ({ gpu }) => delete gpu.io[pid],
-      'unread holders': ({ gpu }) => (gpu.holders = []),
-      'unread disks': ({ last }) => delete last.diskBytes,
-    };
-    const fooled = Object.keys(signs).filter((sign) => watch(signs[sign]).some(({ verdict }) => verdict !== 'busy'));
-    expect(fooled).toEqual([]);
-  });
+      const signs = {
+        'memory traffic': ({ card }) => (card.memoryPercent = 1),
+        'compute-bound power': ({ card }) => (card.watts = 600),
+        'changing power': ({ card }, step) => (card.watts += (step % 2) * 60),
+        'changing memory': ({ card }, step) => (card.memoryMiB += step),
+        'a light load': ({ card }) => (card.percent = 60),
+        'a log line': ({ gpu }, step) => (gpu.io[pid].written += step),
+        'a rank that computes': ({ job }, step) => (job.cpu.own += step * 9000),
+        'another job': ({ running, job }, step) =>
+          running.processes.push({ ...job, pid: 99_999, cpu: { own: step * 1800, reaped: 0 } }),
+        network: ({ last }) => Object.keys(last.networkBytes).forEach((name) => (last.networkBytes[name] += 1e9)),
+        disk: ({ last }) => (last.diskBytes.sda += 1e9),
+        typing: ({ last }) => (last.inputAgeSeconds = 0),
+        'a fresh progress file': ({ last }) => (last.progressFile = { ageSeconds: 1 }),
+        'a gap': ({ context }, step) => (context.afterGap = step === 2),
+        'unread power': ({ card }) => delete card.watts,
+        'unread memory traffic': ({ card }) => delete card.memoryPercent,
+        'unread bytes': ({ gpu }) => delete gpu.io[pid],
+        'unread holders': ({ gpu }) => (gpu.holders = []),
+        'unread disks': ({ last }) => delete last.diskBytes,
+      };
+      const fooled = Object.keys(signs).filter((sign) => watch(signs[sign]).some(({ verdict }) => verdict !== 'busy'));
+      expect(fooled).toEqual([]);
+    },
+  );
 
-  hostTest('a cloud that bills after a poweroff objects to any stopCommand that would not end the bill', async (machine) => {
-    const objections = ({ observation }, stop) => assess({ ...observation, stop }).objections.map(({ code }) => code);
-    const poweroff = { command: 'sudo poweroff' };
-    expect(objections(await look(machine), poweroff)).toEqual([]);
-    write(machine, { 'etc/systemd/system/lambda-jupyter.service': '' });
-    expect(objections(await look(machine), poweroff)).toEqual(['bills-when-off']);
-    write(machine, { 'sys/class/dmi/id/chassis_asset_tag': '7783-7084-3265-9085-8269-3286-77' });
-    const azure = await look(machine);
-    for (const command of ['sudo poweroff', 'az vm stop --ids "$ID"', '~/end.sh']) {
-      expect(objections(azure, { command })).toEqual(['bills-when-off']);
-    }
-    for (const stop of [{ command: 'az vm deallocate --ids "$ID"' }, { command: '~/end.sh', endsBill: true }, undefined]) {
-      expect(objections(azure, stop)).toEqual([]);
-    }
-  });
+  hostTest(
+    'a cloud that bills after a poweroff objects to any stopCommand that would not end the bill',
+    async (machine) => {
+      const objections = ({ observation }, stop) => assess({ ...observation, stop }).objections.map(({ code }) => code);
+      const poweroff = { command: 'sudo poweroff' };
+      expect(objections(await look(machine), poweroff)).toEqual([]);
+      write(machine, { 'etc/systemd/system/lambda-jupyter.service': '' });
+      expect(objections(await look(machine), poweroff)).toEqual(['bills-when-off']);
+      write(machine, { 'sys/class/dmi/id/chassis_asset_tag': '7783-7084-3265-9085-8269-3286-77' });
+      const azure = await look(machine);
+      for (const command of ['sudo poweroff', 'az vm stop --ids "$ID"', '~/end.sh']) {
+        expect(objections(azure, { command })).toEqual(['bills-when-off']);
+      }
+      for (const stop of [
+        { command: 'az vm deallocate --ids "$ID"' },
+        { command: '~/end.sh', endsBill: true },
+        undefined,
+      ]) {
+        expect(objections(azure, stop)).toEqual([]);
+      }
+    },
+  );
 });

@@ -93,7 +93,9 @@ function askedOf(blocks: Blocks, cards: number, onBus: boolean, gpuLimit: Durati
   if (noSignOfOne && (FOUND_NOTHING.has(status) || SAYS_NOTHING_FOUND.test(text))) return { gpus: [] };
 
   // An old driver tells of its encoders and decoders only in its long report, which has the GPUs in order.
-  const reports = answerIn(blocks, 'nvidia-video')?.text.split(/^GPU .*$/m).slice(1);
+  const reports = answerIn(blocks, 'nvidia-video')
+    ?.text.split(/^GPU .*$/m)
+    .slice(1);
   for (const gpu of reading.gpus) {
     const loads = reports?.[gpu.index]?.matchAll(/^\s*(?:En|De)coder\s*: (\d+) %/gm) ?? [];
     gpu.videoPercent ??= highest(...[...loads].map(([, load]) => numberIn(load)));

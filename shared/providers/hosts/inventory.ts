@@ -71,7 +71,10 @@ export async function inlineHosts(
   const { hosts, refused } = await readInventory(config, scope);
   const list = [...hosts.values()].map(({ entry }) => itemOfEntry(entry));
   const { stopCommand, stopEndsBill } = config;
-  return { block: { list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) }, refused };
+  return {
+    block: { list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) },
+    refused,
+  };
 }
 
 /** A `list` item that is only the name of a host in the file speaks of that host, so its settings must land there. */

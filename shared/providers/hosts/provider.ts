@@ -99,9 +99,9 @@ export async function openHosts(
     observe(looks, deadline) {
       const notListed: Observation = { kind: 'none', cause: 'not in the config', message: NOT_LISTED };
       return forEach<Look, Observation>(looks, notListed, async (host, look) => ({
-...(await probe(host, look, deadline)),
-stop,
-}));
+        ...(await probe(host, look, deadline)),
+        stop,
+      }));
     },
 
     async act(order, deadline, saveProgress) {
