@@ -26,6 +26,9 @@ describeWith(
 )('ec2, end to end', () => {
   useFleet();
 
+  /** The witness that a stall needs on a route that has never been seen to work. */
+  const impair = ({ id }) => moto.intercept('DescribeInstanceStatus', statusChecks({ [id]: { instance: 'impaired' } }));
+
   test('dry-run changes nothing; enforce warns, stops and confirms the idle and the stalling instance', async () => {
     const fleet = [
       await moto.launch(),
@@ -35,6 +38,7 @@ describeWith(
       await launchOn(stranger),
     ];
     const [idle, hung] = fleet;
+    impair(hung);
 
     await start({ mode: 'dry-run' });
     expect(entriesOf(await sweepUntilDue(), ...fleet)).toMatchObject([
@@ -173,7 +177,7 @@ describeWith(
     expect((await sweepUntilDue()).targets).toMatchObject([{ verdict: 'unknown', step: 'watching' }]);
     expect(alertText('blind')).toContain(instance.id);
 
-    moto.intercept('DescribeInstanceStatus', statusChecks({ [instance.id]: { instance: 'impaired' } }));
+    impair(instance);
     watchdog.advance('1m');
     expect((await sweepUntilDue()).targets).toMatchObject([{ verdict: 'hung', step: 'confirmed' }]);
     expect(await statesOf(instance)).toEqual(['stopped']);
@@ -182,6 +186,7 @@ describeWith(
   // Its twin is the stalling instance of the first test.
   test('a new instance that does not answer yet is kept within bootGrace', async () => {
     const instance = await launchOn(stalling);
+    impair(instance);
     await start({ policy: { bootGrace: '3h' } });
     expect((await sweepUntilDue()).targets).toMatchObject([{ verdict: 'hung', blockedBy: ['boot-grace'] }]);
     expect(await statesOf(instance)).toEqual(['running']);
@@ -308,6 +313,7 @@ describeWith(
       await launchOn(stalling, node('a')),
       await moto.launch({ tags: node('a') }),
     ];
+    impair(cluster[1]);
     const namesake = await moto.launch({ tags: node('a'), region: 'eu-west-1', address: QUIET_HOSTS[1] });
     const config = configOf();
     // A cluster lies within one scope, so the hung node gets its short timeout as less patience.
