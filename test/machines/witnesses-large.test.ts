@@ -16,8 +16,12 @@ const wanted = (process.env.LASTCALL_APPLICATIONS ?? '').split(',');
 function testWith(tool, name, body) {
   const run = onMachine((machine) => {
     const next = watch(machine);
-    const becomes = (expected) =>
-      until('the verdict', async () => (expect(await next()).toMatchObject(expected), true), 45_000);
+    const matches = (expected) => (seen) => {
+      // A failure then shows the reasons too.
+      expect(seen).toMatchObject({ reasons: seen.verdict === expected.verdict ? seen.reasons : [], ...expected });
+      return true;
+    };
+    const becomes = (expected) => until('the verdict', () => next().then(matches(expected)), 30_000);
     return body(machine, next, becomes);
   });
   (wanted.includes(tool) ? test : test.skip)(name, run, 400_000);
@@ -44,6 +48,13 @@ describeWith('sshd', 'namespaces')('real applications as witnesses', () => {
       await becomes(said('busy', 'Ray has 1 job running or queued'));
     },
   );
+
+  testWith('ray', 'Ray without its dashboard is judged by its workers', async (machine, next, becomes) => {
+    const ray = await startRay(machine, { flags: '--include-dashboard=false' });
+    await becomes({ verdict: 'idle' });
+    await ray.startSleepingTask();
+    expect(await next()).toMatchObject(said('busy', 'Ray is running 1 task here'));
+  });
 
   testWith('slurm', 'Slurm is busy for a running or queued job, and idle with none', async (machine, next, becomes) => {
     const slurm = await startSlurm(machine);

@@ -15,20 +15,25 @@ const NO_JOB = /^ray::(IDLE|DashboardAgent|RuntimeEnvAgent)/;
 /** An actor goes by its class between calls, and a task by its function. */
 const RESTING_ACTOR = new RegExp(`^ray::(_*[A-Z][^.(]*$|${SERVE_ACTORS})`);
 
+/** It stands for a driver on someone's laptop. */
+const CLIENT = /ray\.util\.client\.server .*--mode=specific-server/;
+
 /** On every node, the workers' titles show what they run. */
 export const rayNode = witness({
   id: 'raylet',
   name: 'Ray',
   command: program('raylet'),
   forms: {},
-  judge({ process, under }) {
+  judge({ process, under, running }) {
     const workers = under(process).filter((it) => commandOf(it).startsWith('ray::'));
     const own = workers.filter((it) => OWN_ACTOR.test(commandOf(it)));
     const taken = workers.filter((it) => !own.includes(it) && !NO_JOB.test(commandOf(it)));
     const tasks = taken.filter((it) => !RESTING_ACTOR.test(commandOf(it)));
+    const hasClient = running.processes.some((it) => CLIENT.test(commandOf(it)));
+    const held = (taken.length > 0 && `holds ${counted(taken.length, 'actor')} here`) || (hasClient && 'has a client connected');
     return {
       doing: tasks.length > 0 ? `is running ${counted(tasks.length, 'task')} here` : undefined,
-      holding: taken.length > 0 ? `holds ${counted(taken.length, 'actor')} here` : undefined,
+      holding: held || undefined,
       parts: [...own, ...taken],
     };
   },
@@ -40,6 +45,7 @@ export const rayHead = witness({
   name: 'Ray',
   command: program('ray/dashboard/dashboard[.]py'),
   ask: String.raw`
+    ! grep -qaE -e '--(minimal|disable-frontend)' "/proc/$pid/cmdline" || { echo headless && exit; }
     locate "$(option --port)" 8265
     get /api/jobs/
     # Counted here, since a cluster remembers thousands.
@@ -55,10 +61,12 @@ export const rayHead = witness({
       END { if (listed) print "tasks", open + 0, ended + 0 }'
     get '/api/v0/actors?filter_keys=state&filter_predicates=!%3D&filter_values=DEAD'
     objects actor class_name`,
-  forms: { jobs: z.tuple([count, count, count]), tasks: z.tuple([count, count]), actor: z.tuple([word]) },
+  forms: { jobs: z.tuple([count, count, count]), tasks: z.tuple([count, count]), actor: z.tuple([word]), headless: z.tuple([]) },
   used: 'ran a job or a task',
   knowsItsJobs: true,
   judge({ answer }) {
+    // Started without its API, it takes no jobs. Drivers and workers are then processes that can be seen.
+    if (answer.headless.length > 0) return {};
     if (!answer.jobs[0] || !answer.tasks[0]) return undefined;
     const [[jobs, drivers, allJobs], [tasks, endedTasks]] = [answer.jobs[0], answer.tasks[0]];
     const actors = answer.actor.flat().filter((name) => !OWN_ACTOR.test(name)).length;

@@ -18,6 +18,9 @@ interface Heard {
 /** A request to see that a server is up, or a keep-alive that fell just inside the interval. */
 const STRAY_BYTES = 512;
 
+/** Python leaves one beside any process that has ever used multiprocessing. */
+const RESOURCE_TRACKER = /^\S+ (-\S+ )*-c from \S+\.resource_tracker import main/;
+
 const COMMANDS = WITNESSES.map((witness) => ({ witness, pattern: new RegExp(witness.command) }));
 
 /** What each application on the machine says of itself, and the marks by which the next look can tell that it was used. */
@@ -57,7 +60,9 @@ function hear(witness: Witness, process: Process, said: string | undefined, runn
   if (answer?.end.length === 0) return { why: 'it did not answer in time' };
   const statement = answer && witness.judge({ process, answer, running, under: (top) => under(top, running) });
   if (!answer || !statement) return { why: 'its answer does not show whether it is used' };
-  return { process, statement, ports: answer.port.flat() };
+  const trackers = under(process, running).filter((it) => RESOURCE_TRACKER.test(commandOf(it)));
+  const parts = [...(statement.parts ?? []), ...trackers];
+  return { process, statement: { ...statement, parts }, ports: answer.port.flat() };
 }
 
 const childrenIn = new WeakMap<Running, Map<number, Process[]>>();

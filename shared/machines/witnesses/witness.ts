@@ -54,4 +54,5 @@ export const witness = <F extends Forms>(definition: Witness<F>): Witness<F> => 
 /** A `command` for programs of these names, run by themselves, or as a script or module of Python or Node. */
 export const program = (names: string): string => `^([^ ]*(python|node)[^ /]* (-[^ ]+ )*)?([^ ]*/)?(${names})( |$)`;
 
-export const commandOf = ({ args }: Process): string => args.join(' ');
+/** A process that renames itself pads the rest of its command line, which is then cut short. */
+export const commandOf = ({ args }: Process): string => args.join(' ').replace(/ \.\.\.$/, '').trimEnd();

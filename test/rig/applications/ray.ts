@@ -2,7 +2,7 @@
 import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { applicationOn } from './host.ts';
 
-export async function startRay(machine) {
+export async function startRay(machine, { flags = '' } = {}) {
   const env = { RAY_USAGE_STATS_ENABLED: '0' };
   const app = applicationOn(machine, 'ray', { tool: 'ray', env });
   // Ray takes no loopback address for its node. This one exists only in the host's own network namespace.
@@ -14,7 +14,7 @@ export async function startRay(machine) {
   const [bootTime] = /^btime .*\n/m.exec(readFileSync('/proc/stat', 'utf8'));
   appendFileSync(`${machine.folder}/stat`, `${' '.repeat(40)}\n${bootTime}`);
   const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray --plasma-directory=/srv';
-  await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} >>log 2>&1`);
+  await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} ${flags} >>log 2>&1`);
   const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;
   const task = (options, seconds) => `@ray.remote(${options})\ndef wait_for_data(): time.sleep(${seconds})
 ray.get(wait_for_data.remote())`;

@@ -108,6 +108,7 @@ connect() {
 # Sets `reply` to the body at the path $1. printf is built in, so a token in `header` is on no command line.
 get() {
   reply=$(printf 'GET %s HTTP/1.0\r\nHost: localhost\r\n%b\r\n' "$1" "$header" | connect | head -c 4000000)
+  [ ${#reply} -lt 3999000 ] || give_up its answer is too long
   case $reply in
   HTTP/1.?' 200'*) ;;
   HTTP/1.?' 40'[13]* | HTTP/1.?' 302'*) give_up it wants a password or a token that could not be read ;;
