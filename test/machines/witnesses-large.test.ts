@@ -2,6 +2,7 @@
 // node test/rig/tools.js ray && LASTCALL_APPLICATIONS=ray npx jest witnesses-large
 import { expect, test } from '@jest/globals';
 import { startCodeServer } from '../rig/applications/code-server.ts';
+import { startJupyterHub } from '../rig/applications/jupyterhub.ts';
 import { startOllama } from '../rig/applications/ollama.ts';
 import { startRay } from '../rig/applications/ray.ts';
 import { startSlurm } from '../rig/applications/slurm.ts';
@@ -54,6 +55,18 @@ describeWith('sshd', 'namespaces')('real applications as witnesses', () => {
     await becomes({ verdict: 'idle' });
     await ray.startSleepingTask();
     expect(await next()).toMatchObject(said('busy', 'Ray is running 1 task here'));
+  });
+
+  testWith('jupyterhub', "JupyterHub's user is not made active by being asked about", async (machine, next, becomes) => {
+    const hub = await startJupyterHub(machine);
+    await hub.asUser('kernels', 'POST');
+    // The hub itself is a server that lastcall does not know.
+    await becomes(said('quiet', 'Jupyter is unused'));
+    const before = await hub.clocks();
+    expect((await next({ background: ['jupyterhub'] })).verdict).toBe('idle');
+    expect(await hub.clocks()).toEqual(before);
+    await hub.asUser('contents', 'POST');
+    expect(await next()).toMatchObject(said('busy', 'Jupyter ran a cell or saved a file'));
   });
 
   testWith('slurm', 'Slurm is busy for a running or queued job, and idle with none', async (machine, next, becomes) => {

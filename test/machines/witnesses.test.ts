@@ -17,6 +17,7 @@ const signal = (machine, name, text) => {
 describeWith(
   'sshd',
   'namespaces',
+  'shells',
   'jupyter',
 )('applications as witnesses', () => {
   describe('a real Jupyter Server', () => {
@@ -95,6 +96,15 @@ describeWith(
         const commands = readFileSync(`${machine.folder}/commands`, 'utf8');
         expect(commands).toContain('127.0.0.1 41234');
         expect(commands).not.toContain(jupyter.token);
+
+        // A slim image, with BusyBox's tools and no bash.
+        machine.run(`mount -n --bind ${machine.folder}/commands /usr/bin/bash`);
+        rmSync(`${machine.folder}/bin/bash`);
+        for (const name of ['awk', 'sed', 'grep', 'head', 'tr', 'ls', 'stat', 'nc']) {
+          machine.program(name, `#!/bin/sh\necho ${name} >>${machine.folder}/commands\nexec busybox ${name} "$@"\n`);
+        }
+        expect((await next()).verdict).toBe('idle');
+        expect(readFileSync(`${machine.folder}/commands`, 'utf8')).toMatch(/^nc$/m);
       }),
     );
   });

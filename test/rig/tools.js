@@ -92,6 +92,7 @@ const benchmarkTools = {
   ray: conda('python=3.12', 'ray-default'),
   // conda-forge's build cannot load its own plugins.
   slurm: debian(['slurmd', 'slurmctld', 'sbatch'], ['slurmd', 'slurmctld', 'slurm-client']),
+  jupyterhub: conda('python=3.12', 'jupyterhub-base', 'jupyter_server', 'ipykernel'),
   'code-server': conda('code-server'),
   ollama: conda('ollama=*=cpu*', 'python=3.12', 'gguf'),
   // Stryker 10 needs Node 22.

@@ -9,6 +9,7 @@ export const dstackShim = witness({
   id: 'dstack',
   name: 'dstack',
   command: program('dstack-shim'),
+  clues: ['dstack-shim'],
   ask: `
     locate "$(option --shim-http-port)" 10998
     get /api/tasks

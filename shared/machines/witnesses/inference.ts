@@ -16,6 +16,7 @@ export const vllm = witness({
   id: 'vllm',
   name: 'vLLM',
   command: program('vllm serve|vllm[.]entrypoints[.]openai[.]api_server'),
+  clues: ['vllm'],
   ask: `
     locate "$(option --port)" 8000
     get /metrics
@@ -36,6 +37,7 @@ export const tgi = witness({
   id: 'tgi',
   name: 'TGI',
   command: program('text-generation-router(-v[0-9])?'),
+  clues: ['text-generation-router'],
   ask: `
     locate "$(option --port)" 3000
     get /metrics
@@ -55,6 +57,7 @@ export const triton = witness({
   id: 'triton',
   name: 'Triton',
   command: program('tritonserver'),
+  clues: ['tritonserver'],
   ask: `
     locate "$(option --metrics-port)" 8002
     get /metrics

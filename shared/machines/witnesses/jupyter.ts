@@ -15,6 +15,7 @@ export const jupyter = witness({
   command: program(
     'jupyter[- ](lab|notebook|server|nbclassic|labhub)|jupyterhub[-.]singleuser|jupyterlab|jupyter_server|notebook',
   ),
+  clues: ['jupyter', 'notebook'],
   ask: String.raw`
     folder=$(variable JUPYTER_RUNTIME_DIR)
     if [ -z "$folder" ]; then

@@ -11,6 +11,7 @@ export const ollama = witness({
   id: 'ollama',
   name: 'Ollama',
   command: program('ollama (serve|start)'),
+  clues: ['ollama'],
   ask: `
     locate "$(variable OLLAMA_HOST | sed 's/.*://')" 11434
     get /api/ps

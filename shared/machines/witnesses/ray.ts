@@ -44,6 +44,7 @@ export const rayHead = witness({
   id: 'ray',
   name: 'Ray',
   command: program('ray/dashboard/dashboard[.]py'),
+  clues: ['dashboard.py'],
   ask: String.raw`
     ! grep -qaE -e '--(minimal|disable-frontend)' "/proc/$pid/cmdline" || { echo headless && exit; }
     locate "$(option --port)" 8265

@@ -26,9 +26,11 @@ export const WITNESSES: Witness[] = [
 ];
 
 const asked = WITNESSES.filter(({ ask }) => ask !== undefined);
+const clues = asked.flatMap(({ clues = [''] }) => clues.map((clue) => `*${shellWord(clue)}*`));
 
 /** Their part of the probe's script. */
 export const witnessScript = [
   `applications=${shellWord(asked.flatMap(({ id, command }) => [id, command]).join('\n'))}\n`,
+  `has_clue() { case $process_list in ${clues.join('|')}) ;; *) false ;; esac; }\n`,
   ...asked.map(({ id, ask }) => `ask_${id}() {${ask}\n}\n`),
 ].join('');

@@ -8,6 +8,7 @@ export const skypilot = witness({
   id: 'skypilot',
   name: 'SkyPilot',
   command: program('sky[.]skylet[.]skylet'),
+  clues: ['skylet'],
   ask: `
     home=$(variable HOME) table=$(variable SKY_RUNTIME_DIR)
     case $table in '' | '~') table=$home ;; '~'/*) table=$home/$(printf %s "$table" | cut -c 3-) ;; esac

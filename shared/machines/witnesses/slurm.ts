@@ -23,6 +23,7 @@ export const slurmController = witness({
   id: 'slurm',
   name: 'Slurm',
   command: program('slurmctld'),
+  clues: ['slurmctld'],
   ask: `
     [ "$(stat -c %u /opt/slurm/bin)" != 0 ] || PATH=$PATH:/opt/slurm/bin
     config=$(scontrol show config) && nodes=$(scontrol -o show node) && jobs=$(squeue -a -h -t PD,R,S,CF,CG -o %r) ||

@@ -25,6 +25,7 @@ export const vscode = witness({
   id: 'vscode',
   name: 'VS Code',
   command: program(SERVER),
+  clues: ['code-server', 'server-main', 'command-shell', 'serve-web', 'tunnel'],
   ask: String.raw`
     [ -r "/proc/$pid/fd" ] || give_up it belongs to another user
     # The server and its own processes, but not what runs in its terminals.

@@ -36,6 +36,8 @@ export interface Witness<F extends Forms = Forms> {
   name: string;
   /** Matches the command line of the process to ask, with spaces between its arguments. awk reads it too. */
   command: string;
+  /** With `ask`: its command line holds one of these words. A machine that has none is spared the search for `command`. */
+  clues?: string[];
   /** Shell that prints its answer, with the helpers of script/witnesses.sh. Without it, the process list is the answer. */
   ask?: string;
   /** The lines of the answer, by their first word. */

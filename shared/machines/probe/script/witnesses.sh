@@ -152,6 +152,7 @@ ask_all() {
 }
 
 read_witnesses() {
+  has_clue || return 0
   found=$(printf %s "$process_list" | applications=$applications awk "$find_applications")
   [ -n "$found" ] || return 0
   body=$(within "$witness_limit" ask_all | head -c 100000)$nl
