@@ -57,17 +57,21 @@ describeWith('sshd', 'namespaces')('real applications as witnesses', () => {
     expect(await next()).toMatchObject(said('busy', 'Ray is running 1 task here'));
   });
 
-  testWith('jupyterhub', "JupyterHub's user is not made active by being asked about", async (machine, next, becomes) => {
-    const hub = await startJupyterHub(machine);
-    await hub.asUser('kernels', 'POST');
-    // The hub itself is a server that lastcall does not know.
-    await becomes(said('quiet', 'Jupyter is unused'));
-    const before = await hub.clocks();
-    expect((await next({ background: ['jupyterhub'] })).verdict).toBe('idle');
-    expect(await hub.clocks()).toEqual(before);
-    await hub.asUser('contents', 'POST');
-    expect(await next()).toMatchObject(said('busy', 'Jupyter ran a cell or saved a file'));
-  });
+  testWith(
+    'jupyterhub',
+    "JupyterHub's user is not made active by being asked about",
+    async (machine, next, becomes) => {
+      const hub = await startJupyterHub(machine);
+      await hub.asUser('kernels', 'POST');
+      // The hub itself is a server that lastcall does not know.
+      await becomes(said('quiet', 'Jupyter is unused'));
+      const before = await hub.clocks();
+      expect((await next({ background: ['jupyterhub'] })).verdict).toBe('idle');
+      expect(await hub.clocks()).toEqual(before);
+      await hub.asUser('contents', 'POST');
+      expect(await next()).toMatchObject(said('busy', 'Jupyter ran a cell or saved a file'));
+    },
+  );
 
   testWith('slurm', 'Slurm is busy for a running or queued job, and idle with none', async (machine, next, becomes) => {
     const slurm = await startSlurm(machine);

@@ -30,7 +30,8 @@ export const rayNode = witness({
     const taken = workers.filter((it) => !own.includes(it) && !NO_JOB.test(commandOf(it)));
     const tasks = taken.filter((it) => !RESTING_ACTOR.test(commandOf(it)));
     const hasClient = running.processes.some((it) => CLIENT.test(commandOf(it)));
-    const held = (taken.length > 0 && `holds ${counted(taken.length, 'actor')} here`) || (hasClient && 'has a client connected');
+    const held =
+      (taken.length > 0 && `holds ${counted(taken.length, 'actor')} here`) || (hasClient && 'has a client connected');
     return {
       doing: tasks.length > 0 ? `is running ${counted(tasks.length, 'task')} here` : undefined,
       holding: held || undefined,
@@ -62,7 +63,12 @@ export const rayHead = witness({
       END { if (listed) print "tasks", open + 0, ended + 0 }'
     get '/api/v0/actors?filter_keys=state&filter_predicates=!%3D&filter_values=DEAD'
     objects actor class_name`,
-  forms: { jobs: z.tuple([count, count, count]), tasks: z.tuple([count, count]), actor: z.tuple([word]), headless: z.tuple([]) },
+  forms: {
+    jobs: z.tuple([count, count, count]),
+    tasks: z.tuple([count, count]),
+    actor: z.tuple([word]),
+    headless: z.tuple([]),
+  },
   used: 'ran a job or a task',
   knowsItsJobs: true,
   judge({ answer }) {

@@ -57,4 +57,8 @@ export const witness = <F extends Forms>(definition: Witness<F>): Witness<F> => 
 export const program = (names: string): string => `^([^ ]*(python|node)[^ /]* (-[^ ]+ )*)?([^ ]*/)?(${names})( |$)`;
 
 /** A process that renames itself pads the rest of its command line, which is then cut short. */
-export const commandOf = ({ args }: Process): string => args.join(' ').replace(/ \.\.\.$/, '').trimEnd();
+export const commandOf = ({ args }: Process): string =>
+  args
+    .join(' ')
+    .replace(/ \.\.\.$/, '')
+    .trimEnd();

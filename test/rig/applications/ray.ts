@@ -3,7 +3,12 @@ import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { applicationOn } from './host.ts';
 
 export async function startRay(machine, { flags = '' } = {}) {
-  const env = { RAY_USAGE_STATS_ENABLED: '0' };
+  // Ray goes on without a dashboard that is slow to start.
+  const env = {
+    RAY_USAGE_STATS_ENABLED: '0',
+    RAY_DASHBOARD_STARTUP_TIMEOUT_S: '300',
+    RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT: '300',
+  };
   const app = applicationOn(machine, 'ray', { tool: 'ray', env });
   // Ray takes no loopback address for its node. This one exists only in the host's own network namespace.
   await app.run('ip address add 192.0.2.1/32 dev lo');
@@ -15,6 +20,7 @@ export async function startRay(machine, { flags = '' } = {}) {
   appendFileSync(`${machine.folder}/stat`, `${' '.repeat(40)}\n${bootTime}`);
   const sizes = '--num-cpus=1 --object-store-memory=80000000 --temp-dir=/srv/ray --plasma-directory=/srv';
   await app.run(`ray start --head --node-ip-address=192.0.2.1 --disable-usage-stats ${sizes} ${flags} >>log 2>&1`);
+  if (!flags.includes('--include-dashboard=false')) await app.answers('127.0.0.1:8265/api/version');
   const driver = (code) => `python ${app.write('driver.py', `import ray, time\nray.init('auto')\n${code}\n`)}`;
   const task = (options, seconds) => `@ray.remote(${options})\ndef wait_for_data(): time.sleep(${seconds})
 ray.get(wait_for_data.remote())`;
