@@ -21,7 +21,7 @@ describeWith('chromium')('the page in Chromium', () => {
       unpriced: { state: 'idle', settings: { protect: true }, target: { owner: 'speech' } },
       [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
       ...Object.fromEntries(Array.from({ length: 56 }, (_, n) => [`worker-${n}`, { state: 'busy', type: 'tiny' }])),
-      'worker-55': { state: 'quiet', type: 'tiny' },
+      'worker-0': { state: 'quiet', type: 'tiny' },
     };
     const watchdog = pricedWatchdog(instances, { priceList: { large: 100, medium: 20, small: 9, tiny: 1 } });
     await watchdog.sweepFor('30m');
@@ -71,6 +71,7 @@ describeWith('chromium')('the page in Chromium', () => {
       ['to be warned', '$9.00', ''],
       ['to be warned', '$100.00', 'EBS volume vol-1'],
       [expect.stringMatching(/^blocked\n.*protect/), '', ''],
+      [expect.stringMatching(/^blocked\n.*only alerted on/), '', ''],
     ]);
     expect((await rows('by-owner')).map((cells) => cells.slice(0, 3).join('|').trim())).toEqual([
       'vision|2 of 2|$2,616.00',

@@ -29,7 +29,9 @@ test('every view names the work, and keeps its cost apart from waste', async () 
   const named = `poll.py (${work[0].user}`;
   for (const reply of [status, await watchdog.run('scan')]) {
     expect(textOf(watchdog, reply).split(named)).toHaveLength(2);
-    expect(textOf(watchdog, reply)).toMatch(/1 quiet, 1 idle[^]*burn about \$24\.00 a day\.\nQuiet .* \$240 a day/);
+    expect(textOf(watchdog, reply)).toMatch(
+      /1 quiet, 1 idle[^]*burn about \$24\.00 a day\.\n(Wasted .*\n)?Quiet .* \$240 a day/,
+    );
   }
   const explained = textOf(watchdog, await watchdog.run('explain', { target: 'a' }));
   expect(explained).toMatch(new RegExp(`Work\\n.*\\n +poll\\.py +${work[0].user} [^]*Costs while quiet: \\$240 a day`));
