@@ -1,6 +1,6 @@
 import { standInProvider } from './provider.ts';
 
-const DURATIONS = ['idleAfter', 'hungAfter', 'pendingAfter', 'warnFor', 'bootGrace', 'maxAge'];
+const DURATIONS = ['idleAfter', 'quietAfter', 'stuckAfter', 'hungAfter', 'pendingAfter', 'warnFor', 'bootGrace', 'maxAge'];
 
 /** One scope for each provider in the fleet, and perhaps a later one that overlaps the first. */
 export function configFor(history, { policy: index, mode }) {
@@ -12,6 +12,7 @@ export function configFor(history, { policy: index, mode }) {
     ...Object.fromEntries(DURATIONS.map((key) => [key, drawn[key] * interval])),
     reviewAfter: Infinity,
     sessionGrace: 0,
+    background: [],
     busyAbove: { cpuCores: 0.5, gpuPercent: 5, networkKBps: 100, diskKBps: 500 },
     onExpired: drawn.onHung,
     onPending: 'terminate',
@@ -34,6 +35,8 @@ export function ownerOf({ scopes }, { id, team }) {
 export function ruleFor(policy, { kind }, cause) {
   if (cause === 'expired') return { response: policy.onExpired };
   if (cause === 'idle') return { window: policy.idleAfter, response: policy.onIdle };
+  if (cause === 'quiet') return { window: policy.quietAfter, response: policy.onQuiet };
+  if (cause === 'stuck') return { window: policy.stuckAfter, response: policy.onStuck };
   if (cause === 'hung') return { window: policy.hungAfter, response: kind === 'host' ? 'alert' : policy.onHung };
   return { window: policy.pendingAfter, response: kind === 'pod' ? policy.onPendingInstance : policy.onPending };
 }

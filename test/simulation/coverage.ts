@@ -7,13 +7,13 @@ const ESSENTIALS = ['targets ended', 'audit: confirmed', 'fault: crash', 'fault:
 
 export const EVERYTHING = [
   ...ESSENTIALS,
-  ...named('action for', ['idle', 'hung', 'pending', 'orphaned', 'expired', 'reap']),
+  ...named('action for', ['idle', 'quiet', 'stuck', 'hung', 'pending', 'orphaned', 'expired', 'reap']),
   ...named('action on', ['instance', 'host', 'pod', 'jump', 'worker', 'instance in a group', 'host in a group']),
   ...named('action', ['stop', 'terminate', 'delete']),
-  ...named('alerts', ['warned', 'blocked', 'blind', 'breaker']),
+  ...named('alerts', ['warned', 'blocked', 'blind', 'breaker', 'review']),
   ...named('audit', ['retried', 'withdrawn', 'failed', 'would-act']),
-  ...named('left running, with an alert', ['cannot be seen', 'unconfirmed', 'budget', 'group']),
-  ...named('fault', ['throttled', 'stalled call', 'retried write', 'skewed clock', 'sink down', 'failed look']),
+  ...named('left running, with an alert', ['cannot be seen', 'unconfirmed', 'budget', 'group', 'quiet', 'stuck']),
+  ...named('fault', ['throttled', 'stalled call', 'retried write', 'skewed clock', 'sink down', "an owner's sink down", 'failed look']),
   ...named('fault', ['partial listing', 'one entry failed', 'duplicate message', 'late message', 'lost message']),
   ...named('event', Object.keys(EVENTS)),
   'events in mid-flight',

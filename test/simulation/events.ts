@@ -15,13 +15,13 @@ export const EVENTS = {
   relaunch: (_, resource, { condition }) => resource.relaunch(condition),
   replace({ world }, resource, { condition }) {
     if (resource.kind === 'host') return resource.relaunch(condition);
-    resource.end();
+    if (resource.power !== 'off') resource.end('terminate');
     world.add({ ...resource, condition });
   },
-  vanish: (_, resource) => resource.end(),
+  vanish: (_, resource, { flag }) => resource.power !== 'off' && resource.end(flag ? 'stop' : 'terminate'),
   join: ({ world }, resource, { condition }) => world.add({ ...resource, name: undefined, condition }),
   regroup({ world }, resource) {
-    if (resource.kind !== 'instance') return;
+    if (resource.kind !== 'instance' || resource.otherGroups.length > 0) return;
     resource.group = resource.group
       ? undefined
       : world.resources.find((it) => it.kind === 'instance' && it.group)?.group;
@@ -44,7 +44,7 @@ export const EVENTS = {
     history.timeline.at(until, () => history.operate('resume', {}));
   },
   reap(history, resource, event) {
-    history.operate('reap', { target: keyOf(resource, event), force: event.condition === 'busy' });
+    history.operate('reap', { target: keyOf(resource, event), force: event.condition !== 'idle' });
   },
 
   event: (history, resource) => history.hint(resource),

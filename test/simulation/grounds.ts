@@ -2,9 +2,9 @@
 import { formatDuration, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { ownerOf, ruleFor } from './config.ts';
 import { reprievesKnownBy } from './reprieves.ts';
-import { isMachine } from './world.ts';
+import { groupIdsOf, isMachine } from './world.ts';
 
-export const mayBeWorking = ({ shows }) => shows === 'busy' || shows === 'unknown';
+export const mayBeWorking = ({ shows }) => ['busy', 'quiet', 'stuck', 'unknown'].includes(shows);
 
 export function checkGrounds(member) {
   if (member.cause === 'reap') return checkReap(member);
@@ -12,13 +12,22 @@ export function checkGrounds(member) {
   checkWarning(member, since);
 }
 
-function checkReap({ history, resource, target, look, forced, forbid }) {
+function checkReap({ history, own, scope, now, slack, resource, target, look, forced, forbid }) {
   const keys = [resource.id, target.group?.id];
   const asked = history.ledger.commands.filter(({ command, key }) => command === 'reap' && keys.includes(key));
   if (asked.length === 0) forbid('reap', 'which nobody reaped');
   if (!forced && mayBeWorking(look)) forbid('busy', `which was ${look.shows} at its last look`);
   const lives = history.ledger.rereadsOf(resource.id).filter(({ by }) => asked.some((reap) => reap.by === by));
   if (!lives.some(({ life }) => life === target.life)) forbid('new life', 'which was reaped in another life');
+
+  // An override covers what the operator saw, and lapses.
+  const lasts = Math.max(30 * MINUTE, 2 * scope.interval) + slack + 2 * MINUTE;
+  if (!asked.some(({ by }) => now - (by.endedAt ?? now) <= lasts)) forbid('reap lapses', 'long after it was reaped');
+  const looks = history.ledger.looksAt(resource.id);
+  const seen = looks.filter(({ by }) => asked.some((reap) => reap.by === by)).map(({ shows }) => shows);
+  const { shows } = own(looks) ?? {};
+  const works = (verdict) => ['busy', 'quiet', 'stuck', 'unclear'].includes(verdict);
+  if (shows === 'busy' && !seen.some(works)) forbid('reap covers', `which is busy, and was reaped while ${seen.join(', ')}`);
 }
 
 /** One member's expiry ends its group, even if that member has gone first. */
@@ -34,7 +43,7 @@ function checkExpiry({ history, by, own, scope, order, now, slack, reread, forbi
     const isCalled = order.members.some(({ target }) => target.id === resource.id);
     const reads = ledger.rereadsOf(resource.id).filter((read) => !isCalled || read.by === by);
     const isOurs = (read) => read.id === reread.id || (reread.group && read.group?.id === reread.group.id);
-    return isMachine(resource) && reads.some((read) => isOurs(read) && hasExpired(resource, read));
+    return reads.some((read) => isOurs(read) && hasExpired(resource, read));
   };
   if (!world.resources.some(isWitness)) forbid('expiry', 'which has not expired');
   return 0;
@@ -42,7 +51,7 @@ function checkExpiry({ history, by, own, scope, order, now, slack, reread, forbi
 
 function checkVerdict(member) {
   const { scope, now, slack, resource, cause, reread, look, forbid } = member;
-  if (look.shows !== cause && !(look.shows === 'unclear' && cause === 'idle')) {
+  if (look.shows !== cause && !(look.shows === 'unclear' && cause === 'quiet')) {
     forbid(mayBeWorking(look) ? 'busy' : 'verdict', `for ${cause}, though it was ${look.shows} at its last look`);
   }
   // The API server's own records say since when a pod has been pending.
@@ -54,7 +63,7 @@ function checkVerdict(member) {
       `after seeing it ${cause} for ${formatDuration(now - since)} of ${formatDuration(window)}`,
     );
   }
-  if (isMachine(resource) && (cause === 'idle' || cause === 'hung')) {
+  if (isMachine(resource) && !/pending|orphaned/.test(cause)) {
     const bootedAt = resource.kind !== 'pod' && look.boot ? look.bootedAt : 0;
     const startedAt = Math.max(resource.kind === 'host' ? 0 : reread.launchedAt, bootedAt);
     // Its uptime is read a moment before the engine notes the time, and includes the pair's gap.
@@ -62,6 +71,7 @@ function checkVerdict(member) {
       forbid('boot grace', 'which has only just started');
   }
   if (cause === 'hung') checkBreaker(member, since);
+  if (cause === 'hung') checkRoute(member);
   return since;
 }
 
@@ -104,13 +114,19 @@ function checkBreaker({ history, by, scope, resource, forbid }, since) {
   }
 }
 
+/** A proxy that accepts and then stalls makes every target look hung. Each provider's targets share one route here. */
+function checkRoute({ history: { ledger, world }, resource, forbid }) {
+  const hasAnswered = ({ id, provider }) => provider === resource.provider && ledger.looksAt(id).some(({ boot }) => boot);
+  if (!world.resources.some(hasAnswered)) forbid('route', 'on a route that has never been seen to work');
+}
+
 function checkWarning(member, since) {
   const { history, own, now, slack, resource, action, cause, reread, look, forbid } = member;
   const { ledger } = history;
-  const wait = isMachine(resource) ? Math.min(...history.configs.map(({ policy }) => policy.warnFor)) : 0;
+  const wait = isMachine(resource) || cause === 'expired' ? Math.min(...history.configs.map(({ policy }) => policy.warnFor)) : 0;
   const reprieves = reprievesKnownBy(
     ledger,
-    [resource.id, reread.group?.id],
+    [resource.id, ...groupIdsOf(reread)],
     own(ledger.looksAt(resource.id))?.at ?? 0,
   );
   const reprieveEnded = Math.max(reread.tags.holdUntil ?? 0, ...reprieves.map(({ until }) => until));

@@ -1,4 +1,5 @@
 import { formatInstant } from '../../shared/model/time.ts';
+import { checkConfirmation } from './safety.ts';
 
 const listIn = (map, key) => map.get(key) ?? map.set(key, []).get(key);
 
@@ -52,8 +53,8 @@ export class Ledger {
     if (look) Object.assign(look, { shows: 'unknown', boot: undefined, lost: false });
   }
 
-  reread(by, { id, isListed, life, tags, team, group, launchedAt }) {
-    this.rereadsOf(id).push({ by, at: this.#now, id, isListed, life, tags, team, group, launchedAt });
+  reread(by, { id, isListed, life, tags, team, group, otherGroups, launchedAt }) {
+    this.rereadsOf(id).push({ by, at: this.#now, id, isListed, life, tags, team, group, otherGroups, launchedAt });
     this.history.trace?.(
       by,
       `rereads ${id}: ${isListed ? `life ${life}, team ${team} ${JSON.stringify(tags)}` : 'gone'}`,
@@ -61,7 +62,8 @@ export class Ledger {
   }
 
   listed(by, group, members) {
-    this.rostersOf(group.id).push({ by, at: this.#now, members });
+    const listed = members.map(({ id, kind, group: its }) => ({ id, kind, own: its?.id === group.id }));
+    this.rostersOf(group.id).push({ by, at: this.#now, members: listed });
     this.history.trace?.(by, `lists ${group.id}: ${members.map(({ id }) => id).join(' ')}`);
   }
 
@@ -88,6 +90,7 @@ export class Ledger {
   audited(by, entry) {
     this.entriesFor(entry.target).push({ ...entry, by, at: this.#now });
     this.history.count(`audit: ${entry.event}`);
+    if (entry.event === 'confirmed') checkConfirmation(this.history, by, entry);
     this.history.trace?.(by, `audits ${entry.event} ${entry.target ?? ''}: ${entry.reasons[0]}`);
   }
 
@@ -97,6 +100,10 @@ export class Ledger {
       const { life, boot } = history.world.byId.get(about.id) ?? {};
       const { kind, cause, scope } = alert;
       this.alerts.push({ by, kind, cause, scope, id: about.id, actAt: about.actAt, at: this.#now, life, boot });
+      const isSure = () => this.looksAt(about.id).some((look) => look.isPatient && look.shows === 'hung');
+      if (kind === 'warned' && cause.startsWith('hung') && !isSure()) {
+        history.violated('patience', `${about.id} was warned for hung before a patient look had failed`);
+      }
       const when = about.actAt ? `, for ${formatInstant(about.actAt)}` : '';
       history.trace?.(by, `ALERT ${kind} (${cause}) ${about.id ?? scope}${when}`);
     }

@@ -5,7 +5,7 @@ import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { TIMING } from './provider.ts';
 import { latestHoldEnd } from './reprieves.ts';
 import { isTakenForStopped } from './safety.ts';
-import { isMachine } from './world.ts';
+import { ANSWERING, groupIdsOf, isMachine } from './world.ts';
 
 /** A group is decided one check's length after the sweep, in a check of its own. */
 const HANDLING = 2 * checkDuration({ timing: TIMING });
@@ -35,8 +35,15 @@ class Calm {
     const { ledger, start } = this;
     const call = ledger.callsOn(resource.id).at(-1);
     if (!call) return undefined;
+    const calls = ledger.callsOn(resource.id).filter(({ order }) => order === call.order);
+    const worked = calls.find(({ outcomes }) => outcomes.includes('called'));
+    const isTold = ledger.alerts.some(({ kind, id, at }) => kind === 'acted' && id === resource.id && at >= calls[0].at);
+    if (worked?.at > start && !isTold && !this.#isUnreachable(resource)) {
+      return this.#owed('acted alert', `the action on ${resource.id} worked, and no alert said so`, worked.at);
+    }
     // In the storm, a target can end between the provider's `running` and the reread, which withdraws the action.
-    const mayWithdraw = call.at < start || resource.power === 'on';
+    const isOvertaken = ledger.confirmationsOf(resource.id).at(-1)?.state === 'overtaken';
+    const mayWithdraw = call.at < start || resource.power === 'on' || isOvertaken || call.cause === 'reap';
     const closes = ({ event, at }) =>
       at >= call.at && (event === 'confirmed' || (event === 'withdrawn' && mayWithdraw));
     if (ledger.entriesFor(resource.id).some(closes)) return undefined;
@@ -45,8 +52,9 @@ class Calm {
     const isUnreached = resource.kind === 'host' && ledger.confirmationsOf(resource.id).at(-1)?.state === 'running';
     const isStuck = resource.power !== 'off' || isUnreached;
     const ids = [resource.id, ...ledger.rereadsOf(resource.id).flatMap(({ group }) => group?.id ?? [])];
+    if (isStuck && this.#isUnreachable(resource)) return undefined;
     if (isStuck && this.#isAlerted(ids, ({ cause }) => cause === 'unconfirmed')) return undefined;
-    const first = ledger.callsOn(resource.id).find(({ order }) => order === call.order);
+    const [first] = calls;
     const from = Math.max(start, isStuck ? first.at + 2 * this.interval : resource.endedAt);
     return this.#owed('unconfirmed', `the action on ${resource.id} was neither confirmed nor alerted on`, from);
   }
@@ -61,9 +69,13 @@ class Calm {
     const { group } = resource;
     const relatives = group ? this.world.resources.filter((each) => each.group?.id === group.id) : [resource];
     const peers = relatives.filter((each) => each.isListed && !this.#passesForOff(each));
-    const unit = group?.pool ? [resource] : peers;
-    const isHeldUp = relatives.some((each) => this.#isOpen(each));
-    const ids = [group?.id ?? resource.id, ...unit.map(({ id }) => id)];
+    const own = group?.pool ? [resource] : peers;
+    const linked = this.world.relativesOf(resource).filter((each) => !relatives.includes(each));
+    const unit = [...own, ...linked];
+    const isHeldUp = [...relatives, ...linked].some((each) => this.#isOpen(each));
+    const ids = unit.flatMap((each) => [each.id, ...groupIdsOf(each)]);
+    // Nobody can be warned or alerted for it. Those of other owners must not suffer.
+    if (peers.some((each) => this.#isUnreachable(each)) || linked.some((each) => this.#isUnreachable(each))) return undefined;
     if (isHeldUp && this.#isAlerted(ids, ({ cause }) => cause === 'unconfirmed')) return undefined;
 
     if (this.#verdictOf(resource) === 'unknown') {
@@ -72,10 +84,13 @@ class Calm {
       return this.#owed('silence', `${resource.id} cannot be seen, and no alert said so`, from);
     }
 
-    const expiry = Math.min(...unit.map((each) => this.#expiryOf(each, scope)));
+    const expiry = Math.min(...own.map((each) => this.#expiryOf(each, scope)));
     const hasExpired = expiry <= start;
     if (scope.mode !== 'enforce' || unit.some(({ tags }) => tags.protect)) return undefined;
     if (!hasExpired && unit.some((each) => this.#verdictOf(each) === 'busy')) return undefined;
+    const isLeftToOwner = (each) => /quiet|stuck/.test(this.#verdictOf(each)) && ruleFor(policy, each, this.#verdictOf(each)).response === 'alert';
+    const standing = unit.filter(isLeftToOwner);
+    if (standing.some(({ id }) => this.#isAlerted([id], ({ kind, cause }) => kind === 'review' && /quiet|stuck/.test(cause)))) return undefined;
     const alive = peers.filter((each) => ['idle', 'busy'].includes(this.#verdictOf(each)));
     if (this.#verdictOf(resource) === 'idle' && alive.length <= group?.pool?.keep) return undefined;
 
@@ -88,9 +103,9 @@ class Calm {
     // A group has one action at a time.
     const ripeAt = Math.max(
       ...unit.map((each) => this.#ripeAt(each, hasExpired)),
-      ...relatives.map((it) => it.endedAt),
+      ...this.world.resources.filter((each) => groupIdsOf(each).some((id) => ids.includes(id))).map((it) => it.endedAt),
     );
-    const wait = isMachine(resource) ? policy.warnFor : 0;
+    const wait = isMachine(resource) || expiry < Infinity ? policy.warnFor : 0;
     const warning = this.ledger.alerts.findLast(({ kind, id }) => kind === 'warned' && id === resource.id);
     let dueAt = warning?.at > start && !isHeldUp ? warning.actAt : ripeAt + wait;
     // An expiry that comes near replaces the warning with its own.
@@ -134,14 +149,15 @@ class Calm {
   #ripeAt(resource, hasExpired) {
     const verdict = this.#verdictOf(resource);
     const window = hasExpired || verdict === 'unknown' ? 0 : ruleFor(this.policy, resource, verdict).window;
-    const holdEnd = latestHoldEnd(this.ledger, [resource.id, resource.group?.id], this.history);
+    const holdEnd = latestHoldEnd(this.ledger, [resource.id, ...groupIdsOf(resource)], this.history);
     return Math.max(this.start + window, this.#graceEnd(resource), holdEnd, resource.tags.holdUntil ?? 0);
   }
 
   /** A static host's age is known only while it answers. */
   #expiryOf(resource, scope) {
-    if (!isMachine(resource) || ownerOf(this.config, resource) !== scope) return Infinity;
-    const answers = ['idle', 'busy'].includes(this.#verdictOf(resource));
+    if (ownerOf(this.config, resource) !== scope) return Infinity;
+    if (!isMachine(resource)) return resource.tags.deadline ?? Infinity;
+    const answers = ANSWERING.includes(this.#verdictOf(resource));
     const startedAt = resource.kind !== 'host' ? resource.launchedAt : answers ? resource.bootedAt : Infinity;
     return Math.min(resource.tags.deadline ?? Infinity, startedAt + this.policy.maxAge);
   }
@@ -152,6 +168,10 @@ class Calm {
 
   #verdictOf(resource) {
     return resource.verdictIn(this.world.appearanceOf(resource));
+  }
+
+  #isUnreachable({ owner }) {
+    return owner === this.history.scenario.unreachable;
   }
 
   #isOpen({ id }) {

@@ -1,7 +1,13 @@
 // The Observations that real providers would bring back, for the real `assess` to judge.
 import { MINUTE, SECOND } from '../../shared/model/time.ts';
+import { processOf } from '../rig/processes.ts';
+import { ANSWERING } from './world.ts';
 
 const BUSY_CORES = 8;
+const JOB = processOf('train.py');
+const RESTING = { percent: 0, memoryPercent: 0, memoryMiB: 0, watts: 70 };
+const TRAINING = { percent: 100, memoryPercent: 40, memoryMiB: 60_000, watts: 600 };
+const SPINNING = { percent: 100, memoryPercent: 0, memoryMiB: 60_000, watts: 120 };
 export const PAIR_GAP = SECOND;
 
 const FAILURES = {
@@ -29,14 +35,19 @@ function machineObservation(resource, condition, pair, now) {
   const sampleAt = (instant) => ({
     bootId: bootIdOf(resource),
     uptimeSeconds: (instant - resource.bootedAt + PAIR_GAP) / SECOND,
-    cpuSeconds: BUSY_CORES * resource.busySecondsAt(instant),
+    cpuSeconds: resource.signal === 'cpu' ? BUSY_CORES * resource.busySecondsAt(instant) : 0,
     networkBytes: { eth0: 0 },
     diskBytes: { sda: 0 },
     sessionIdleSeconds: [],
   });
-  const percent = condition === 'busy' && resource.signal === 'gpu' ? 90 : 0;
   const samples = pair ? [sampleAt(now - PAIR_GAP), sampleAt(now)] : [sampleAt(now)];
-  return { kind: 'machine', samples, gpu: { gpus: [{ index: 0, percent }] }, running: { processes: [], ports: [] } };
+  const hasJob = condition === 'busy' || condition === 'quiet' || condition === 'stuck';
+  const startSeconds = (resource.conditionSince - resource.bootedAt) / SECOND;
+  const running = { processes: hasJob ? [{ ...JOB, startSeconds }] : [], ports: [] };
+  const load = condition === 'stuck' ? SPINNING : condition === 'busy' && resource.signal === 'gpu' ? TRAINING : RESTING;
+  const io = { [JOB.pid]: { read: 0, written: Math.round(1e6 * resource.busySecondsAt(now)) } };
+  const gpu = { gpus: [{ index: 0, limitWatts: 700, ...load }], holders: load === RESTING ? [] : [JOB.pid], io };
+  return { kind: 'machine', samples, gpu, running };
 }
 
 function workerObservation(resource, condition) {
@@ -52,14 +63,14 @@ function workerObservation(resource, condition) {
 
 /**
  * What such a look is bound to show, from the truth alone. CPU work that has only just begun may vanish in an average,
- * which is why there is a second look, so it is `unclear`.
+ * which is why there is a second look, so it is `unclear`. Its process still shows.
  */
 export function evidentFrom(resource, condition, pair, { now, interval }) {
   const verdict = resource.verdictIn(condition);
   const isProbed = resource.kind !== 'jump' && resource.kind !== 'worker';
   const isAveraged = verdict === 'busy' && isProbed && resource.signal === 'cpu';
   const isTooFresh = isAveraged && now - resource.conditionSince < (pair ? PAIR_GAP : interval / 3);
-  const showsBoot = resource.kind !== 'jump' && (verdict === 'busy' || verdict === 'idle');
+  const showsBoot = resource.kind !== 'jump' && ANSWERING.includes(verdict);
   return {
     shows: isTooFresh ? 'unclear' : verdict,
     boot: showsBoot ? resource.boot : undefined,

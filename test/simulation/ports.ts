@@ -35,22 +35,27 @@ export function faultyStore(history, store, isReal) {
 }
 
 export function faultySink(history) {
-  const { world, ledger, timeline } = history;
+  const { world, ledger, timeline, scenario } = history;
   return {
-    async send(alert, deadline) {
+    async send(whole, deadline) {
+      const lost = whole.targets.filter(({ owner }) => owner === scenario.unreachable);
+      const alert = { ...whole, targets: whole.targets.filter((target) => !lost.includes(target)) };
       const deliver = () => {
         if (world.sinkDownUntil > timeline.now) {
           history.count('fault: sink down');
           throw new Error('the sink is down');
         }
+        if (lost.length > 0) history.count("fault: an owner's sink down");
+        if (lost.length > 0 && alert.targets.length === 0) return;
         ledger.delivered(deadline.clock, alert);
         if (alert.kind === 'warned') history.reach('warning', alert.targets[0].id);
       };
       try {
         await deadline.clock.call(`sending a ${alert.kind} alert`, deadline, deliver, { takes: history.latency() });
-        return { delivered: true, undelivered: [], errors: [] };
+        const undelivered = lost.map(({ id }) => id);
+        return { delivered: lost.length === 0, undelivered, errors: lost.map(() => "its owner's sink is down") };
       } catch (error) {
-        return { delivered: false, undelivered: alert.targets.map(({ id }) => id), errors: [error.message] };
+        return { delivered: false, undelivered: whole.targets.map(({ id }) => id), errors: [error.message] };
       }
     },
   };

@@ -2,6 +2,7 @@
 import { SECOND } from '../../shared/model/time.ts';
 import { bootIdOf, evidentFrom, observationOf, PAIR_GAP } from './observations.ts';
 import { checkCall } from './safety.ts';
+import { ANSWERING } from './world.ts';
 
 export const TIMING = { observe: 10 * SECOND, act: 10 * SECOND };
 const PAGE_SIZE = 4;
@@ -16,10 +17,10 @@ function abilitiesOf({ kind, quirk }) {
 }
 
 function targetOf(resource) {
-  const { id, name, kind, life, group, fleet, tags, team, launchedAt } = resource;
+  const { id, name, kind, life, group, otherGroups, owner, fleet, tags, team, launchedAt } = resource;
   const startedAt = kind === 'host' ? undefined : launchedAt;
   const abilities = abilitiesOf(resource);
-  return { id, name, kind, life, startedAt, group, fleet, settings: tags, abilities, detail: team };
+  return { id, name, kind, life, startedAt, group, otherGroups, owner, fleet, settings: tags, abilities, detail: team };
 }
 
 export function standInProvider(history, key, team) {
@@ -87,19 +88,20 @@ export function standInProvider(history, key, team) {
 
     observe(looks, deadline) {
       const startedAt = timeline.now;
-      const stalls = looks.some(({ target }) => world.appearanceOf(world.byId.get(target.id)) === 'hung');
+      const stalls = looks.some(({ target }) => /hung|slow/.test(world.appearanceOf(world.byId.get(target.id))));
       const patience = Math.max(...looks.map((look) => look.patience));
       const takes = stalls && key !== 'dask' ? patience * TIMING.observe - SECOND : PAIR_GAP + history.latency();
       if (ledger.hasReread(deadline.clock, looks[0].target.id)) history.reach('second look', looks[0].target.id);
-      const look = (resource, { target, pair }) => {
-        const condition = world.appearanceOf(resource);
+      const look = (resource, { target, pair, patience: own }) => {
+        const appearance = world.appearanceOf(resource);
+        const condition = appearance === 'slow' ? (own > 1 ? 'busy' : 'hung') : appearance;
         const isGone = resource.power !== 'on' && resource.provider !== 'ec2' && resource.kind !== 'host';
         if (isGone || history.strikes('failed look')) {
           ledger.looked(deadline.clock, resource, target, { pair, shows: 'unknown' });
           return { kind: 'none', cause: 'the look failed', message: 'it could not be looked at' };
         }
         const evident = evidentFrom(resource, condition, pair, { now: timeline.now, interval: scenario.interval });
-        ledger.looked(deadline.clock, resource, target, { pair, ...evident });
+        ledger.looked(deadline.clock, resource, target, { pair, isPatient: own > 1, ...evident });
         return observationOf(resource, condition, pair, timeline.now);
       };
       const all = () => new Map(looks.map((it) => [it.target.id, look(world.byId.get(it.target.id), it)]));
@@ -117,6 +119,7 @@ export function standInProvider(history, key, team) {
         return each(order.members, { state: 'failed', message: 'throttled' }, (resource, member) => {
           const outcome = carryOut(history, resource, member, order);
           reached[resource.id] ||= outcome.state === 'called';
+          ledger.callsOn(resource.id).at(-1)?.outcomes.push(outcome.state);
           return outcome;
         });
       });
@@ -128,7 +131,7 @@ export function standInProvider(history, key, team) {
     confirm: (order, deadline) =>
       call('confirming', deadline, () =>
         each(order.members, cannotTell, (resource, member) =>
-          ledger.confirmed(deadline.clock, resource, confirmationOf(world, resource, member, order)),
+          ledger.confirmed(deadline.clock, resource, confirmationOf(world, resource, member)),
         ),
       ),
   };
@@ -160,6 +163,7 @@ function carryOut(history, resource, member, order) {
 
   history.count('targets ended');
   if (isAtWork) history.count('work that began after the last look, and was ended');
+  resource.endingBy = member.action;
   if (quirk === 'slow' || quirk === 'needs resuming') resource.power = 'ending';
   else resource.end();
   if (quirk === 'slow') {
@@ -169,14 +173,17 @@ function carryOut(history, resource, member, order) {
   return { state: 'called' };
 }
 
-function confirmationOf(world, resource, member, order) {
+function confirmationOf(world, resource, member) {
   const underway = { state: 'underway', message: 'it is on its way out', resume: resource.quirk === 'needs resuming' };
+  const endedIf = (isOurs) => (isOurs ? { state: 'ended' } : { state: 'overtaken', message: 'something else ended it' });
+  const isInstance = resource.kind === 'instance';
   if (resource.kind !== 'host') {
-    if (resource.power === 'off' || !isSameLaunch(resource, member.target)) return { state: 'ended' };
+    if (resource.power === 'off') return endedIf(!isInstance || resource.endedBy === member.action);
+    if (!isSameLaunch(resource, member.target)) return endedIf(!isInstance || (member.action === 'stop' && member.called));
     return resource.power === 'ending' ? underway : { state: 'running' };
   }
   const verdict = resource.verdictIn(world.appearanceOf(resource));
-  if (verdict === 'busy' || verdict === 'idle') return { state: hasRebooted(resource, member) ? 'ended' : 'running' };
-  if (order.progress?.[resource.id] === false) return { state: 'running' };
+  if (ANSWERING.includes(verdict)) return hasRebooted(resource, member) ? endedIf(member.called) : { state: 'running' };
+  if (!member.called) return { state: 'running' };
   return verdict === 'hung' ? underway : { state: 'ended' };
 }

@@ -5,6 +5,7 @@ import { HOUR } from '../../shared/model/time.ts';
 import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { checkGrounds, mayBeWorking } from './grounds.ts';
 import { reprievesKnownBy } from './reprieves.ts';
+import { groupIdsOf } from './world.ts';
 
 export function checkCall(history, by, provider, order) {
   const { ledger, world, timeline, scenario } = history;
@@ -24,10 +25,11 @@ export function checkCall(history, by, provider, order) {
   });
   if (history.violation) return;
   checkGroup(judged);
+  checkLinked(judged);
   checkBudget(judged);
   for (const { resource, cause, action } of judged) {
     const isRepeat = ledger.callsOn(resource.id).some((earlier) => earlier.order === order.id);
-    ledger.callsOn(resource.id).push({ order: order.id, at: call.now, scope: scope.name, cause, by });
+    ledger.callsOn(resource.id).push({ order: order.id, at: call.now, scope: scope.name, cause, by, outcomes: [] });
     history.count(isRepeat ? 'actions repeated' : `action for: ${cause}`);
     if (!isRepeat)
       history.count(`action on: ${resource.kind}${resource.group && !resource.group.pool ? ' in a group' : ''}`);
@@ -82,7 +84,7 @@ function checkReprieves({ history, own, now, slack, forbid }, reread, whom) {
   if (unreadable) forbid('protect', `though ${whom} has an unreadable setting`);
   if (holdUntil > now + slack) forbid('hold', `though ${whom} has a hold-until tag`);
   const lastRead = Math.max(reread.at, own(ledger.looksAt(reread.id))?.at ?? 0);
-  const keys = reread.isListed ? [reread.id, reread.group?.id] : [reread.id];
+  const keys = reread.isListed ? [reread.id, ...groupIdsOf(reread)] : [reread.id];
   for (const { command, until } of reprievesKnownBy(ledger, keys, lastRead)) {
     if (until > now + slack) forbid(command, `though ${whom} is under a ${command}`);
   }
@@ -103,7 +105,7 @@ function checkGroup(judged) {
     return;
   }
   if (!roster) return forbid('group', 'without listing its group');
-  for (const other of roster.filter(({ id }) => !order.members.some(({ target }) => target.id === id))) {
+  for (const other of roster.filter(({ id, own }) => own && !order.members.some(({ target }) => target.id === id))) {
     if (other.kind === 'host' && isTakenForStopped(history, by, other)) continue;
     // Still shutting down after an earlier call of this action.
     if (other.kind === 'host' && own(ledger.confirmationsOf(other.id))?.state === 'underway') continue;
@@ -111,6 +113,37 @@ function checkGroup(judged) {
     if (cause !== 'reap') forbid('group', `and left out ${other.id} of the same group in scope ${scope.name}`);
     else if (!look || mayBeWorking(look)) forbid('group', `though ${other.id} of the same group may be working`);
   }
+}
+
+/** Whatever shares another group with a member must have been looked at too, and be no obstacle. */
+function checkLinked(judged) {
+  for (const member of judged.filter((each) => !isResumed(each) && !isForced(each))) {
+    const { history, own, scope, resource, cause, forbid, order } = member;
+    const { ledger, world } = history;
+    const { group, otherGroups } = own(ledger.rereadsOf(resource.id));
+    const rosters = groupIdsOf({ group, otherGroups }).map((id) => own(ledger.rostersOf(id))?.members);
+    if (group?.pool || cause === 'expired') continue;
+    if (rosters.includes(undefined)) return forbid('other group', 'without listing each of its groups');
+    for (const { id, kind } of rosters.flat()) {
+      if (kind === 'host' || order.members.some(({ target }) => target.id === id)) continue;
+      const look = own(ledger.looksAt(id));
+      const isLeft = ({ shows }) => cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
+      if (!look || look.shows === 'busy' || look.shows === 'unknown' || (mayBeWorking(look) && isLeft(look))) {
+        forbid('other group', `though ${id}, which shares a group with it, was ${look?.shows ?? 'not looked at'}`);
+      }
+    }
+  }
+}
+
+/** The history may call an action confirmed only if its own end state was reached. */
+export function checkConfirmation(history, by, { target: id, action }) {
+  const { ledger, world } = history;
+  const answer = ledger.confirmationsOf(id).findLast((each) => each.by === by);
+  const forbid = (why) => history.violated('confirmation', `${by.name} confirmed the ${action} of ${id}, ${why}`);
+  if (answer?.state !== 'ended') forbid(`whose provider said ${answer?.state}`);
+  const lastCall = ledger.callsOn(id).findLast(({ at }) => at <= answer?.at);
+  const hasRun = ledger.callsOn(id).some(({ order, outcomes }) => order === lastCall.order && outcomes.includes('called'));
+  if (world.byId.get(id).kind === 'host' && !hasRun) forbid('whose stopCommand never ran');
 }
 
 /** A static host that was confirmed stopped is taken to be off until a check has seen it again. */

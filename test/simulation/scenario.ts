@@ -5,9 +5,9 @@ import { HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
 const weighted = (weights) =>
   fc.constantFrom(...Object.entries(weights).flatMap(([choice, weight]) => Array(weight).fill(choice)));
 
-const condition = weighted({ idle: 10, busy: 3, hung: 2, silent: 1, refused: 1, stranded: 2 });
+const CONDITIONS = { idle: 12, busy: 3, quiet: 3, stuck: 1, hung: 2, slow: 1, silent: 1, refused: 1, stranded: 2 };
 
-const SHAPES = { instance: 5, cluster: 4, host: 2, rack: 1, pod: 1, 'pod cluster': 1, jump: 1, pool: 3 };
+const SHAPES = { instance: 5, cluster: 4, host: 2, rack: 1, pod: 1, 'pod cluster': 1, jump: 1, pool: 3, jobs: 2 };
 const OBSTACLES = { 'termination-protection': 1, 'cannot-stop': 1, 'local-disks': 1 };
 const QUIRKS = { none: 16, slow: 3, 'needs resuming': 3, 'ignores calls': 2, ...OBSTACLES };
 const WORK = { work: 5, condition: 3, event: 1, 'extra sweep': 2 };
@@ -28,13 +28,20 @@ const THEMES = [
   { events: { ...LIVES, work: 2, 'deadline tag': 1 } },
   { events: OUTAGES, shapes: { instance: 3, cluster: 2 } },
   { events: { ...TAGS, ...OPERATORS } },
-  { events: { ...MEMBERSHIP, work: 2, relaunch: 1, reap: 2 }, shapes: { cluster: 3, rack: 1, pool: 1, instance: 1 } },
+  { events: { ...MEMBERSHIP, work: 2, relaunch: 1, reap: 2 }, shapes: { cluster: 3, jobs: 2, rack: 1, pool: 1, instance: 1 } },
   { events: { 'extra sweep': 3, event: 2, work: 1, reap: 1 }, skews: [SECOND, LONG_SKEW] },
   { quirks: { none: 3, 'ignores calls': 3, 'needs resuming': 2, slow: 1 } },
+  { events: { reap: 3, work: 2, condition: 2, vanish: 1 }, quirks: { 'ignores calls': 3, none: 1 } },
+  { events: { condition: 3, work: 1, 'missed sweeps': 1 }, conditions: { idle: 2, quiet: 3, stuck: 2, slow: 1, hung: 1 } },
 ];
 
-function unit({ shapes = SHAPES, quirks = QUIRKS }) {
-  const member = fc.record({ condition, quirk: weighted(quirks), signal: fc.constantFrom('cpu', 'gpu') });
+function unit({ shapes = SHAPES, quirks = QUIRKS, conditions = CONDITIONS }) {
+  const member = fc.record({
+    condition: weighted(conditions),
+    quirk: weighted(quirks),
+    signal: fc.constantFrom('cpu', 'gpu'),
+    owner: fc.constantFrom('ann', 'ann', 'bo'),
+  });
   return fc.record({
     shape: weighted(shapes),
     members: fc.tuple(member, member, member),
@@ -46,19 +53,23 @@ function unit({ shapes = SHAPES, quirks = QUIRKS }) {
 /** Durations are in intervals. */
 const policy = fc.record({
   idleAfter: fc.constantFrom(1, 1.5, 2, 3),
+  quietAfter: fc.constantFrom(2, 3, 4),
+  stuckAfter: fc.constantFrom(2, 3),
   hungAfter: fc.constantFrom(1, 2),
   pendingAfter: fc.constantFrom(1, 2),
   warnFor: fc.constantFrom(1, 0, 0.5, 1.5),
   bootGrace: fc.constantFrom(0, 0, 0, 4),
   maxAge: fc.constantFrom(Infinity, Infinity, Infinity, Infinity, 9),
   onIdle: weighted({ stop: 6, terminate: 3, alert: 1 }),
+  onQuiet: weighted({ alert: 3, stop: 2, terminate: 1 }),
+  onStuck: weighted({ alert: 3, stop: 2, terminate: 1 }),
   onHung: weighted({ stop: 6, terminate: 3, alert: 1 }),
   ifCannotStop: fc.constantFrom('alert', 'terminate'),
   localDisks: fc.constantFrom('keep', 'discard'),
   maxActionsPerHour: fc.constantFrom(20, 20, 1, 2),
 });
 
-const event = ({ events = ALL_EVENTS }) =>
+const event = ({ events = ALL_EVENTS, conditions = CONDITIONS }) =>
   fc.record({
     type: weighted(events),
     /** In thousandths of the storm, and more often early, while most targets still run. */
@@ -68,7 +79,7 @@ const event = ({ events = ALL_EVENTS }) =>
     target: fc.nat(11),
     /** In intervals. */
     lasts: fc.constantFrom(0.02, 0.3, 1, 2.5, 4, 6),
-    condition,
+    condition: weighted(conditions),
     flag: fc.boolean(),
   });
 
@@ -85,6 +96,8 @@ const scenario = (theme) =>
     policies: fc.tuple(policy, policy),
     /** Whether a later scope in dry-run, one in enforce, or none takes the instances of the other team. */
     otherTeam: fc.constantFrom('none', 'enforce', 'dry-run'),
+    /** An owner whose own sink never accepts anything. */
+    unreachable: fc.constantFrom(...Array(7).fill('nobody'), 'bo'),
     units: fc.array(unit(theme), { minLength: 1, maxLength: 3 }),
     events: fc.array(event(theme), { maxLength: 8, size: 'max' }),
   });

@@ -3,6 +3,8 @@
 const SHAPES = {
   instance: { provider: 'ec2', kind: 'instance' },
   cluster: { provider: 'ec2', kind: 'instance', grouped: true },
+  /** A cluster whose members are each tagged with a job of their own, or with none. */
+  jobs: { provider: 'ec2', kind: 'instance', grouped: true },
   host: { provider: 'hosts', kind: 'host' },
   rack: { provider: 'hosts', kind: 'host', grouped: true },
   pod: { provider: 'kubernetes', kind: 'pod' },
@@ -19,8 +21,16 @@ const QUIRKS = {
   worker: ['slow', 'needs resuming', 'ignores calls'],
 };
 
-/** What a perfect observer would conclude from each condition. `stranded` is pending or orphaned, where a kind can be. */
-const MACHINE = { idle: 'idle', busy: 'busy', hung: 'hung', silent: 'unknown', refused: 'unknown', stranded: 'idle' };
+/**
+ * What a perfect observer would conclude from each condition. `stranded` is pending or orphaned, where a kind can be.
+ * A `slow` machine works, and answers only a patient look.
+ */
+const MACHINE = {
+  ...{ idle: 'idle', busy: 'busy', quiet: 'quiet', stuck: 'stuck', slow: 'busy', hung: 'hung' },
+  ...{ silent: 'unknown', refused: 'unknown', stranded: 'idle' },
+};
+export const ANSWERING = ['idle', 'busy', 'quiet', 'stuck'];
+const ONLY_OF_MACHINES = ['quiet', 'stuck', 'slow'];
 const VERDICTS = {
   instance: MACHINE,
   host: MACHINE,
@@ -31,6 +41,8 @@ const VERDICTS = {
 
 export const isMachine = ({ kind }) => kind === 'instance' || kind === 'host' || kind === 'pod';
 
+export const groupIdsOf = ({ group, otherGroups }) => [group ?? [], otherGroups].flat().map(({ id }) => id);
+
 export class Resource {
   /** `on`, `ending` or `off`. */
   power = 'on';
@@ -39,9 +51,10 @@ export class Resource {
   /** Each counts up: a start by the provider, and any boot. */
   launch = 1;
   boot = 1;
-  /** The stretches of CPU work in this boot. */
+  /** The stretches of work in this boot. */
   work = [];
   endedAt = 0;
+  otherGroups = [];
 
   constructor(timeline, traits, age) {
     Object.assign(this, traits);
@@ -67,11 +80,12 @@ export class Resource {
     return VERDICTS[this.kind][condition];
   }
 
-  become(condition) {
+  become(wanted) {
     const { now } = this.timeline;
+    const condition = !isMachine(this) && ONLY_OF_MACHINES.includes(wanted) ? 'busy' : wanted;
     if (this.conditionSince !== undefined && condition === this.condition) return;
     if (this.work.at(-1)?.to === Infinity) this.work.at(-1).to = now;
-    if (condition === 'busy' && this.signal === 'cpu') this.work.push({ from: now, to: Infinity });
+    if (condition === 'busy' || condition === 'slow') this.work.push({ from: now, to: Infinity });
     this.condition = condition;
     this.conditionSince = now;
   }
@@ -91,13 +105,16 @@ export class Resource {
   /** The same id and address in a new life: a stopped instance is started, a pod is made again under its name. */
   relaunch(condition) {
     this.power = 'on';
+    this.endingBy = undefined;
     this.launch++;
     this.launchedAt = this.timeline.now;
     this.reboot(condition);
   }
 
-  end() {
+  /** `how` is the action whose end state it is in. */
+  end(how = this.endingBy) {
     this.power = 'off';
+    this.endedBy = how;
     this.endedAt = this.timeline.now;
   }
 }
@@ -117,15 +134,17 @@ export class World {
       const name = `${shape.replace(' ', '-')}${index}`;
       const group = grouped && { id: `group:${name}`, name, pool: shape === 'pool' ? { keep } : undefined };
       const fleet = shape === 'cluster' ? { id: `fleet:${name}`, command: `sky down ${name}` } : undefined;
-      for (const member of members.slice(0, grouped ? size : 1)) {
-        this.add({ ...traits, ...member, group, fleet }, (1 + 2 * index) * interval);
+      for (const [place, member] of members.slice(0, grouped ? size : 1).entries()) {
+        const own = [{ id: `group:job${index}`, name: `job${index}` }, group, undefined][(place + keep) % 3];
+        const groups = shape === 'jobs' && own !== group ? { group: own, otherGroups: [group] } : { group };
+        this.add({ ...traits, ...member, ...groups, fleet }, (1 + 2 * index) * interval);
       }
     }
   }
 
-  add({ provider, kind, group, fleet, quirk, signal, condition, name }, age = 0) {
+  add({ provider, kind, group, otherGroups = [], owner, fleet, quirk, signal, condition, name }, age = 0) {
     const serial = `${kind}${this.resources.length}`;
-    const traits = { provider, kind, group, fleet, quirk, signal, condition, serial, name: name ?? serial };
+    const traits = { provider, kind, group, otherGroups, owner, fleet, quirk, signal, condition, serial, name: name ?? serial };
     const resource = new Resource(this.timeline, traits, age);
     this.resources.push(resource);
     this.byId.set(resource.id, resource);
@@ -133,7 +152,14 @@ export class World {
   }
 
   membersOf(group) {
-    return this.resources.filter((resource) => resource.group?.id === group.id && resource.isListed);
+    return this.resources.filter((resource) => groupIdsOf(resource).includes(group.id) && resource.isListed);
+  }
+
+  /** Itself, and whatever listed it shares a group with, however indirectly. */
+  relativesOf(resource) {
+    const found = new Set([resource]);
+    for (const each of found) for (const id of groupIdsOf(each)) for (const it of this.membersOf({ id })) found.add(it);
+    return [...found];
   }
 
   /** Its condition as it appears from where lastcall runs. */
