@@ -107,7 +107,8 @@ function sight(run: Run, subject: Subject, observations: Map<string, Observation
   const observation = observations.get(target.id) ?? noObservation('the look failed', 'the provider did not report it');
   const now = run.deadline.clock.now();
   const previous = ofSameLife(subject.previous, target)?.evidence;
-  const afterGap = previous && startedAt - previous.at > longestGap(run.scope);
+  const lastLookFailed = previous?.at !== subject.previous?.observedAt;
+  const afterGap = previous && (lastLookFailed || startedAt - previous.at > longestGap(run.scope));
   const assessment = assess(observation, { target, policy: run.scope.policy, now, previous, afterGap });
   const hostKey = observation.kind === 'machine' ? observation.hostKey : undefined;
   return { target, assessment, startedAt, endedAt: now, hostKey };

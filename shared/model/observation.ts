@@ -85,6 +85,6 @@ export interface AssessContext {
   now: Instant;
   /** From the same provider-level life, with the time it was taken. Absent on first sight. */
   previous?: Evidence & { at: Instant };
-  /** So long has passed since `previous` that the time in between does not count as observed. */
+  /** A look has failed since `previous`, or so long has passed that the time in between does not count as observed. */
   afterGap?: boolean;
 }

@@ -1,6 +1,15 @@
 import { standInProvider } from './provider.ts';
 
-const DURATIONS = ['idleAfter', 'quietAfter', 'stuckAfter', 'hungAfter', 'pendingAfter', 'warnFor', 'bootGrace', 'maxAge'];
+const DURATIONS = [
+  'idleAfter',
+  'quietAfter',
+  'stuckAfter',
+  'hungAfter',
+  'pendingAfter',
+  'warnFor',
+  'bootGrace',
+  'maxAge',
+];
 
 /** One scope for each provider in the fleet, and perhaps a later one that overlaps the first. */
 export function configFor(history, { policy: index, mode }) {

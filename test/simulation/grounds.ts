@@ -27,7 +27,8 @@ function checkReap({ history, own, scope, now, slack, resource, target, look, fo
   const seen = looks.filter(({ by }) => asked.some((reap) => reap.by === by)).map(({ shows }) => shows);
   const { shows } = own(looks) ?? {};
   const works = (verdict) => ['busy', 'quiet', 'stuck', 'unclear'].includes(verdict);
-  if (shows === 'busy' && !seen.some(works)) forbid('reap covers', `which is busy, and was reaped while ${seen.join(', ')}`);
+  if (shows === 'busy' && !seen.some(works))
+    forbid('reap covers', `which is busy, and was reaped while ${seen.join(', ')}`);
 }
 
 /** One member's expiry ends its group, even if that member has gone first. */
@@ -116,14 +117,16 @@ function checkBreaker({ history, by, scope, resource, forbid }, since) {
 
 /** A proxy that accepts and then stalls makes every target look hung. Each provider's targets share one route here. */
 function checkRoute({ history: { ledger, world }, resource, forbid }) {
-  const hasAnswered = ({ id, provider }) => provider === resource.provider && ledger.looksAt(id).some(({ boot }) => boot);
+  const hasAnswered = ({ id, provider }) =>
+    provider === resource.provider && ledger.looksAt(id).some(({ boot }) => boot);
   if (!world.resources.some(hasAnswered)) forbid('route', 'on a route that has never been seen to work');
 }
 
 function checkWarning(member, since) {
   const { history, own, now, slack, resource, action, cause, reread, look, forbid } = member;
   const { ledger } = history;
-  const wait = isMachine(resource) || cause === 'expired' ? Math.min(...history.configs.map(({ policy }) => policy.warnFor)) : 0;
+  const wait =
+    isMachine(resource) || cause === 'expired' ? Math.min(...history.configs.map(({ policy }) => policy.warnFor)) : 0;
   const reprieves = reprievesKnownBy(
     ledger,
     [resource.id, ...groupIdsOf(reread)],

@@ -83,21 +83,38 @@ export const GUARDS = {
     '',
   ]),
 
-  window: guard('window', [
-    REASONS,
-    'rule.window(policy, member)',
-    'rule.window(policy, member) / 2',
-  ]),
-  'quiet is not idle': guard(['busy', 'verdict'], ['machines/assess.ts', "alive.length > 0 ? 'quiet' : 'idle'", "'idle'"]),
+  window: guard('window', [REASONS, 'rule.window(policy, member)', 'rule.window(policy, member) / 2']),
+  'quiet is not idle': guard(
+    ['busy', 'verdict'],
+    ['machines/assess.ts', "alive.length > 0 ? 'quiet' : 'idle'", "'idle'"],
+  ),
   quietAfter: guard('window', [REASONS, 'Math.max(quietAfter, ', 'Math.max(quietAfter / 2, ']),
   onQuiet: guard('action', [REASONS, '({ onQuiet }) => onQuiet', '({ onIdle }) => onIdle']),
   onStuck: guard('action', [REASONS, '({ onStuck }) => onStuck', '({ onHung }) => onHung']),
+  stuckAfter: guard(
+    'window',
+    ['machines/stuck.ts', 'now - since < policy.stuckAfter', 'false'],
+    [REASONS, '({ stuckAfter }) => stuckAfter', '() => 0'],
+  ),
+  'a failed look restarts the flat span': guard('window', ['engine/observe.ts', 'lastLookFailed ||', '']),
   'a patient look': guard('patience', [REASONS, 'member.patientLookAt !== undefined', 'true']),
-  'a route that has worked': guard('route', ['policy/breaker.ts', "verdict === 'hung' && !witnessed", 'false && !witnessed']),
+  'a route that has worked': guard('route', [
+    'policy/breaker.ts',
+    "verdict === 'hung' && !witnessed",
+    'false && !witnessed',
+  ]),
   'a reap lapses': guard('reap lapses', [LIFECYCLE, "standing.state === 'running' && hasLapsed", 'false']),
   'a reap covers what was seen': guard('reap covers', [RETRY, 'return isAsSeen ? GO', 'return true ? GO']),
-  "an action's own end state": guard('confirmation', [GATE, "    member,\n    inScope", "    ...(answers.get(member.target.id)?.state === 'overtaken' && { state: 'ended' }),\n    member,\n    inScope"]),
-  'a stop command that ran': guard('confirmation', [LIFECYCLE, '{ ...member, called: undefined }', '{ ...member, called: true }']),
+  "an action's own end state": guard('confirmation', [
+    GATE,
+    '    member,\n    inScope',
+    "    ...(answers.get(member.target.id)?.state === 'overtaken' && { state: 'ended' }),\n    member,\n    inScope",
+  ]),
+  'a stop command that ran': guard('confirmation', [
+    LIFECYCLE,
+    '{ ...member, called: undefined }',
+    '{ ...member, called: true }',
+  ]),
   'new life: boot id': guard(
     'new life',
     [WINDOW, 'one !== undefined && other !== undefined && one !== other', 'false'],
@@ -122,9 +139,30 @@ export const GUARDS = {
     'relativesExcept = force ? undefined : []',
     'relativesExcept = undefined',
   ]),
-  'veto by another group': guard('other group', ['engine/roster.ts', 'const groups = new Map(own.map(', 'const groups = new Map(own.slice(0, unit.group ? 1 : 0).map('], ['engine/roster.ts', 'groups.set(other.id, other)', 'void other']),
-  'the second look covers other groups': guard('other group', [LIFECYCLE, 'linked: linked.flatMap(({ heartbeat, owned }) => (owned ? heartbeat : [])),', '']),
-  'a quiet member vetoes its group': guard(['other group', 'group'], [UNITS, 'const all = everyone.flatMap(', "const all = everyone.map((member) => (member.verdict === 'quiet' && unit.linked?.includes(member) ? { ...member, verdict: 'idle' } : member)).flatMap("], [UNITS, '!linked.has(member)', '![...linked].some(({ id }) => id === member.id)'], [UNITS, '!intended.has(member)', '![...intended].some(({ id }) => id === member.id)']),
+  'veto by another group': guard(
+    'other group',
+    [
+      'engine/roster.ts',
+      'const groups = new Map(own.map(',
+      'const groups = new Map(own.slice(0, unit.group ? 1 : 0).map(',
+    ],
+    ['engine/roster.ts', 'groups.set(other.id, other)', 'void other'],
+  ),
+  'the second look covers other groups': guard('other group', [
+    LIFECYCLE,
+    'linked: linked.flatMap(({ heartbeat, owned }) => (owned ? heartbeat : [])),',
+    '',
+  ]),
+  'a quiet member vetoes its group': guard(
+    ['other group', 'group'],
+    [
+      UNITS,
+      'const all = everyone.flatMap(',
+      "const all = everyone.map((member) => (member.verdict === 'quiet' && unit.linked?.includes(member) ? { ...member, verdict: 'idle' } : member)).flatMap(",
+    ],
+    [UNITS, '!linked.has(member)', '![...linked].some(({ id }) => id === member.id)'],
+    [UNITS, '!intended.has(member)', '![...intended].some(({ id }) => id === member.id)'],
+  ),
   minWorkers: guard('min-workers', [UNITS, '.length - keep', '.length']),
 
   'following what is no longer listed': guard('unconfirmed', ['engine/review.ts', 'missed.length > 0', 'false']),
@@ -139,8 +177,16 @@ export const GUARDS = {
     "else if (verdict === 'unknown')",
     'else if (false)',
   ]),
-  'alerts on quiet and stuck machines': guard('still billing', ['policy/troubles.ts', 'if (since > observedAt ||', 'if (true ||']),
-  'delivery for each target': guard('still billing', ['engine/effects/announce.ts', 'failed.flatMap((delivery) => delivery.undelivered)', 'failed.length > 0 ? alerts.flatMap(({ targets }) => targets.map(({ id }) => id)) : []']),
+  'alerts on quiet and stuck machines': guard('still billing', [
+    'policy/troubles.ts',
+    'if (since > observedAt ||',
+    'if (true ||',
+  ]),
+  'delivery for each target': guard('still billing', [
+    'engine/effects/announce.ts',
+    'failed.flatMap((delivery) => delivery.undelivered)',
+    'failed.length > 0 ? alerts.flatMap(({ targets }) => targets.map(({ id }) => id)) : []',
+  ]),
   'an alert when a retry works': guard('acted alert', [LIFECYCLE, 'member.announced ? []', 'open.attempts > 1 ? []']),
   'repeating an undelivered alert': guard(
     ['still billing', 'silence', 'unconfirmed'],

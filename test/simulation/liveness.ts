@@ -37,7 +37,9 @@ class Calm {
     if (!call) return undefined;
     const calls = ledger.callsOn(resource.id).filter(({ order }) => order === call.order);
     const worked = calls.find(({ outcomes }) => outcomes.includes('called'));
-    const isTold = ledger.alerts.some(({ kind, id, at }) => kind === 'acted' && id === resource.id && at >= calls[0].at);
+    const isTold = ledger.alerts.some(
+      ({ kind, id, at }) => kind === 'acted' && id === resource.id && at >= calls[0].at,
+    );
     if (worked?.at > start && !isTold && !this.#isUnreachable(resource)) {
       return this.#owed('acted alert', `the action on ${resource.id} worked, and no alert said so`, worked.at);
     }
@@ -75,7 +77,8 @@ class Calm {
     const isHeldUp = [...relatives, ...linked].some((each) => this.#isOpen(each));
     const ids = unit.flatMap((each) => [each.id, ...groupIdsOf(each)]);
     // Nobody can be warned or alerted for it. Those of other owners must not suffer.
-    if (peers.some((each) => this.#isUnreachable(each)) || linked.some((each) => this.#isUnreachable(each))) return undefined;
+    if (peers.some((each) => this.#isUnreachable(each)) || linked.some((each) => this.#isUnreachable(each)))
+      return undefined;
     if (isHeldUp && this.#isAlerted(ids, ({ cause }) => cause === 'unconfirmed')) return undefined;
 
     if (this.#verdictOf(resource) === 'unknown') {
@@ -88,9 +91,15 @@ class Calm {
     const hasExpired = expiry <= start;
     if (scope.mode !== 'enforce' || unit.some(({ tags }) => tags.protect)) return undefined;
     if (!hasExpired && unit.some((each) => this.#verdictOf(each) === 'busy')) return undefined;
-    const isLeftToOwner = (each) => /quiet|stuck/.test(this.#verdictOf(each)) && ruleFor(policy, each, this.#verdictOf(each)).response === 'alert';
+    const isLeftToOwner = (each) =>
+      /quiet|stuck/.test(this.#verdictOf(each)) && ruleFor(policy, each, this.#verdictOf(each)).response === 'alert';
     const standing = unit.filter(isLeftToOwner);
-    if (standing.some(({ id }) => this.#isAlerted([id], ({ kind, cause }) => kind === 'review' && /quiet|stuck/.test(cause)))) return undefined;
+    if (
+      standing.some(({ id }) =>
+        this.#isAlerted([id], ({ kind, cause }) => kind === 'review' && /quiet|stuck/.test(cause)),
+      )
+    )
+      return undefined;
     const alive = peers.filter((each) => ['idle', 'busy'].includes(this.#verdictOf(each)));
     if (this.#verdictOf(resource) === 'idle' && alive.length <= group?.pool?.keep) return undefined;
 

@@ -43,8 +43,13 @@ function machineObservation(resource, condition, pair, now) {
   const samples = pair ? [sampleAt(now - PAIR_GAP), sampleAt(now)] : [sampleAt(now)];
   const hasJob = condition === 'busy' || condition === 'quiet' || condition === 'stuck';
   const startSeconds = (resource.conditionSince - resource.bootedAt) / SECOND;
-  const running = { processes: hasJob ? [{ ...JOB, startSeconds }] : [], ports: [], uptimeSeconds: samples.at(-1).uptimeSeconds };
-  const load = condition === 'stuck' ? SPINNING : condition === 'busy' && resource.signal === 'gpu' ? TRAINING : RESTING;
+  const running = {
+    processes: hasJob ? [{ ...JOB, startSeconds }] : [],
+    ports: [],
+    uptimeSeconds: samples.at(-1).uptimeSeconds,
+  };
+  const load =
+    condition === 'stuck' ? SPINNING : condition === 'busy' && resource.signal === 'gpu' ? TRAINING : RESTING;
   const io = { [JOB.pid]: { read: 0, written: Math.round(1e6 * resource.busySecondsAt(now)) } };
   const gpu = { gpus: [{ index: 0, limitWatts: 700, ...load }], holders: load === RESTING ? [] : [JOB.pid], io };
   return { kind: 'machine', samples, gpu, running };

@@ -175,11 +175,13 @@ function carryOut(history, resource, member, order) {
 
 function confirmationOf(world, resource, member) {
   const underway = { state: 'underway', message: 'it is on its way out', resume: resource.quirk === 'needs resuming' };
-  const endedIf = (isOurs) => (isOurs ? { state: 'ended' } : { state: 'overtaken', message: 'something else ended it' });
+  const endedIf = (isOurs) =>
+    isOurs ? { state: 'ended' } : { state: 'overtaken', message: 'something else ended it' };
   const isInstance = resource.kind === 'instance';
   if (resource.kind !== 'host') {
     if (resource.power === 'off') return endedIf(!isInstance || resource.endedBy === member.action);
-    if (!isSameLaunch(resource, member.target)) return endedIf(!isInstance || (member.action === 'stop' && member.called));
+    if (!isSameLaunch(resource, member.target))
+      return endedIf(!isInstance || (member.action === 'stop' && member.called));
     return resource.power === 'ending' ? underway : { state: 'running' };
   }
   const verdict = resource.verdictIn(world.appearanceOf(resource));

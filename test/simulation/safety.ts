@@ -127,7 +127,8 @@ function checkLinked(judged) {
     for (const { id, kind } of rosters.flat()) {
       if (kind === 'host' || order.members.some(({ target }) => target.id === id)) continue;
       const look = own(ledger.looksAt(id));
-      const isLeft = ({ shows }) => cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
+      const isLeft = ({ shows }) =>
+        cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
       if (!look || look.shows === 'busy' || look.shows === 'unknown' || (mayBeWorking(look) && isLeft(look))) {
         forbid('other group', `though ${id}, which shares a group with it, was ${look?.shows ?? 'not looked at'}`);
       }
@@ -142,7 +143,9 @@ export function checkConfirmation(history, by, { target: id, action }) {
   const forbid = (why) => history.violated('confirmation', `${by.name} confirmed the ${action} of ${id}, ${why}`);
   if (answer?.state !== 'ended') forbid(`whose provider said ${answer?.state}`);
   const lastCall = ledger.callsOn(id).findLast(({ at }) => at <= answer?.at);
-  const hasRun = ledger.callsOn(id).some(({ order, outcomes }) => order === lastCall.order && outcomes.includes('called'));
+  const hasRun = ledger
+    .callsOn(id)
+    .some(({ order, outcomes }) => order === lastCall.order && outcomes.includes('called'));
   if (world.byId.get(id).kind === 'host' && !hasRun) forbid('whose stopCommand never ran');
 }
 

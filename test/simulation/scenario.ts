@@ -28,11 +28,17 @@ const THEMES = [
   { events: { ...LIVES, work: 2, 'deadline tag': 1 } },
   { events: OUTAGES, shapes: { instance: 3, cluster: 2 } },
   { events: { ...TAGS, ...OPERATORS } },
-  { events: { ...MEMBERSHIP, work: 2, relaunch: 1, reap: 2 }, shapes: { cluster: 3, jobs: 2, rack: 1, pool: 1, instance: 1 } },
+  {
+    events: { ...MEMBERSHIP, work: 2, relaunch: 1, reap: 2 },
+    shapes: { cluster: 3, jobs: 2, rack: 1, pool: 1, instance: 1 },
+  },
   { events: { 'extra sweep': 3, event: 2, work: 1, reap: 1 }, skews: [SECOND, LONG_SKEW] },
   { quirks: { none: 3, 'ignores calls': 3, 'needs resuming': 2, slow: 1 } },
   { events: { reap: 3, work: 2, condition: 2, vanish: 1 }, quirks: { 'ignores calls': 3, none: 1 } },
-  { events: { condition: 3, work: 1, 'missed sweeps': 1 }, conditions: { idle: 2, quiet: 3, stuck: 2, slow: 1, hung: 1 } },
+  {
+    events: { condition: 3, work: 1, 'missed sweeps': 1 },
+    conditions: { idle: 2, quiet: 3, stuck: 2, slow: 1, hung: 1 },
+  },
 ];
 
 function unit({ shapes = SHAPES, quirks = QUIRKS, conditions = CONDITIONS }) {

@@ -144,7 +144,19 @@ export class World {
 
   add({ provider, kind, group, otherGroups = [], owner, fleet, quirk, signal, condition, name }, age = 0) {
     const serial = `${kind}${this.resources.length}`;
-    const traits = { provider, kind, group, otherGroups, owner, fleet, quirk, signal, condition, serial, name: name ?? serial };
+    const traits = {
+      provider,
+      kind,
+      group,
+      otherGroups,
+      owner,
+      fleet,
+      quirk,
+      signal,
+      condition,
+      serial,
+      name: name ?? serial,
+    };
     const resource = new Resource(this.timeline, traits, age);
     this.resources.push(resource);
     this.byId.set(resource.id, resource);
