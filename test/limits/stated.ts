@@ -35,7 +35,7 @@ const characters = (value) => `${count(value)} characters`;
 const size = (bytes) => (bytes < 2 ** 20 ? `${bytes / 2 ** 10} KiB` : `${bytes / 2 ** 20} MiB`);
 
 export const STATED = {
-  'A YAML file: the config, or a hosts file': size(MOST_YAML_BYTES),
+  "A YAML file: the config, a hosts file, or one of Ansible's variables": size(MOST_YAML_BYTES),
   'Its levels of nesting': count(yaml.DEEPEST_NESTING),
   'Its keys, values and punctuation marks': count(yaml.MOST_YAML_TOKENS),
   'Its aliases': count(yaml.MOST_YAML_ALIASES),
@@ -58,7 +58,7 @@ export const STATED = {
   'OpenSSH blocks': count(hosts.MAX_BLOCKS),
   'Blocks with a wildcard or `Match`': count(hosts.MAX_PATTERN_BLOCKS),
   'Connection settings in one block': count(hosts.MAX_SETTINGS_PER_BLOCK),
-  'Depth of `Include`': count(hosts.MAX_INCLUDE_DEPTH),
+  'Depth of `Include`, or of folders in `group_vars` or `host_vars`': count(hosts.MAX_INCLUDE_DEPTH),
   'Included files': count(hosts.MAX_INCLUDED_FILES),
   'Further names of one host': count(hosts.MAX_ALIASES),
   'A private key file': size(MAX_KEY_BYTES),

@@ -1,8 +1,12 @@
+import { createHash } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseProcesses } from '../../shared/machines/probe/parse-processes.ts';
+import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
+import { itemRow } from '../../shared/store/items.ts';
 import { processOf } from '../rig/processes.ts';
+import { standInWatchdog } from '../rig/stand-in.ts';
 import { assess, NOW } from './support.ts';
 
 /** `a > b` is a process and its child. A step is a command line, or `[line, more]`. The first is a child of init. */
@@ -294,4 +298,28 @@ test('no argument but a script or module reaches an assessment', () => {
     seed: 10,
     numRuns: 1000,
   });
+});
+
+test('a heartbeat stays under 4 KB beside 5,000 processes with long names', async () => {
+  const word = (seed) => createHash('sha512').update(String(seed)).digest('hex');
+  const supervisor = processOf('runsv');
+  const processes = Array.from({ length: 5000 }, (_, n) =>
+    processOf(n % 2 ? `python ${word(n)}.py` : 'telegraf', {
+      parent: supervisor.pid,
+      user: word(-n),
+      startSeconds: 2000,
+      cpu: { own: n, reaped: 0 },
+    }),
+  );
+  const watchdog = standInWatchdog({ a: { state: 'idle' } });
+  const { observe } = watchdog.provider;
+  const running = { processes: [supervisor, ...processes], ports: [], uptimeSeconds: 1000 };
+  watchdog.provider.observe = async (batch) =>
+    new Map([...(await observe(batch))].map(([id, observation]) => [id, { ...observation, running }]));
+  await watchdog.sweep();
+  await watchdog.sweepFor('5m');
+  const { items } = await watchdog.engine.store.items(['stand-in:a'], Deadline.after(watchdog.clock, HOUR));
+  expect(items).toMatchObject([{ verdict: 'quiet', moreWork: 2494 }]);
+  expect(JSON.stringify(items[0]).length).toBeLessThan(4000);
+  expect(itemRow(items[0], NOW).body.length).toBeLessThan(4000);
 });

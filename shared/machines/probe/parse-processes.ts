@@ -13,6 +13,7 @@ const timeForms = {
 const forms = {
   uptime: timeForms.uptime,
   kernel: timeForms.kernel,
+  suspects: z.array(word),
   wakeups: z.tuple([count, count]),
   user: z.tuple([count, word]),
   port: z.tuple([count, count, count], count),

@@ -28,9 +28,14 @@ export const WITNESSES: Witness[] = [
 const asked = WITNESSES.filter(({ ask }) => ask !== undefined);
 const clues = asked.flatMap(({ clues = [''] }) => clues.map((clue) => `*${shellWord(clue)}*`));
 
+// BusyBox's awk compiles an expression that is held in a variable anew for every line.
+const matches = (command: string) => `s ~ /${command.replaceAll('/', '\\/')}/`;
+const rules = asked.map(({ id, command }) => `if (${matches(command)}) kind[pid] = "${id}"`).join('; ');
+const anyOfThem = matches(asked.map(({ command }) => command).join('|'));
+
 /** Their part of the probe's script. */
 export const witnessScript = [
-  `applications=${shellWord(asked.flatMap(({ id, command }) => [id, command]).join('\n'))}\n`,
+  `applications=${shellWord(`${anyOfThem} { ${rules} }`)}\n`,
   `has_clue() { case $process_list in ${clues.join('|')}) ;; *) false ;; esac; }\n`,
   ...asked.map(({ id, ask }) => `ask_${id}() {${ask}\n}\n`),
 ].join('');

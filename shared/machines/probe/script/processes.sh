@@ -56,6 +56,7 @@ kind == "sta" && stat($0) {
   order[++count] = pid; i = index($0, "("); name[pid] = substr($0, i + 1, name_end - i); gsub(/[^!-~]|%/, "?", name[pid])
   row[pid] = f[2] " " f[3] " " f[1] " " f[5] " " int(f[7] / 64) % 2 " " whole(f[12] + f[13]) " " whole(f[14] + f[15]) " " f[9] " " f[20]
   if (f[1] == "Z") args[pid] = ""
+  if (name[pid] ~ /^(sshd|nvidia-smi$)/) suspects = suspects " /proc/" pid "/comm"
   if (f[5] && name[pid] ~ /sh$/) shell[pid]
 }
 kind == "cmd" {
@@ -68,6 +69,7 @@ kind == "cgr" && match($0, /^[^\/]*\/cgroup:[^\/]*\/system\.slice\/([^\/]*\.slic
 pid == "0" && $1 ~ /^0\/[-A-Za-z0-9_.@]*\.service$/ { s = substr($1, 3); sub(/@.*/, "@.service", s); units[s]; print "restarting " s; next }
 kind == "uid" { uid[pid] = $2; uids[$2] }
 END {
+  print "suspects" suspects
   for (n = 1; n <= count; n++) {
     pid = order[n]
     if (!(pid in args && pid in uid)) continue

@@ -42,9 +42,20 @@ read_ssh_sessions() {
   done
 }
 
-read_sessions() {
+# Sets `suspects` to the comm files of sshd and nvidia-smi. They are needed even when the list of processes has failed.
+find_suspects() {
+  case $process_list in *"${nl}suspects"*)
+    suspects=${process_list#*"${nl}suspects"}
+    suspects=${suspects%%"$nl"*}
+    return
+    ;;
+  esac
   suspects=$(grep -lE '^(sshd|nvidia-smi$)' /proc/[0-9]*/comm)
-  [ $? -le 2 ] && [ -n "$now_ticks" ] || return
+  [ $? -le 2 ]
+}
+
+read_sessions() {
+  find_suspects && [ -n "$now_ticks" ] || return
   say ticks "$now_ticks"
   [ -e /proc/1/comm ] || say hidden processes
   read_ssh_sessions

@@ -4,13 +4,12 @@
 # shellcheck shell=sh disable=SC2015,SC2016,SC2154,SC2317
 
 # Prints the name, pid and owner of each. A process under another of its own kind is a part of that one.
+# The rules in `applications` follow it.
 find_applications='
-BEGIN { n = split(ENVIRON["applications"], pair, "\n"); for (i = 2; i <= n; i += 2) any = any (any ? "|" : "") pair[i] }
 $1 != "p" { next }
 { parent[$2] = $3; owner[$2] = $12 }
 $15 ~ /^=/ { if (substr($15, 2) in kind) kind[$2] = kind[substr($15, 2)]; next }
 { pid = $2; s = $0; sub(/^[^:]*:[^ ]* :/, "", s); gsub(/\t|%0A/, " ", s) }
-s ~ any { for (i = 2; i <= n; i += 2) if (s ~ pair[i]) kind[pid] = pair[i - 1] }
 END { for (pid in kind) if (!(parent[pid] in kind && kind[parent[pid]] == kind[pid]) && found++ < 50) print kind[pid], pid, owner[pid] }
 '
 
@@ -153,7 +152,7 @@ ask_all() {
 
 read_witnesses() {
   has_clue || return 0
-  found=$(printf %s "$process_list" | applications=$applications awk "$find_applications")
+  found=$(printf %s "$process_list" | awk "$find_applications$applications")
   [ -n "$found" ] || return 0
   body=$(within "$witness_limit" ask_all | head -c 100000)$nl
   seal witnesses
