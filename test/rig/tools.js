@@ -1,7 +1,7 @@
 // The real servers that the tests run against, and how each is installed. `node test/rig/tools.js NAME` installs one
 // and prints its folder; with no name it installs all that the tests need.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -44,6 +44,15 @@ function conda(...packages) {
   return { ...tool, present: (name) => tool.present(name) && packages.every((spec) => has(name, spec)) };
 }
 
+// Installing a daemon's package would start it on this machine, so these are only unpacked.
+const unpacked = (...packages) =>
+  cached((home) => {
+    mkdirSync(home, { recursive: true });
+    run('sh', ['-ec', 'apt-get download -qq "$@"; for deb in *.deb; do dpkg-deb -x "$deb" .; done', 'sh', ...packages], {
+      cwd: home,
+    });
+  });
+
 const npm = (spec) => cached((home) => run('npm', ['install', '--ignore-scripts', '--prefix', home, spec]));
 
 // AWS's runtime client for Node. Its own install script spends minutes building curl, so this links conda-forge's.
@@ -65,6 +74,7 @@ const tools = {
     ['openssh-server', 'openssh-client', 'iproute2', 'procps'],
   ),
   shells: debian(['fish', 'tcsh', 'zsh', 'busybox'], ['fish', 'tcsh', 'zsh', 'busybox']),
+  terminal: debian(['tmux', 'htop', 'vim', 'curl', 'perl'], ['tmux', 'htop', 'vim', 'curl', 'perl']),
   chromium: debian(['chromium'], ['chromium']),
   java: debian(['java'], ['default-jre-headless']),
   namespaces: {
@@ -95,6 +105,7 @@ const benchmarkTools = {
   jupyterhub: conda('python=3.12', 'jupyterhub-base', 'jupyter_server', 'ipykernel'),
   'code-server': conda('code-server'),
   ollama: conda('ollama=*=cpu*', 'python=3.12', 'gguf'),
+  daemons: unpacked('cron', 'supervisor', 'prometheus-node-exporter', 'rsyslog', 'libestr0', 'libfastjson4'),
   // Stryker 10 needs Node 22.
   stryker: npm('@stryker-mutator/core@9.6'),
 };
