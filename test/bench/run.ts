@@ -9,6 +9,7 @@ import { ROOT } from './processes.ts';
 
 /** Each is a file here whose default export prints its figures. */
 const BENCHMARKS = {
+  judgement: 'real workloads under the default policy, beside two simpler rules',
   'client-cpu': 'client CPU per probe, beside asyncssh and parallel-ssh',
   scan: 'a scan of 500 hosts, beside pdsh',
   stalls: 'a scan of 200 hosts of which 10% stall',

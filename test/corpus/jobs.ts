@@ -1,0 +1,39 @@
+// What more than one kind of workload is made from.
+import { FAR } from './host.ts';
+
+/** Python for a job that has nothing to do yet. */
+export const WAITS = 'import time\nwhile True: time.sleep(30)\n';
+
+const WEB_SERVER = `
+import http.server, time
+class Pages(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200); self.end_headers(); self.wfile.write(b'pending')
+        while self.path == '/data.tar': self.wfile.write(bytes(6000)); time.sleep(0.1)
+http.server.ThreadingHTTPServer(('', 80), Pages).serve_forever()
+`;
+
+/** Another machine, with an API at `/status` and an endless `/data.tar` at 60 KB/s. */
+export function startWebServer(host) {
+  host.farAway(WEB_SERVER);
+  return host.answers(`${FAR}/status`);
+}
+
+/** Docker cannot run without cgroups, so its daemons are stand-ins. The container has a real pid namespace. */
+export function startContainer(host, entry) {
+  host.start(host.standIn('/usr/bin/containerd'));
+  host.start(host.standIn('/usr/bin/dockerd -H fd:// --containerd=/run/containerd/containerd.sock'));
+  const shim = '/usr/bin/containerd-shim-runc-v2 -namespace moby -id 4f1c -address /run/containerd/containerd.sock';
+  host.start(`unshare --pid ${host.standIn(shim, { child: entry })}`);
+}
+
+/** Two ranks under torchrun that hold the GPU. One spins a core, as NCCL does; `step` is Python that each runs in a loop. */
+export function startTraining(host, gpu, step) {
+  const device = host.gpu({ 'utilization.gpu': 100, 'memory.used': 61_000, ...gpu });
+  host.write(
+    'train.py',
+    `import sys, time\ndevice = open('${device}')\nwhile True:\n  ${step}\n  if sys.argv[1] == '1': time.sleep(1)\n`,
+  );
+  const ranks = "[subprocess.Popen([sys.executable, '-u', 'train.py', rank]) for rank in '01']";
+  host.start(host.script('torchrun', `import subprocess, sys\nfor rank in ${ranks}: rank.wait()\n`));
+}
