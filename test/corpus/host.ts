@@ -60,6 +60,8 @@ function furnish(machine) {
     return join(folder, file);
   };
 
+  // Programs such as htop need more than the first line.
+  hardware('stat', readFileSync('/proc/stat'));
   execFileSync('mkfifo', [join(folder, 'meter')]);
   outside('nice', '-n', '-15', 'perl', program('meter.pl'), `${root}/proc`, folder);
   // A host's clock cannot be stepped, so its `date` runs ahead: whatever was typed was typed before `sessionGrace`.
