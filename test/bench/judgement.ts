@@ -49,7 +49,8 @@ export default async function judgement() {
       for (const view of result.views) note(`${result.workload.name} ${view.verdict}, ${view.step}: ${view.reasons.join('; ')}`);
     }
   }
-  printTable(results);
+  printTable(results.filter(({ failure }) => !failure));
+  if (results.some(({ failure }) => failure)) throw new Error('not every workload ran');
 
   const ofKind = (kind) => results.filter(({ workload }) => workload.kind === kind);
   const tally = (kind) =>

@@ -10,7 +10,7 @@ const STEPS = ['0s', '1h', '1h', '1h', '2h', '1h'];
 /** Rates are taken over the host's own clock, so between two looks the workloads really run for this long. */
 const STRETCH_MS = 2000;
 
-/** For each workload: its `looks` (what the probe read) and `views` (what lastcall made of it), `alerts`, and `stopped`. */
+/** For each workload: its `looks` (what the probe read) and `views` (what lastcall made of it), `alerts`, `stopped` and `failure`. */
 export async function tryWorkloads(workloads) {
   const hosts = await startHosts(workloads.length);
   const trials = workloads.map((workload, index) => ({ workload, host: hosts[index], looks: [], views: [] }));
@@ -47,9 +47,9 @@ export async function tryWorkloads(workloads) {
         trial.stopped = !machine.isOn();
       });
     }
-    return trials.map(({ workload, looks, views, stopped }) => {
-      const sent = watchdog.alerts().filter(({ targets }) => targets.some(({ id }) => id === views[0].id));
-      return { workload, looks, views, stopped, alerts: sent.map(({ cause }) => cause) };
+    return trials.map(({ workload, looks, views, stopped, failure }) => {
+      const sent = watchdog.alerts().filter(({ targets }) => targets.some(({ id }) => id === views[0]?.id));
+      return { workload, looks, views, stopped, failure, alerts: sent.map(({ cause }) => cause) };
     });
   } finally {
     await watchdog?.stop();
@@ -57,12 +57,9 @@ export async function tryWorkloads(workloads) {
   }
 }
 
-/** Lets all finish before it fails, and names the workload that did. */
-async function forEach(trials, step) {
-  const results = await Promise.allSettled(trials.map(step));
-  const failures = results.flatMap(({ reason }, index) => (reason ? `${trials[index].workload.name}: ${reason}` : []));
-  if (failures.length > 0) throw new Error(failures.join('\n'));
-}
+/** A workload that fails drops out, and the others go on. */
+const forEach = (trials, step) =>
+  Promise.all(trials.map((trial) => trial.failure ?? step(trial).catch((error) => (trial.failure = error.message))));
 
 async function prepareForLook({ workload, host, between }) {
   if (typeof between === 'function') await between();
@@ -84,7 +81,8 @@ async function recordLooks(watchdog) {
 }
 
 /** Where lastcall's judgement differs from the right one. A first look has nothing to compare with, so it is not held to it. */
-export function faultsOf({ workload: { kind, verdicts, alert }, views, stopped, alerts }) {
+export function faultsOf({ workload: { kind, verdicts, alert }, views, stopped, alerts, failure }) {
+  if (failure) return [`it did not run: ${failure}`];
   const judged = kind === 'live' ? views.slice(1) : views.slice(-1);
   const wrong = judged.find(({ verdict }) => !verdicts.includes(verdict));
   return [
