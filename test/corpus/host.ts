@@ -66,6 +66,7 @@ function furnish(machine) {
   outside('nice', '-n', '-15', 'perl', program('meter.pl'), `${root}/proc`, folder);
   // A host's clock cannot be stepped, so its `date` runs ahead: whatever was typed was typed before `sessionGrace`.
   machine.program('date', `#!/bin/sh\nexec /bin/date -d '+5 hours' "$@"\n`);
+  desk.write('log', '');
   let windows = 0;
   let standIns = 0;
 

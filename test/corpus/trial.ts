@@ -37,7 +37,8 @@ export async function tryWorkloads(workloads) {
       await forEach(on, prepareForLook);
       await sleep(STRETCH_MS);
       firstLooks.clear();
-      const { targets } = await watchdog.sweepAfter(step);
+      const { targets, errors } = await watchdog.sweepAfter(step);
+      if (errors.length > 0) throw new Error(errors[0].message);
       await forEach(on, async (trial) => {
         const { machine } = trial.host;
         const view = targets.find(({ name }) => name.endsWith(`:${machine.port}`));
