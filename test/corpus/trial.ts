@@ -5,7 +5,7 @@ import { startWatchdog } from '../rig/watchdog.ts';
 import { STOP_COMMAND, startHosts } from './host.ts';
 
 /** Six hours, which is past `quietAfter` and a warning even for what takes two looks to judge. */
-const STEPS = ['0s', '1h', '1h', '1h', '2h', '1h'];
+const STEPS = [0, '1h', '1h', '1h', '2h', '1h'];
 
 /** Rates are taken over the host's own clock, so between two looks the workloads really run for this long. */
 const STRETCH_MS = 2000;
