@@ -8,7 +8,7 @@ import { startDstack, startSkyPilot, startTgi, startTriton, startVllm } from '..
 import { until } from '../rig/wait.ts';
 import { startCron, startNodeExporter, startRsyslog, startSupervisord } from './daemons.ts';
 import { NEAR } from './host.ts';
-import { startContainer } from './jobs.ts';
+import { startContainer, startHotAgent } from './jobs.ts';
 
 const SYSTEMD = [
   '/lib/systemd/systemd-journald',
@@ -91,8 +91,7 @@ export default {
     standIn: 'the agent',
     quick: true,
     runs: /^\/opt\/CrowdStrike/m,
-    // So that it gets its core however loaded this machine is.
-    start: (host) => host.start(`nice -n -20 ${host.standIn('/opt/CrowdStrike/falcon-sensor', { cores: 1 })}`),
+    start: (host) => startHotAgent(host, '/opt/CrowdStrike/falcon-sensor'),
   },
   'node-exporter': {
     what: 'node-exporter, scraped from another machine',

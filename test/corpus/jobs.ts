@@ -1,4 +1,5 @@
 // What more than one kind of workload is made from.
+import { shellWord } from '../../shared/model/text.ts';
 import { FAR } from './host.ts';
 
 /** Python for a job that has nothing to do yet. */
@@ -36,4 +37,10 @@ export function startTraining(host, gpu, step) {
   );
   const ranks = "[subprocess.Popen([sys.executable, '-u', 'train.py', rank]) for rank in '01']";
   host.start(host.script('torchrun', `import subprocess, sys\nfor rank in ${ranks}: rank.wait()\n`));
+}
+
+/** A stand-in for an agent that burns a core. Its session goes first, so that it gets one however loaded this machine is. */
+export function startHotAgent(host, line) {
+  const burn = `echo -20 >/proc/self/autogroup; exec nice -n -20 ${host.standIn(line, { cores: 1 })}`;
+  host.start(`sh -c ${shellWord(burn)}`);
 }

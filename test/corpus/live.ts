@@ -10,7 +10,7 @@ import { startDstack, startSkyPilot, startTgi, startTriton, startVllm } from '..
 import { until } from '../rig/wait.ts';
 import { startCron, startSupervisord } from './daemons.ts';
 import { FAR } from './host.ts';
-import { startContainer, startTraining, startWebServer, WAITS } from './jobs.ts';
+import { startContainer, startHotAgent, startTraining, startWebServer, WAITS } from './jobs.ts';
 
 const POLLS = `import time, urllib.request
 while urllib.request.urlopen('http://${FAR}/status').read() == b'pending': time.sleep(30)
@@ -311,7 +311,7 @@ export default {
     verdict: 'quiet',
     runs: JOB,
     start(host) {
-      host.start(host.standIn('/opt/datadog-agent/bin/agent/agent run', { cores: 1 }));
+      startHotAgent(host, '/opt/datadog-agent/bin/agent/agent run');
       host.start(job(host));
     },
   },
