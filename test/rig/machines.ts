@@ -100,6 +100,11 @@ async function startMachine({ host = '127.0.0.1', port, working = false, sshd: e
   let sshd = await boot();
   port = sshd.port;
 
+  function firstProcess() {
+    if (!sshd.running()) throw new Error('the host is off');
+    return readFileSync(`/proc/${sshd.pid}/task/${sshd.pid}/children`, 'utf8').trim();
+  }
+
   // In place and never shorter, so that a probe cannot meet an empty file.
   const overwrite = (name, text) => writeFileSync(path(name), text, { flag: 'r+' });
   const add = (name, number, amount) =>
@@ -125,7 +130,7 @@ async function startMachine({ host = '127.0.0.1', port, working = false, sshd: e
     hostKey: () => hostKeys[0].hostKey,
     log: () => sshd.log(),
     pids: () => sshd.pids(),
-    isOn: () => sshd.pids().length > 0,
+    isOn: () => sshd.running(),
 
     /** About four cores, as a host and as a pod. */
     work(on = true) {
@@ -156,7 +161,7 @@ async function startMachine({ host = '127.0.0.1', port, working = false, sshd: e
     /** A stand-in `nvidia-smi` that answers what it is asked. See nvidia-smi.ts. */
     gpus: (gpus, options) => machine.program('nvidia-smi', nvidiaSmiScript(gpus, options)),
     /** A command line that runs a script as root among the host's processes and mounts, with no login. */
-    inside: (script) => ['nsenter', '--target', String(sshd.pids()[1]), '--mount', '--pid', 'sh', '-c', script],
+    inside: (script) => ['nsenter', '--target', firstProcess(), '--mount', '--pid', 'sh', '-c', script],
     run(script) {
       const [program, ...args] = machine.inside(script);
       return execFileSync(program, args, { encoding: 'utf8' });

@@ -117,6 +117,7 @@ export async function startSshd({
     folder,
     home,
     pid: child.pid,
+    running,
     pids,
     log: () => log,
     /** SIGSTOP freezes the server and its open connections, while the kernel still accepts new ones. */
