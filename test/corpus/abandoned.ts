@@ -89,6 +89,7 @@ export default {
   'hot-agent': {
     what: 'a security agent uses a whole core',
     standIn: 'the agent',
+    last: true,
     quick: true,
     runs: /^\/opt\/CrowdStrike/m,
     start: (host) => startHotAgent(host, '/opt/CrowdStrike/falcon-sensor'),

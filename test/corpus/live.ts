@@ -308,6 +308,7 @@ export default {
   'job-beside-agent': {
     what: 'a waiting job beside an agent that uses a core',
     standIn: 'the agent',
+    last: true,
     verdict: 'quiet',
     runs: JOB,
     start(host) {

@@ -16,10 +16,8 @@ export async function tryWorkloads(workloads) {
   const trials = workloads.map((workload, index) => ({ workload, host: hosts[index], looks: [], views: [] }));
   let watchdog;
   try {
-    await forEach(trials, async (trial) => {
-      trial.between = await trial.workload.start(trial.host);
-      for (const pattern of [trial.workload.runs].flat()) await trial.host.shows(pattern);
-    });
+    await forEach(trials.filter(({ workload }) => !workload.last), start);
+    await forEach(trials.filter(({ workload }) => workload.last), start);
     watchdog = await startWatchdog({
       interval: '1h',
       ssh: { identityFile: hosts[0].machine.identityFile, timeout: '60s' },
@@ -61,6 +59,11 @@ export async function tryWorkloads(workloads) {
 /** A workload that fails drops out, and the others go on. */
 const forEach = (trials, step) =>
   Promise.all(trials.map((trial) => trial.failure ?? step(trial).catch((error) => (trial.failure = error.message))));
+
+async function start(trial) {
+  trial.between = await trial.workload.start(trial.host);
+  for (const pattern of [trial.workload.runs].flat()) await trial.host.shows(pattern);
+}
 
 async function prepareForLook({ workload, host, between }) {
   if (typeof between === 'function') await between();

@@ -4,6 +4,7 @@
 //   alert          the cause of an alert that must be sent
 //   runs           what the host's command lines must show before every look, so that a workload that has died cannot pass
 //   start(host)    may give a function, which is called between looks
+//   last           it takes a whole core, so it starts once the others have
 //   tools, quick   the on-request tools that it needs; whether `npm test` runs it
 import abandoned from './abandoned.ts';
 import live from './live.ts';
