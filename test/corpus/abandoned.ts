@@ -5,6 +5,7 @@ import { startOllama } from '../rig/applications/ollama.ts';
 import { startRay } from '../rig/applications/ray.ts';
 import { startSlurm } from '../rig/applications/slurm.ts';
 import { startDstack, startSkyPilot, startTgi, startTriton, startVllm } from '../rig/applications/stand-ins.ts';
+import { GPU } from '../rig/nvidia-smi.ts';
 import { until } from '../rig/wait.ts';
 import { startCron, startNodeExporter, startRsyslog, startSupervisord } from './daemons.ts';
 import { NEAR } from './host.ts';
@@ -126,7 +127,7 @@ export default {
     async start(host) {
       const jupyter = await startJupyter(host.machine);
       const [plain, holder] = await Promise.all([jupyter.startKernel(), jupyter.startKernel()]);
-      await holder.runCell(`model = open('${host.gpu({ 'memory.used': 14_200, 'power.draw': 118 })}')`);
+      host.gpu(GPU.loaded, `kernel-${holder.id}`);
       await plain.openTab();
     },
   },
@@ -190,7 +191,7 @@ export default {
     standIn: 'GPU',
     quick: true,
     runs: /sshd/,
-    start: (host) => void host.gpu({ 'utilization.gpu': 97 }),
+    start: (host) => host.gpu(GPU.waking),
   },
   'gpu-missing': {
     what: 'a GPU image on a machine with no GPU',

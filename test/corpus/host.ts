@@ -18,20 +18,6 @@ export const STOP_COMMAND = 'echo 1<>"${LASTCALL_ROOT:?}/power-button"';
 /** The two ends of a cable that joins a host's network namespace to one other. */
 export const [FAR, NEAR] = ['198.51.100.1', '198.51.100.2'];
 
-const GPU_AT_REST = {
-  index: 0,
-  name: 'NVIDIA H100 80GB HBM3',
-  'utilization.gpu': 0,
-  'utilization.memory': 0,
-  'utilization.encoder': 0,
-  'utilization.decoder': 0,
-  'memory.used': 0,
-  'power.draw': 71,
-  'power.limit': 700,
-  'enforced.power.limit': 700,
-  'mig.mode.current': 'Disabled',
-};
-
 const program = (name) => fileURLToPath(new URL(`programs/${name}`, import.meta.url));
 
 let standInFile;
@@ -106,14 +92,11 @@ function furnish(machine) {
       outside('unshare', '--net', 'sh', '-ec', `nsenter --net=${root}${folder}/net sh -ec "${near}"; ${far}`);
     },
 
-    /** Fits a GPU, or changes what it reads. Gives the device file, which a job holds by opening it. */
-    gpu(readings = {}) {
-      const lines = Object.entries({ ...GPU_AT_REST, ...readings }).map((pair) => `${pair.join(' ')}\n`);
-      hardware('gpu', lines.join(''));
+    /** Fits one GPU, as `machine.gpus` takes it. `holders` is a pattern for the command lines of those that hold it. */
+    gpu(readings = {}, holders) {
       hardware('sys/bus/pci/devices/0000:53:00.0/vendor', '0x10de\n');
       hardware('sys/bus/pci/devices/0000:53:00.0/class', '0x030200\n');
-      machine.program('nvidia-smi', readFileSync(program('nvidia-smi.pl'), 'utf8'));
-      return hardware('dev/nvidia0');
+      machine.gpus([readings], { holders });
     },
 
     stop() {

@@ -28,13 +28,10 @@ export function startContainer(host, entry) {
   host.start(`unshare --pid ${host.standIn(shim, { child: entry })}`);
 }
 
-/** Two ranks under torchrun that hold the GPU. One spins a core, as NCCL does; `step` is Python that each runs in a loop. */
-export function startTraining(host, gpu, step) {
-  const device = host.gpu({ 'utilization.gpu': 100, 'memory.used': 61_000, ...gpu });
-  host.write(
-    'train.py',
-    `import sys, time\ndevice = open('${device}')\nwhile True:\n  ${step}\n  if sys.argv[1] == '1': time.sleep(1)\n`,
-  );
+/** Two ranks under torchrun that hold the GPU and log nothing. One spins a core, as NCCL does. */
+export function startTraining(host, gpu) {
+  host.gpu(gpu, 'train[.]py');
+  host.write('train.py', "import sys, time\nwhile True:\n  if sys.argv[1] == '1': time.sleep(1)\n");
   const ranks = "[subprocess.Popen([sys.executable, '-u', 'train.py', rank]) for rank in '01']";
   host.start(host.script('torchrun', `import subprocess, sys\nfor rank in ${ranks}: rank.wait()\n`));
 }

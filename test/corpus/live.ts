@@ -7,6 +7,7 @@ import { startOllama } from '../rig/applications/ollama.ts';
 import { startRay } from '../rig/applications/ray.ts';
 import { startSlurm } from '../rig/applications/slurm.ts';
 import { startDstack, startSkyPilot, startTgi, startTriton, startVllm } from '../rig/applications/stand-ins.ts';
+import { GPU } from '../rig/nvidia-smi.ts';
 import { until } from '../rig/wait.ts';
 import { startCron, startSupervisord } from './daemons.ts';
 import { FAR } from './host.ts';
@@ -231,8 +232,8 @@ export default {
     verdict: 'busy',
     runs: /^ffmpeg/m,
     start(host) {
-      const device = host.gpu({ 'utilization.gpu': 1, 'utilization.encoder': 84, 'memory.used': 410, 'power.draw': 95 });
-      host.start(`${host.standIn('ffmpeg -hwaccel cuda -i in.mp4 -c:v h264_nvenc out.mp4', { cores: 0.05 })} 3<${device}`);
+      host.gpu(GPU.encoding, '^ffmpeg');
+      host.start(host.standIn('ffmpeg -hwaccel cuda -i in.mp4 -c:v h264_nvenc out.mp4', { cores: 0.05 }));
     },
   },
   efa: {
@@ -244,7 +245,7 @@ export default {
       let bytes = 0;
       const transfer = () => {
         bytes += 1e9;
-        for (const name of ['rx_bytes', 'tx_bytes', 'recv_bytes', 'send_bytes']) {
+        for (const name of ['rx_bytes', 'tx_bytes']) {
           host.hardware(`sys/class/infiniband/rdmap79s0/ports/1/hw_counters/${name}`, `${bytes}\n`);
         }
       };
@@ -259,14 +260,17 @@ export default {
     standIn: 'GPU',
     verdict: 'busy',
     runs: /train\.py 1/,
-    start: (host) => startTraining(host, { 'utilization.memory': 46, 'power.draw': 640 }, 'pass'),
+    start: (host) => startTraining(host, GPU.training),
   },
   'model-in-memory': {
     what: 'a script holds a model on the GPU and waits',
     standIn: 'GPU',
     verdict: 'quiet',
     runs: JOB,
-    start: (host) => host.start(`${job(host)} 3<${host.gpu({ 'memory.used': 14_200, 'power.draw': 118 })}`),
+    start(host) {
+      host.gpu(GPU.loaded, 'job[.]py');
+      host.start(job(host));
+    },
   },
   'supervised-job': {
     what: 'a worker under supervisord waits for its queue',

@@ -1,4 +1,5 @@
 // Waste that is not lastcall's to end by default. Someone must be told.
+import { GPU } from '../rig/nvidia-smi.ts';
 import { until } from '../rig/wait.ts';
 import { startSupervisord } from './daemons.ts';
 import { startTraining } from './jobs.ts';
@@ -10,7 +11,7 @@ export default {
     verdict: 'stuck',
     alert: 'stuck',
     runs: /train\.py 1/,
-    start: (host) => startTraining(host, { 'power.draw': 121 }, 'pass'),
+    start: (host) => startTraining(host, GPU.deadlocked),
   },
   'crash-loop': {
     what: 'a program under supervisord crashes between any two looks',
