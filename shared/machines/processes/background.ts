@@ -34,7 +34,7 @@ export const AGENTS = {
   'Amazon monitoring':
     'amazon-cloudwatch-agent start-amazon-cloudwatch-agent awslogsd aws-otel-collector amazon-guardduty-agent inspectorssmplugin',
   'Compute Engine':
-    'google_osconfig_agent google_cloud_ops_agent* google-cloud-ops-agent*.service otelopscol stackdriver-collectd google-fluentd.service gce_workload_cert_refresh google_authorized_keys',
+    'google_osconfig_agent google_cloud_ops_agent* google-cloud-ops-agent*.service otelopscol /opt/google-cloud-ops-agent/* stackdriver-collectd google-fluentd.service gce_workload_cert_refresh google_authorized_keys',
   Azure:
     'hv_kvp_daemon hv_vss_daemon hv_fcopy_daemon hypervkvpd hypervvssd mdsd amacoreagent azuremonitor*.service omsagent omiserver omiengine omiagent auoms* azsecd azsecmond azure-proxy-agent',
   'other clouds':
