@@ -259,6 +259,7 @@ export default {
     what: 'training that keeps a GPU at 100% and logs nothing',
     standIn: 'GPU',
     verdict: 'busy',
+    last: true,
     runs: /train\.py 1/,
     start: (host) => startTraining(host, GPU.training),
   },

@@ -10,6 +10,7 @@ export default {
     standIn: 'GPU',
     verdict: 'stuck',
     alert: 'stuck',
+    last: true,
     runs: /train\.py 1/,
     start: (host) => startTraining(host, GPU.deadlocked),
   },
