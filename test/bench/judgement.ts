@@ -15,21 +15,41 @@ const RULES = {
 
 function chosen(names) {
   const unknown = names?.find((name) => !WORKLOADS.some((workload) => workload.name === name));
-  if (unknown) throw new Error(`There is no workload named ${unknown}. There are: ${WORKLOADS.map(({ name }) => name).join(', ')}.`);
+  if (unknown)
+    throw new Error(
+      `There is no workload named ${unknown}. There are: ${WORKLOADS.map(({ name }) => name).join(', ')}.`,
+    );
   return WORKLOADS.filter(({ name }) => names?.includes(name) ?? true);
 }
 
 function printTable(results) {
   const rows = results.map((result) => {
     const { workload, looks, views } = result;
-    const outcome = (stopped) => (stopped === (workload.kind === 'abandoned') ? String : (text) => text.toUpperCase())(stopped ? 'stopped' : 'kept');
+    const outcome = (stopped) =>
+      (stopped === (workload.kind === 'abandoned') ? String : (text) => text.toUpperCase())(
+        stopped ? 'stopped' : 'kept',
+      );
     const cores = median(looks.map((look, index) => coresUsed(look, looks[index - 1])));
     const outcomes = Object.values(RULES).map((stops) => outcome(stops(result)));
-    return [workload.name, workload.kind, cores.toFixed(2), views.at(-1).verdict, ...outcomes, workload.what, workload.standIn ?? ''];
+    return [
+      workload.name,
+      workload.kind,
+      cores.toFixed(2),
+      views.at(-1).verdict,
+      ...outcomes,
+      workload.what,
+      workload.standIn ?? '',
+    ];
   });
   const table = [['workload', 'kind', 'cores', 'verdict', ...Object.keys(RULES), 'what runs', 'stand-ins'], ...rows];
   const widths = table[0].map((_, column) => Math.max(...table.map((row) => row[column].length)));
-  for (const row of table) console.log(row.map((cell, column) => cell.padEnd(widths[column])).join('  ').trimEnd());
+  for (const row of table)
+    console.log(
+      row
+        .map((cell, column) => cell.padEnd(widths[column]))
+        .join('  ')
+        .trimEnd(),
+    );
   console.log('A wrong outcome is in capitals.\n');
 }
 
@@ -46,7 +66,8 @@ export default async function judgement() {
       results[workloads.indexOf(result.workload)] = result;
       for (const fault of faultsOf(result)) note(`${result.workload.name}: ${fault}`);
       if (!names) continue;
-      for (const view of result.views) note(`${result.workload.name} ${view.verdict}, ${view.step}: ${view.reasons.join('; ')}`);
+      for (const view of result.views)
+        note(`${result.workload.name} ${view.verdict}, ${view.step}: ${view.reasons.join('; ')}`);
     }
   }
   printTable(results.filter(({ failure }) => !failure));

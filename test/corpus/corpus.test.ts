@@ -7,7 +7,13 @@ import { WORKLOADS } from './workloads.ts';
 
 const quick = WORKLOADS.filter((workload) => workload.quick);
 
-describeWith('sshd', 'namespaces', 'terminal', 'jupyter', 'compiler')('real workloads under the default policy', () => {
+describeWith(
+  'sshd',
+  'namespaces',
+  'terminal',
+  'jupyter',
+  'compiler',
+)('real workloads under the default policy', () => {
   let results;
   beforeAll(async () => void (results = await tryWorkloads(quick)));
   const resultOf = (name) => results.find(({ workload }) => workload.name === name);

@@ -22,7 +22,8 @@ const program = (name) => fileURLToPath(new URL(`programs/${name}`, import.meta.
 
 let standInFile;
 function builtStandIn() {
-  if (!standInFile) execFileSync('g++', ['-o', (standInFile = join(scratchFolder(), 'stand-in')), program('stand-in.cpp')]);
+  if (!standInFile)
+    execFileSync('g++', ['-o', (standInFile = join(scratchFolder(), 'stand-in')), program('stand-in.cpp')]);
   return standInFile;
 }
 

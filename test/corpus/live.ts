@@ -296,7 +296,8 @@ export default {
     what: '`watch` runs a sync script every ten minutes',
     verdict: 'quiet',
     runs: /^watch /m,
-    start: async (host) => void (await host.type(`watch -n 600 ${host.write('sync.sh', '#!/bin/sh\ndate >>synced\n')}`)),
+    start: async (host) =>
+      void (await host.type(`watch -n 600 ${host.write('sync.sh', '#!/bin/sh\ndate >>synced\n')}`)),
   },
   'tail-trigger': {
     what: '`tail -f | grep -m1` holds back the next step',

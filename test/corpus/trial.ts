@@ -16,8 +16,14 @@ export async function tryWorkloads(workloads) {
   const trials = workloads.map((workload, index) => ({ workload, host: hosts[index], looks: [], views: [] }));
   let watchdog;
   try {
-    await forEach(trials.filter(({ workload }) => !workload.last), start);
-    await forEach(trials.filter(({ workload }) => workload.last), start);
+    await forEach(
+      trials.filter(({ workload }) => !workload.last),
+      start,
+    );
+    await forEach(
+      trials.filter(({ workload }) => workload.last),
+      start,
+    );
     watchdog = await startWatchdog({
       interval: '1h',
       ssh: { identityFile: hosts[0].machine.identityFile, timeout: '60s' },

@@ -21,7 +21,8 @@ export default {
     alert: 'a program keeps restarting',
     runs: /^python worker\.py/m,
     start(host) {
-      const worker = "import os, time\nwhile not os.path.exists('poison'): time.sleep(0.2)\nos.remove('poison')\n1 / 0\n";
+      const worker =
+        "import os, time\nwhile not os.path.exists('poison'): time.sleep(0.2)\nos.remove('poison')\n1 / 0\n";
       startSupervisord(host, host.script('worker.py', worker));
       const pid = () => host.run("pgrep -f '^python worker'");
       return async () => {

@@ -48,9 +48,13 @@ function conda(...packages) {
 const unpacked = (...packages) =>
   cached((home) => {
     mkdirSync(home, { recursive: true });
-    run('sh', ['-ec', 'apt-get download -qq "$@"; for deb in *.deb; do dpkg-deb -x "$deb" .; done', 'sh', ...packages], {
-      cwd: home,
-    });
+    run(
+      'sh',
+      ['-ec', 'apt-get download -qq "$@"; for deb in *.deb; do dpkg-deb -x "$deb" .; done', 'sh', ...packages],
+      {
+        cwd: home,
+      },
+    );
   });
 
 const npm = (spec) => cached((home) => run('npm', ['install', '--ignore-scripts', '--prefix', home, spec]));
