@@ -3,7 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { startJupyter } from '../rig/applications/jupyter.ts';
 import { startDstack, startSkyPilot, startTgi, startTriton, startVllm } from '../rig/applications/stand-ins.ts';
 import { describeWith } from '../rig/suite.ts';
-import { look, onMachine } from './support.ts';
+import { assess, look, onMachine } from './support.ts';
 import { said, watch } from './witnesses-support.ts';
 
 const signal = (machine, name, text) => {
@@ -170,6 +170,20 @@ describeWith(
         await sky.addJob('FAILED');
         expect(await next()).toMatchObject(said('busy', 'SkyPilot was given a job since the last check'));
         expect((await next()).verdict).toBe('idle');
+
+        // The same reading, with the entry script that SkyPilot gives a pod.
+        const { observation } = await next();
+        const [init, ...others] = observation.running.processes;
+        const entry = { ...init, name: 'bash', args: ['/bin/bash', '-c', '--', 'log_tail || sleep infinity & wait'] };
+        const inPod = (seconds) => {
+          const loop = { ...entry, pid: 9001, parent: 1, forked: true };
+          const pause = { ...entry, pid: 9002, parent: 9001, name: 'sleep', args: ['sleep', seconds] };
+          const running = { ...observation.running, processes: [entry, loop, pause, ...others] };
+          return assess({ ...observation, running }).work;
+        };
+        expect(inPod('0.1')).toEqual([]);
+        expect(inPod('7200')).toMatchObject([{ program: 'sleep' }]);
+
         rmSync(sky.path('.sky'), { recursive: true });
         expect(await next()).toMatchObject(said('quiet', 'SkyPilot could not be asked'));
       }),

@@ -40,9 +40,11 @@ export const jupyter = witness({
     get "$base"'api/kernels?no_track_activity=1'
     objects kernel id execution_state last_activity connections
     get "$base"metrics
-    total requests http_request_duration_seconds_count
-    total changes 'http_request_duration_seconds_count[{].*(Contents|Checkpoints|Session|Terminal)[A-Za-z]*Handler",method="(PUT|POST|PATCH|DELETE)",status_code="2..".*'
-    total shared 'http_request_duration_seconds_count[{].*DocSessionHandler.*'
+    # Under JupyterHub the series has another name, and its status comes first.
+    counter='(http|jupyterhub)_request_duration_seconds_count'
+    total requests "$counter"
+    total changes "$counter"'[{](code="2..",)?handler=.*(Contents|Checkpoints|Session|Terminal)[A-Za-z]*Handler",method="(PUT|POST|PATCH|DELETE)"(,status_code="2..")?[}]'
+    total shared "$counter"'[{].*DocSessionHandler.*'
     # Servers before 2.15 call a busy kernel idle once a browser reconnects. A resting ipykernel waits in its event loop.
     for child in $(printf %s "$process_list" | awk -v pid="$pid" '$3 == pid && /ipykernel/ { print $2 }'); do
       first_line "/proc/$child/wchan"

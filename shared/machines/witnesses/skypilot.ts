@@ -1,7 +1,21 @@
 import { z } from 'zod';
+import type { Process } from '../../model/machine.ts';
 import { counted } from '../../model/text.ts';
 import { count } from '../probe/blocks.ts';
 import { commandOf, program, witness } from './witness.ts';
+
+/** On Kubernetes the pod's entry script loops for ever in a subshell, to copy the jobs' logs to the pod's own. */
+function logRelay(processes: Process[]): Process[] {
+  const entry = processes.find((it) => it.pid === 1 && commandOf(it).startsWith('/bin/bash -c -- '));
+  if (!entry) return [];
+  const subshells = processes.filter((it) => it.forked && commandOf(it) === commandOf(entry));
+  const isStep = (it: Process) => /^(sleep (0\.1|1|5)$|(ls|grep|tail) )/.test(commandOf(it));
+  return [
+    entry,
+    ...subshells,
+    ...processes.filter((it) => isStep(it) && subshells.some(({ pid }) => pid === it.parent)),
+  ];
+}
 
 /** The job table is read with the login's own Python, in a way that creates and changes no file beside it. */
 export const skypilot = witness({
@@ -32,6 +46,10 @@ print("jobs %d %d" % table.execute(query, ("INIT", "PENDING", "SETTING_UP", "RUN
     // The table may be five minutes behind the drivers.
     const driven = running.processes.some((process) => commandOf(process).includes('echo "SKYPILOT_JOB_ID <'));
     const unfinished = Math.max(listed, Number(driven));
-    return { doing: unfinished > 0 ? `has ${counted(unfinished, 'unfinished job')}` : undefined, counters: [latest] };
+    return {
+      doing: unfinished > 0 ? `has ${counted(unfinished, 'unfinished job')}` : undefined,
+      counters: [latest],
+      parts: logRelay(running.processes),
+    };
   },
 });
