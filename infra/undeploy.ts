@@ -1,8 +1,11 @@
+import { invokeStack } from '../functions/cli/stack.ts';
+import { messageOf } from '../shared/model/errors.ts';
+import { printable } from '../shared/model/text.ts';
 import { deployable, survey } from './stack/account.ts';
 import { derive } from './stack/derived.ts';
 import { osls, prepareService } from './stack/osls.ts';
 import { planStack } from './stack/plan.ts';
-import { say, script } from './stack/script.ts';
+import { say, script, warn } from './stack/script.ts';
 
 await script('undeploy', async (written, folders) => {
   const config = await deployable(written);
@@ -12,6 +15,13 @@ await script('undeploy', async (written, folders) => {
     throw new Error(
       `There is no stack ${plan.name} in ${config.deploy.region ?? ''}. Check AWS_PROFILE and deploy.region.`,
     );
+  }
+  // A broken stack must still be removable.
+  const status = await invokeStack(config, { command: 'status' }).catch((error: unknown) => {
+    warn(`The stack could not say whether an action is still open: ${messageOf(error)}`);
+  });
+  for (const { name } of status?.targets.filter(({ step }) => step === 'acting') ?? []) {
+    warn(`The end of ${printable(name)} is not confirmed, and nothing will follow it up. Check that it has ended.`);
   }
   await prepareService(derive(plan), folders);
   await osls(['remove'], folders);

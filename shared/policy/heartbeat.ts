@@ -18,6 +18,14 @@ export interface Sighting {
   isPatient?: boolean;
 }
 
+/** Nobody knows what it did while no sweep looked. */
+function timelineUntil(now: Instant, previous: Heartbeat | undefined, rules: ScopeRules): Heartbeat['timeline'] {
+  if (!previous) return [];
+  const { timeline, observedAt, verdict } = previous;
+  if (verdict === 'unknown' || now - observedAt <= longestGap(rules)) return timeline;
+  return [...timeline.slice(1 - TIMELINE_LENGTH), [observedAt + rules.interval, 'unknown']];
+}
+
 /** The heartbeat after one more look. */
 export function advance(previous: Heartbeat | undefined, sighting: Sighting, rules: ScopeRules): Heartbeat {
   const { target, assessment, endedAt: now } = sighting;
@@ -26,7 +34,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
   const window = life && continuesWindow(life, sighting, rules) ? life : undefined;
   const quiet = verdict === 'busy' ? undefined : life;
   const wastes = verdict === 'idle' || verdict === 'hung';
-  const timeline = previous?.timeline ?? [];
+  const timeline = timelineUntil(now, previous, rules);
   return {
     type: 'target',
     id: target.id,
@@ -58,7 +66,8 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
       : life?.evidence,
     hostKey: pinnedKey(previous, target) ?? sighting.hostKey,
     notice: notice && { ...notice, since: life?.notice?.cause === notice.cause ? life.notice.since : now },
-    timeline: life?.verdict === verdict ? timeline : [...timeline.slice(1 - TIMELINE_LENGTH), [now, verdict]],
+    timeline:
+      life && timeline.at(-1)?.[1] === verdict ? timeline : [...timeline.slice(1 - TIMELINE_LENGTH), [now, verdict]],
     wasted: (previous?.wasted ?? 0) + (window && wastes ? Math.max(0, now - window.observedAt) : 0),
     decision: life?.decision ?? inNewLife(previous?.decision),
   };

@@ -3,7 +3,7 @@ import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
-import { formatDuration, formatInstant, type Instant } from '../model/time.ts';
+import { type Duration, formatDuration, formatInstant, HOUR, type Instant } from '../model/time.ts';
 import {
   awaitsOwner,
   ESTIMATE_NOTE,
@@ -21,9 +21,6 @@ export const MOST_NAMED = 10;
 /** Owners are users' text, so there may be as many as targets. */
 export const MOST_OWNERS = 1000;
 const OWNERS_SHOWN = 5;
-
-/** An action that was only ordered may have failed, and been ordered again. */
-export const savesMoney = ({ event }: HistoryEntry) => event === 'confirmed' || event === 'would-act';
 
 /** A running count of the fleet and of its last day. Its size does not depend on theirs. */
 export class Digest {
@@ -68,10 +65,10 @@ export class Digest {
 
   /** `views` are those of `costliest`. An owner's sinks get the summary and their own targets, and no details. */
   alert(
-    about: { views: TargetView[]; scopes: ScopeRules[]; paused: Reply['paused']; gaps: string[] },
+    about: { views: TargetView[]; scopes: ScopeRules[]; paused: Reply['paused']; gaps: string[]; span: Duration },
     at: Instant,
   ): Alert {
-    const { views, scopes, paused, gaps } = about;
+    const { views, scopes, paused, gaps, span } = about;
     const named = this.costliest.flatMap(({ id }) => views.find((view) => view.id === id) ?? []);
     const heartbeats = new Map(this.costliest.map((heartbeat) => [heartbeat.id, heartbeat]));
     const details = [
@@ -83,7 +80,7 @@ export class Digest {
         .sort(([, one], [, other]) => (other.dollars ?? -1) - (one.dollars ?? -1) || other.targets - one.targets)
         .slice(0, OWNERS_SHOWN)
         .flatMap(([owner, sum]) => burnLine(owner, sum)),
-      ...this.#dayLines(scopes),
+      ...this.#dayLines(scopes, `Last ${Math.round(span / HOUR)} hours`),
       ESTIMATE_NOTE,
     ];
     return {
@@ -113,7 +110,7 @@ export class Digest {
     ];
   }
 
-  #dayLines(scopes: ScopeRules[]): string[] {
+  #dayLines(scopes: ScopeRules[], period: string): string[] {
     const sum = (event: string) => this.#events.get(event) ?? NOTHING;
     const count = (event: string, noun: string) => counted(sum(event).targets, noun);
     const saving = (event: string) => (sum(event).targets > 0 ? `, saving ${formatSum(sum(event), 'an hour')}` : '');
@@ -121,9 +118,9 @@ export class Digest {
     const outcomes = `${count('confirmed', 'confirmed action')}${saving('confirmed')}; ${count('failed', 'failed attempt')}`;
     const back = `${count('would-have-interrupted', 'target')} went back to work afterwards`;
     return [
-      has('enforce', 'acted') && `Last 24 hours: ${count('warned', 'warning')}; ${outcomes}.`,
+      has('enforce', 'acted') && `${period}: ${count('warned', 'warning')}; ${outcomes}.`,
       has('dry-run', 'would-act') &&
-        `Last 24 hours in dry-run, had it been armed: ${count('would-act', 'action')}${saving('would-act')}; ${back}.`,
+        `${period} in dry-run, had it been armed: ${count('would-act', 'action')}${saving('would-act')}; ${back}.`,
     ].filter((line) => line !== false);
   }
 }

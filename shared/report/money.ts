@@ -104,3 +104,6 @@ export function formatSum({ dollars, unpriced }: Sum, per = ''): string {
   if (dollars === undefined) return `an unknown amount (${unknown})`;
   return `about ${formatDollars(dollars)}${per && ` ${per}`}${unpriced > 0 ? `, leaving out ${unknown}` : ''}`;
 }
+
+/** One entry for each action, so that savings add up. An action that was only ordered may have failed, and been ordered again. */
+export const savesMoney = ({ event }: { event: string }) => event === 'confirmed' || event === 'would-act';

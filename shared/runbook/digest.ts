@@ -5,7 +5,7 @@ import type { Store } from '../model/store.ts';
 import { counted } from '../model/text.ts';
 import { DAY, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
-import { Digest, savesMoney } from '../report/digest.ts';
+import { Digest } from '../report/digest.ts';
 import { historyEntryOf } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
 import { withSavings } from './prices-in-history.ts';
@@ -35,12 +35,14 @@ export async function sendDigestIfDue({ installation, deadline: outer }: Command
   try {
     const dueAt = await claim(store, { installation, deadline: deadline.atMost(CALL_TIME) });
     if (dueAt === undefined) return 'not-due';
-    const alert = await gather(store, { installation, deadline: deadline.leaving(ALERT_TIME + WRITE_TIME) });
+    // Counting from when it was due keeps the time of day, which would otherwise slip by up to an interval daily.
+    const now = deadline.clock.now();
+    const at = now - dueAt < HOUR ? dueAt : now;
+    const reading = { installation, deadline: deadline.leaving(ALERT_TIME + WRITE_TIME) };
+    const alert = await gather(store, reading, dueAt - DAY, at);
     const { delivered, undelivered, errors } = await alerts.send(alert, deadline.leaving(WRITE_TIME));
     // Once some owner has it, another try would send it to them again.
     if (!delivered && undelivered.length === alert.targets.length) throw new Error(errors.join('; '));
-    // Counting from when it was due keeps the time of day, which would otherwise slip by up to an interval daily.
-    const at = alert.at - dueAt < HOUR ? dueAt : alert.at;
     await store.update('stamp', SENT, () => ({ at }), deadline);
     return 'sent';
   } catch (error) {
@@ -74,7 +76,8 @@ async function claim(store: Store, { deadline }: CommandContext): Promise<Instan
   return dueAt;
 }
 
-async function gather(store: Store, context: CommandContext): Promise<Alert> {
+/** Each digest counts the history from where the last one left off, so that no action is in two, or in none. */
+async function gather(store: Store, context: CommandContext, since: Instant, until: Instant): Promise<Alert> {
   const { installation, deadline } = context;
   const scopes = installation.config.scopes.map(({ settings }) => settings);
   const gapOf = new Map(scopes.map((scope) => [scope.name, longestGap(scope)]));
@@ -93,9 +96,9 @@ async function gather(store: Store, context: CommandContext): Promise<Alert> {
     cursor = page.cursor;
   } while (cursor !== undefined);
   do {
-    const page = await store.history({ since: now - DAY, limit: HISTORY_PAGE, cursor }, deadline);
-    const entries = page.entries.map(historyEntryOf);
-    for (const entry of await withSavings(context, entries, prices, savesMoney)) digest.addEntry(entry);
+    const page = await store.history({ since, limit: HISTORY_PAGE, cursor }, deadline);
+    const entries = page.entries.filter(({ at }) => at >= since && at < until).map(historyEntryOf);
+    for (const entry of await withSavings(context, entries, prices)) digest.addEntry(entry);
     cursor = page.cursor;
   } while (cursor !== undefined);
 
@@ -110,5 +113,5 @@ async function gather(store: Store, context: CommandContext): Promise<Alert> {
     ...(unreadable > 0 ? [`Left out: ${counted(unreadable, 'stored item')} that this release cannot read.`] : []),
   ];
   const views = await viewsOf(context, digest.costliest, prices);
-  return digest.alert({ views, scopes, paused: await pauseOf(context), gaps }, now);
+  return digest.alert({ views, scopes, paused: await pauseOf(context), gaps, span: until - since }, now);
 }

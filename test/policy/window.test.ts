@@ -137,6 +137,15 @@ describe('the record', () => {
     expect(look(earlier({ verdict, observedAt: ago(gap), wasted: HOUR }), { verdict }).wasted).toBe(HOUR + wasted);
   });
 
+  test('the timeline shows a stretch with no sweep as unknown', () => {
+    const { timeline } = look(earlier({ timeline: [[1, 'idle']], observedAt: ago(2 * HOUR) }));
+    expect(timeline).toEqual([
+      [1, 'idle'],
+      [ago(2 * HOUR) + 5 * MINUTE, 'unknown'],
+      [NOW, 'idle'],
+    ]);
+  });
+
   test('the timeline holds the last 24 changes', () => {
     const timeline = Array.from({ length: 24 }, (_, n) => [n, n % 2 ? 'idle' : 'busy']);
     expect(look(earlier({ timeline })).timeline).toEqual(timeline);

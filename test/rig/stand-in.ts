@@ -15,9 +15,20 @@ const FAILURES = {
   refused: { kind: 'refused', message: 'the connection was refused' },
 };
 
+/** One rank that spins in a collective. */
+const deadlocked = (uptimeSeconds) => ({
+  gpu: {
+    gpus: [{ index: 0, percent: 100, memoryMiB: 70_000, memoryPercent: 0, watts: 120, limitWatts: 700 }],
+    holders: [50],
+    io: { 50: { read: 1, written: 1 } },
+  },
+  running: { processes: [processOf(['train.py'], { pid: 50 })], ports: [], uptimeSeconds },
+});
+
 /**
  * `instances` maps a name to `{ state, group, team, settings, ... }`, which a test may change at any time. `state` is
- * `idle`, `quiet` (with its `program` asleep), `busy`, `burst` (work so brief that only a pair of samples shows it),
+ * `idle`, `quiet` (with its `program` asleep), `stuck`, `busy`,
+ * `burst` (work so brief that only a pair of samples shows it),
  * `stalled`, `silent` or `refused`; `power` is `on`, `stopping` or `off`; `onAct` replaces what a call does, and
  * `standing` the word on its result.
  */
@@ -91,6 +102,7 @@ export function standInProvider(instances, clock, team) {
         const failure = FAILURES[instance.state];
         if (failure) return { kind: 'machine', samples: [], failure, witness: instance.witness };
         const samples = [sample(instance, 300), ...(look.pair ? [sample(instance, 1)] : [])];
+        if (instance.state === 'stuck') return { kind: 'machine', samples, ...deadlocked(instance.uptime) };
         const processes = instance.state === 'quiet' ? [processOf([instance.program ?? 'poll.py'])] : [];
         return { kind: 'machine', samples, gpu: { gpus: [] }, running: { processes, ports: [] } };
       }),
@@ -129,6 +141,7 @@ export function standInWatchdog(instances, { scopes = [{}], policy, ...top } = {
     failing: false,
     /** Owners whose own sink is down, where there is no general one. */
     failingFor: [],
+    diagnose: async () => [],
     async send(alert) {
       const lost = alert.targets.filter(({ owner }) => alerts.failing || alerts.failingFor.includes(owner));
       const targets = alert.targets.filter((target) => !lost.includes(target));
@@ -147,7 +160,13 @@ export function standInWatchdog(instances, { scopes = [{}], policy, ...top } = {
     log: { info: ignore, warn: ignore, error: ignore },
     command: 'lastcall',
   };
-  const installation = { config, clock, store: async () => engine.store, engine: async () => engine };
+  const installation = {
+    config,
+    clock,
+    tryStoreWrite: async () => {},
+    store: async () => engine.store,
+    engine: async () => engine,
+  };
   const watchdog = {
     engine,
     clock,

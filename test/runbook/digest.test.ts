@@ -129,6 +129,21 @@ test('a stop counts once it is confirmed, and once however many attempts failed'
   expect(watchdog.digests()[0].details).toContainEqual(
     expect.stringMatching(/; 1 confirmed action, saving about \$2.00 an hour; \d+ failed attempts/),
   );
+  const { history } = await watchdog.run('history');
+  expect(history.flatMap(({ savesHourly }) => savesHourly ?? [])).toEqual([2]);
+});
+
+test.each([
+  ['one is late and the next on time', ['24h10m', '40m', '23h15m'], ['24 hours: 0', '24 hours: 1']],
+  ['no sweep runs for days', ['1h', '71h', '24h'], ['72 hours: 1', '24 hours: 0']],
+])('a stop is in exactly one when %s', async (_name, [untilStop, ...waits], expected) => {
+  const watchdog = fleet({ a: { state: 'busy', type: 'small' } }, 'enforce');
+  await watchdog.sweep();
+  watchdog.advance(untilStop);
+  await watchdog.run('reap', { target: 'a', force: true });
+  for (const wait of waits) await watchdog.countAfter(wait);
+  const counts = watchdog.digests().map(({ details }) => /Last (.*:) .*; (\d) confirmed/.exec(details.join('\n')));
+  expect(counts.map(([, period, count]) => `${period} ${count}`)).toEqual(expected);
 });
 
 test('it keeps only the costliest targets and so many owners, and still counts them all', () => {

@@ -63,7 +63,7 @@ describe('amounts', () => {
     expect(money.wasted.dollars).toBe(37.5);
     const { history } = await watchdog.run('history');
     expect(history.filter(({ savesHourly }) => savesHourly)).toMatchObject([
-      { event: 'acted', savesHourly: 30, stillBills: ['EBS volume vol-1'] },
+      { event: 'confirmed', savesHourly: 30, stillBills: ['EBS volume vol-1'] },
     ]);
   });
 

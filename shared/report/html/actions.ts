@@ -1,5 +1,5 @@
 import type { Instant } from '../../model/time.ts';
-import { formatDollars, outlookOf } from '../money.ts';
+import { formatDollars, outlookOf, savesMoney } from '../money.ts';
 import type { TargetView } from '../reply.ts';
 import { whyOf } from '../terminal-history.ts';
 import { type Facts, roughly, utc } from './facts.ts';
@@ -100,7 +100,7 @@ export function auditTrail({ history, period }: Facts): Listing {
         { text: event, note: [action, by && `by ${by}`].filter(Boolean).join(' ') },
         { text: name ?? '', note: [scope, owner].filter(Boolean).join(' · ') },
         { text: whyOf(entry).join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
-        event === 'acted' || event === 'would-act' ? dollarsCell(savesHourly) : NO_AMOUNT,
+        savesMoney({ event }) ? dollarsCell(savesHourly) : NO_AMOUNT,
       ],
     })),
     pageSize: 25,
