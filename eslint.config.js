@@ -6,7 +6,7 @@ import tseslint from 'typescript-eslint';
 const mayImport = {
   model: [],
   policy: ['model'],
-  engine: ['model', 'policy', 'machines'],
+  engine: ['model', 'policy'],
   report: ['model', 'policy'],
   runbook: ['model', 'policy', 'engine', 'report', 'config'],
   config: ['model'],

@@ -1,7 +1,7 @@
 import type { Context } from 'aws-lambda';
 import { z } from 'zod';
 import { startRun } from '../../shared/engine/engine.ts';
-import { listSlice } from '../../shared/engine/listing.ts';
+import { listSlice } from '../../shared/engine/sweep/sweep.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import type { Reply } from '../../shared/report/reply.ts';
 import { parseRequest, READ_ONLY, type Request } from '../../shared/runbook/request.ts';

@@ -2,8 +2,8 @@ import { BatchProcessor, EventType, processPartialResponse } from '@aws-lambda-p
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { checkDuration } from '../../shared/engine/engine.ts';
 import { runJob } from '../../shared/engine/jobs.ts';
-import { checkDuration } from '../../shared/engine/timing.ts';
 import { messageOf } from '../../shared/model/errors.ts';
 import type { CheckJob, GroupJob, Job } from '../../shared/model/job.ts';
 import { exactly } from '../../shared/store/schemas/exact.ts';
@@ -17,7 +17,7 @@ const flag = z.boolean().optional();
 const groups = z.array(z.object({ group: groupRef, members: z.array(z.string()) }));
 const jobSchema = z.union([
   exactly<CheckJob>()(
-    z.object({ type: z.literal('check'), ...issued, targets: z.array(target), reread: flag, prompted: flag }),
+    z.object({ type: z.literal('check'), ...issued, targets: z.array(target), reread: flag, fromEvent: flag }),
   ),
   exactly<GroupJob>()(z.object({ type: z.literal('groups'), ...issued, groups })),
 ]);

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { prompt } from '../../shared/engine/prompt.ts';
+import { checkHinted } from '../../shared/engine/events.ts';
 import { hintsOf } from '../../shared/transport/events.ts';
 import { type Invocation, requireFinished } from './invocation.ts';
 import { count, log } from './telemetry.ts';
@@ -11,7 +11,7 @@ export async function followEvent({ installation, queue, deadline }: Invocation,
   const hints = hintsOf(event, (reason) => log.warn(`an event was ignored: ${reason}`));
   count(hints.length > 0 ? 'EventsFollowed' : 'EventsIgnored');
   const errors = await pLimit(HINTS_AT_ONCE).map(hints, async (hint) =>
-    prompt(await installation.engine(), hint, queue, deadline),
+    checkHinted(await installation.engine(), hint, queue, deadline),
   );
   requireFinished(errors.flat());
   return { followed: hints.length };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { sweep, type SweepCursor } from '../../shared/engine/sweep.ts';
+import { sweep, type SweepCursor } from '../../shared/engine/sweep/sweep.ts';
 import { pingDeadMan } from '../../shared/runbook/dead-man.ts';
 import { sendDigestIfDue } from '../../shared/runbook/digest.ts';
 import { hourlyPrices } from '../../shared/runbook/prices.ts';

@@ -5,7 +5,7 @@ import type { CheckJob, GroupJob } from '../model/job.ts';
 import type { Lease } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
 import { plan, WATCHING } from '../policy/lifecycle.ts';
-import { withRegain } from '../policy/relaunch.ts';
+import { withRegain } from '../policy/rules/objections.ts';
 import { type Unit, unitOf } from '../policy/units.ts';
 import { isEnded, longestGap, observedSince, patienceFor } from '../policy/window.ts';
 import { situationOf } from './controls.ts';

@@ -1,7 +1,7 @@
 import type { Deadline } from '../model/deadline.ts';
 import type { Store } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
-import { type Controls, holdKeys, NO_CONTROLS, type Situation } from '../policy/gate-rules.ts';
+import { type Controls, holdKeys, NO_CONTROLS, type Situation } from '../policy/rules/objections.ts';
 import type { Run } from './engine.ts';
 
 export const PAUSE_KEY = 'all';

@@ -1,8 +1,8 @@
 // Runs the lifecycle: carries out its effects, and feeds it the answers to its questions. It decides nothing.
 import { groupBy } from '../model/collections.ts';
 import type { Answer, Answered, Effect, Event, Question, QuestionType } from '../policy/effects.ts';
-import { NO_CONTROLS } from '../policy/gate-rules.ts';
 import { type State, step } from '../policy/lifecycle.ts';
+import { NO_CONTROLS } from '../policy/rules/objections.ts';
 import { announce, audit, sendOutbox, tellTerminals, warn } from './effects/announce.ts';
 import { confirm, gate } from './effects/gate.ts';
 import { inspect, lookAgain } from './effects/look.ts';

@@ -1,10 +1,10 @@
+import pLimit from 'p-limit';
 import type { Deadline } from '../model/deadline.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import { type CheckJob, type Job, LONGEST_DELAY, type Queue } from '../model/job.ts';
 import { SECOND } from '../model/time.ts';
 import { checkGroups, checkTargets } from './check.ts';
-import { type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
-import { checkDuration } from './timing.ts';
+import { checkDuration, type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
 
 /** Runs one job within its own check's deadline. Never rejects. */
 export async function runJob(engine: Engine, job: Job, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
@@ -17,7 +17,7 @@ export async function runJob(engine: Engine, job: Job, queue: Queue, deadline: D
   await isolated(run, 'the check', async () => {
     if (job.type === 'groups') return checkGroups(run, job);
     const heartbeats = await checkTargets(run, job);
-    if (job.prompted) await Promise.all(heartbeats.map((heartbeat) => followUp(run, heartbeat, queue)));
+    if (job.fromEvent) await Promise.all(heartbeats.map((heartbeat) => followUp(run, heartbeat, queue)));
   });
   return run.errors;
 }
@@ -37,7 +37,36 @@ async function followUp(run: Run, { target, decision, observedAt }: Heartbeat, q
     issuedAt: now + delay - SECOND,
     targets: [target],
     reread: true,
-    prompted: true,
+    fromEvent: true,
   };
   await queue.send([job], run.deadline, delay);
+}
+
+/** A batch waits for its slowest target, so many must be under way for stalls to overlap. */
+export const BATCHES_AT_ONCE = 20;
+
+/** Runs jobs in this process, and has run them when `send` resolves. */
+export class LocalQueue implements Queue {
+  readonly errors: ScopeError[] = [];
+  readonly #engine: Engine;
+  readonly #onJob: ((job: Job, state: 'queued' | 'done') => void) | undefined;
+  // One for each scope, so that a slow scope does not starve the others.
+  readonly #limits = new Map<string, ReturnType<typeof pLimit>>();
+
+  constructor(engine: Engine, onJob?: (job: Job, state: 'queued' | 'done') => void) {
+    this.#engine = engine;
+    this.#onJob = onJob;
+  }
+
+  async send(jobs: Job[], deadline: Deadline): Promise<void> {
+    await Promise.all(
+      jobs.map(async (job) => {
+        this.#onJob?.(job, 'queued');
+        const limit = this.#limits.get(job.scope) ?? pLimit(BATCHES_AT_ONCE);
+        this.#limits.set(job.scope, limit);
+        this.errors.push(...(await limit(() => runJob(this.#engine, job, this, deadline))));
+        this.#onJob?.(job, 'done');
+      }),
+    );
+  }
 }

@@ -3,8 +3,7 @@ import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Lease } from '../model/store.ts';
 import { SECOND } from '../model/time.ts';
 import { itemOf, type Unit } from '../policy/units.ts';
-import { type Run, reportError } from './engine.ts';
-import { checkDuration, LEASE_MARGIN } from './timing.ts';
+import { checkDuration, LEASE_MARGIN, reportError, type Run } from './engine.ts';
 
 export interface Leased {
   lease: Lease;

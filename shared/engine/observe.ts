@@ -1,13 +1,11 @@
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import type { Observation } from '../model/observation.ts';
+import type { Assessment, NoObservation, Observation } from '../model/observation.ts';
 import type { Look, Reread } from '../model/provider.ts';
 import type { Target } from '../model/target.ts';
-import { assess } from './assess.ts';
 import { advance, type Sighting } from '../policy/heartbeat.ts';
-import { longestGap, needsPair, ofSameLife, PATIENT, patienceFor, pinnedKey } from '../policy/window.ts';
-import type { Run } from './engine.ts';
-import { CALL_TIME, WRITE_TIME } from './timing.ts';
+import { longestGap, needsPair, ofSameLife, patienceFor, PATIENT, pinnedKey } from '../policy/window.ts';
+import { CALL_TIME, type Run, WRITE_TIME } from './engine.ts';
 
 export interface Subject {
   target: Target;
@@ -67,9 +65,9 @@ export async function reread(run: Run, targets: Target[]): Promise<(target: Targ
 }
 
 /** Completes the target with what is too costly to ask in a listing. */
-export async function vet<T extends { target: Target; hostKey?: string }>(run: Run, holder: T): Promise<T> {
+export async function readProtection<T extends { target: Target; hostKey?: string }>(run: Run, holder: T): Promise<T> {
   const { provider } = run.scope;
-  const ask = provider.vet?.bind(provider);
+  const ask = provider.readProtection?.bind(provider);
   if (!ask) return holder;
   return {
     ...holder,
@@ -109,7 +107,18 @@ function sight(run: Run, subject: Subject, observations: Map<string, Observation
   const previous = ofSameLife(subject.previous, target)?.evidence;
   const lastLookFailed = previous?.at !== subject.previous?.observedAt;
   const afterGap = previous && (lastLookFailed || startedAt - previous.at > longestGap(run.scope));
-  const assessment = assess(observation, { target, policy: run.scope.policy, now, previous, afterGap });
-  const hostKey = observation.kind === 'machine' ? observation.hostKey : undefined;
-  return { target, assessment, startedAt, endedAt: now, hostKey };
+  if (isNone(observation)) {
+    const assessment: Assessment = { verdict: 'unknown', cause: observation.cause, reasons: [observation.message] };
+    return { target, assessment, startedAt, endedAt: now };
+  }
+  const assessment = run.scope.provider.assess(observation, {
+    target,
+    policy: run.scope.policy,
+    now,
+    previous,
+    afterGap,
+  });
+  return { target, assessment, startedAt, endedAt: now, hostKey: observation.hostKey };
 }
+
+const isNone = (observation: Observation): observation is NoObservation => observation.kind === 'none';

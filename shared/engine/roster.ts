@@ -4,10 +4,9 @@ import { type Block, groupsOf, type Target } from '../model/target.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { isIn, type Unit, veto } from '../policy/units.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
-import { owns, type Run } from './engine.ts';
+import { checkDuration, owns, type Run } from './engine.ts';
 import { heartbeatOf, readItems } from './leases.ts';
 import { call } from './observe.ts';
-import { checkDuration } from './timing.ts';
 
 export type Roster = Pick<Unit, 'members' | 'linked' | 'vetoes'>;
 

@@ -7,12 +7,11 @@ import { itemOf, type Unit, unitOf, withRestarts } from '../policy/units.ts';
 import { isEnded } from '../policy/window.ts';
 import { readSituation, situationOf } from './controls.ts';
 import { withProtection } from './effects/look.ts';
-import { isolated, type Run } from './engine.ts';
+import { BATCH_SIZE, checkDuration, isolated, type Run } from './engine.ts';
+import { BATCHES_AT_ONCE } from './jobs.ts';
 import { heartbeatOf, readItems, restartsIn } from './leases.ts';
-import { BATCHES_AT_ONCE } from './local-queue.ts';
 import { observe } from './observe.ts';
 import { wholeRoster } from './roster.ts';
-import { BATCH_SIZE, checkDuration } from './timing.ts';
 
 /** What a sweep would store for these targets. It takes no lease, writes nothing, warns nobody and ends nothing. */
 export async function scan(run: Run, targets: Target[], onProgress?: (looked: number) => void): Promise<Item[]> {

@@ -21,7 +21,7 @@ export interface Machine {
 
 export interface JumpHosts {
   /** Bars both actions on a machine that a route of any scope goes through, or that cannot be told from one. */
-  vet(target: Target, machine: Machine, deadline: Deadline): Promise<Target>;
+  protect(target: Target, machine: Machine, deadline: Deadline): Promise<Target>;
 }
 
 interface Identified {
@@ -128,7 +128,7 @@ export function createJumpHosts(chains: () => Promise<JumpChain[]>, openHostKeys
   }
 
   return {
-    async vet(target, machine, deadline) {
+    async protect(target, machine, deadline) {
       const block = await objection(machine, deadline);
       return block ? { ...target, abilities: { stop: { block }, terminate: { block } } } : target;
     },

@@ -14,7 +14,7 @@ export interface CheckJob {
   /** The targets come from heartbeats or an old event, not from a listing, so they are read again first. */
   reread?: boolean;
   /** An event asked for it, so a pending target gets another check for the moment its window runs out. */
-  prompted?: boolean;
+  fromEvent?: boolean;
 }
 
 export interface GroupJob {

@@ -1,9 +1,7 @@
-import type { MachineObservation, Sample } from './machine.ts';
-import type { PodObservation } from './pod.ts';
+import type { Sample } from './machine.ts';
 import type { Policy } from './policy.ts';
 import type { Block, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
-import type { WorkerObservation } from './worker.ts';
 
 /** The provider could not look at all. */
 export interface NoObservation {
@@ -12,7 +10,14 @@ export interface NoObservation {
   message: string;
 }
 
-export type Observation = MachineObservation | PodObservation | WorkerObservation | NoObservation;
+/** What a look brought back. Only the provider that made it can read the rest. */
+export interface Sight {
+  kind: string;
+  /** The key that the host presented, if it was accepted. */
+  hostKey?: string;
+}
+
+export type Observation<Seen extends Sight = Sight> = Seen | NoObservation;
 
 export type Verdict = 'busy' | 'stuck' | 'quiet' | 'idle' | 'hung' | 'pending' | 'orphaned' | 'unknown';
 

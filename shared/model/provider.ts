@@ -1,5 +1,5 @@
 import type { Deadline } from './deadline.ts';
-import type { Evidence, Observation } from './observation.ts';
+import type { AssessContext, Assessment, Evidence, Observation, Sight } from './observation.ts';
 import type { ScopeRules } from './policy.ts';
 import type { Action, Block, GroupRef, Json, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
@@ -94,7 +94,7 @@ export interface Finding {
  * All that the engine asks of one scope's targets, whatever their kind. Every method settles by its deadline. One bad
  * target shows in its own entry of the result; a throw means that the whole call failed.
  */
-export interface Provider {
+export interface Provider<Seen extends Sight = Sight> {
   readonly key: string;
   /** The longest that one look at patience 1, and one call of `act`, may take. A check's lease follows from them. */
   readonly timing: { observe: Duration; act: Duration };
@@ -107,8 +107,10 @@ export interface Provider {
   /** Fresh tags, state and life, whatever the scope's filters. */
   reread(targets: Target[], deadline: Deadline): Promise<ByTarget<Reread>>;
   /** Adds to `abilities` and `stillBills` what is too costly to ask in a listing, such as termination protection. */
-  vet?(target: Target, deadline: Deadline, hostKey?: string): Promise<Target>;
-  observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation>>;
+  readProtection?(target: Target, deadline: Deadline, hostKey?: string): Promise<Target>;
+  observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation<Seen>>>;
+  /** Pure. It gives the verdict on one observation. */
+  assess(seen: Seen, context: AssessContext): Assessment;
   /**
    * The only destructive method, and only the gate calls it. Idempotent and resumable; what is already gone counts as
    * `called`. `saveProgress` rejects once the lease is lost, and nothing more may then be started.

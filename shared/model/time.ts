@@ -8,6 +8,8 @@ export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
+/** A window is stored as JSON, which has no Infinity. */
+export const NEVER = 36_500 * DAY;
 
 export interface Clock {
   now(): Instant;

@@ -2,7 +2,7 @@
 import type { BlockedStretch, Decision } from '../model/heartbeat.ts';
 import type { BlockCode } from '../model/target.ts';
 import type { Effect } from './effects.ts';
-import type { Situation } from './gate-rules.ts';
+import type { Situation } from './rules/objections.ts';
 import type { Intent, Unit } from './units.ts';
 import { isEnded } from './window.ts';
 

@@ -4,7 +4,7 @@ import type { Cause, Decision, Heartbeat, OpenAction, OpenMember } from '../mode
 import type { Confirmation, Outcome, Reread } from '../model/provider.ts';
 import type { Action, Block, Json, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
-import type { Controls } from './gate-rules.ts';
+import type { Controls } from './rules/objections.ts';
 import type { Unit } from './units.ts';
 
 /** One member, as a line of the history speaks of it. */

@@ -10,14 +10,14 @@ import type { Outcome } from '../model/provider.ts';
 import type { Action, Block, Json } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, type Instant } from '../model/time.ts';
-import { chooseAction } from './action.ts';
 import { rehearseBlocks } from './blocked-history.ts';
 import type { Answered, Effect, Event, Mention, Notice, Purpose, Question, ReapRequest, Standing } from './effects.ts';
-import { reprievedUntil, scopeBlocks, type Situation } from './gate-rules.ts';
 import { TRAITS } from './kinds.ts';
 import { adviseOnRelative, adviseRetry, reapLasts, type RetryAdvice, tooSoonToRetry } from './retry.ts';
+import { reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
 import {
+  chooseAction,
   everyoneIn,
   type Intent,
   isIn,

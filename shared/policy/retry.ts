@@ -2,11 +2,10 @@
 import type { Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { type Duration, MINUTE } from '../model/time.ts';
-import { chooseAction } from './action.ts';
-import { ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from './gate-rules.ts';
 import { TRAITS } from './kinds.ts';
+import { ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
 import { dueByExpiry, mayBeWorking } from './rules/reasons.ts';
-import { verdictDue, veto } from './units.ts';
+import { chooseAction, verdictDue, veto } from './units.ts';
 import { livesDiffer } from './window.ts';
 
 export type RetryAdvice = { state: 'go' } | { state: 'wait' | 'withdraw'; reason: string };

@@ -1,10 +1,10 @@
 // Which targets are decided together, and which of them are due. A lone target is a group of one.
 import { uniqueBy } from '../model/collections.ts';
 import type { Decision, GroupItem, Heartbeat, Item } from '../model/heartbeat.ts';
-import type { Action, Block, GroupRef, Target } from '../model/target.ts';
+import type { Policy, Response } from '../model/policy.ts';
+import type { Ability, Action, Block, GroupRef, Target } from '../model/target.ts';
 import { DAY, type Instant } from '../model/time.ts';
-import { chooseAction } from './action.ts';
-import { cautionBlocks, ownerBlocks, type Situation } from './gate-rules.ts';
+import { cautionBlocks, ownerBlocks, type Situation } from './rules/objections.ts';
 import { type Due, dueByExpiry, dueByVerdict, reasonFor } from './rules/reasons.ts';
 
 export interface Unit extends Pick<GroupItem, 'restarts'> {
@@ -170,4 +170,26 @@ function selectFromPool(unit: Unit, keep: number, situation: Situation): Selecti
   const expired = free.filter(({ cause }) => cause === 'expired');
   const chosen = expired.length > 0 ? expired : free;
   return { intents, chosen, blocks: [], overdue: wasteful.length > 0 };
+}
+
+export type Choice = { action: Action; note?: string; block?: undefined } | { action?: undefined; block: Block };
+
+/** What a response comes to for one target. Nothing but `ifCannotStop` turns a stop into a terminate. */
+export function chooseAction(target: Target, response: Response, policy: Policy): Choice {
+  if (response === 'alert') {
+    return { block: { code: 'alert-only', message: 'it is only alerted on, so someone has to end it' } };
+  }
+  const { stop, terminate } = target.abilities;
+  if (response === 'terminate') return choiceOf(terminate);
+  if ('block' in stop) {
+    return choiceOf(stop.block.code === 'cannot-stop' && policy.ifCannotStop === 'terminate' ? terminate : stop);
+  }
+  if (!stop.wipesLocalDisks) return choiceOf(stop);
+  if (policy.localDisks === 'discard') return { action: stop.action, note: 'Its instance storage will be wiped.' };
+  const message = 'stopping would wipe its instance storage; set localDisks: discard to allow that';
+  return { block: { code: 'local-disks', message } };
+}
+
+function choiceOf(ability: Ability): Choice {
+  return 'block' in ability ? { block: ability.block } : { action: ability.action, note: ability.note };
 }

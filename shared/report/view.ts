@@ -3,8 +3,8 @@ import { uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
 import type { Block, BlockCode, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
-import { holdKeys, ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from '../policy/gate-rules.ts';
 import { TRAITS } from '../policy/kinds.ts';
+import { holdKeys, ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from '../policy/rules/objections.ts';
 import type { HistoryEntry, TargetView } from './reply.ts';
 
 type StoredIntent = NonNullable<Decision['intents']>[number];

@@ -1,4 +1,4 @@
-import { ALERT_TIME, CALL_TIME, WRITE_TIME } from '../engine/timing.ts';
+import { ALERT_TIME, CALL_TIME, WRITE_TIME } from '../engine/engine.ts';
 import type { Alert } from '../model/alert.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Store } from '../model/store.ts';

@@ -1,16 +1,15 @@
 import pLimit from 'p-limit';
-import type { Run } from '../engine/engine.ts';
+import { BATCH_SIZE, CALL_TIME, checkDuration, type Run } from '../engine/engine.ts';
 import { heartbeatOf, readItems } from '../engine/leases.ts';
-import { listSlice } from '../engine/listing.ts';
 import { observe } from '../engine/observe.ts';
-import { BATCH_SIZE, CALL_TIME, checkDuration } from '../engine/timing.ts';
+import { listSlice } from '../engine/sweep/sweep.ts';
 import { groupBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';
 import type { Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
-import { chooseAction } from '../policy/action.ts';
 import { TRAITS } from '../policy/kinds.ts';
+import { chooseAction } from '../policy/units.ts';
 import { isEnded } from '../policy/window.ts';
 
 export const MOST_LISTED = 10_000;

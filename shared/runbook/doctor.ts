@@ -1,7 +1,6 @@
 import { relative } from 'node:path';
-import { type Run, startRun } from '../engine/engine.ts';
+import { ALERT_TIME, CALL_TIME, type Run, startRun } from '../engine/engine.ts';
 import { call } from '../engine/observe.ts';
-import { ALERT_TIME, CALL_TIME } from '../engine/timing.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';

@@ -1,11 +1,11 @@
-import { CALL_TIME } from '../engine/timing.ts';
+import { CALL_TIME } from '../engine/engine.ts';
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { HOUR, type Instant, SECOND } from '../model/time.ts';
-import { chooseAction } from '../policy/action.ts';
+import { chooseAction } from '../policy/units.ts';
 import { NOTHING, plus, savingOf } from '../report/money.ts';
 import type { DryRunSummary } from '../report/reply.ts';
 import { isoTime } from '../report/view.ts';

@@ -1,6 +1,6 @@
 import { didYouMean } from '../config/suggest.ts';
 import { type Run, startRun } from '../engine/engine.ts';
-import { listSlice } from '../engine/listing.ts';
+import { listSlice } from '../engine/sweep/sweep.ts';
 import { uniqueBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import { type GroupRef, groupsOf, type Target } from '../model/target.ts';

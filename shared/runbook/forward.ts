@@ -1,12 +1,12 @@
+import pLimit from 'p-limit';
 import type { Engine } from '../engine/engine.ts';
+import { checkHinted } from '../engine/events.ts';
 import { runJob } from '../engine/jobs.ts';
-import { prompt } from '../engine/prompt.ts';
 import { Deadline } from '../model/deadline.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import type { Job, Queue } from '../model/job.ts';
 import type { Hint } from '../model/provider.ts';
 import { type Clock, type Duration, MINUTE, SECOND } from '../model/time.ts';
-import pLimit from 'p-limit';
 
 /** Changes to one pod within this time are passed on once. */
 const GATHER_TIME = SECOND / 4;
@@ -58,7 +58,7 @@ export class LocalChecks implements Queue {
   }
 
   readonly sink: HintSink = async (hints, deadline) => {
-    await pLimit(AT_ONCE).map(hints, (hint) => prompt(this.#engine, hint, this, deadline));
+    await pLimit(AT_ONCE).map(hints, (hint) => checkHinted(this.#engine, hint, this, deadline));
   };
 
   send(jobs: Job[], { clock }: Deadline, delay: Duration = 0): Promise<void> {

@@ -1,4 +1,4 @@
-import { CALL_TIME } from '../engine/timing.ts';
+import { CALL_TIME } from '../engine/engine.ts';
 import { savesMoney, savingOf } from '../report/money.ts';
 import type { HistoryEntry } from '../report/reply.ts';
 import type { CommandContext } from './installation.ts';

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import { CALL_TIME } from '../engine/timing.ts';
-import type { Prices } from '../engine/trouble-tally.ts';
+import { CALL_TIME } from '../engine/engine.ts';
+import type { Prices } from '../engine/sweep/trouble-tally.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Provider } from '../model/provider.ts';

@@ -3,7 +3,7 @@ import { PAUSE_KEY } from '../engine/controls.ts';
 import type { AuditEntry } from '../model/audit.ts';
 import type { Reprieve } from '../model/records.ts';
 import { formatDuration, formatInstant, HOUR } from '../model/time.ts';
-import { lasts } from '../policy/gate-rules.ts';
+import { lasts } from '../policy/rules/objections.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { find, type Found } from './find.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isolated, startRun } from '../engine/engine.ts';
-import { listSlice } from '../engine/listing.ts';
 import { scan } from '../engine/scan.ts';
+import { listSlice } from '../engine/sweep/sweep.ts';
 import { decodeCursor, encodeCursor } from '../model/cursor.ts';
 import { coverageOf } from '../report/coverage.ts';
 import { commonWorkOf } from '../report/work.ts';

@@ -1,5 +1,5 @@
-import { LocalQueue } from '../engine/local-queue.ts';
-import { sweep, type SweepCursor, type SweepResult } from '../engine/sweep.ts';
+import { LocalQueue } from '../engine/jobs.ts';
+import { sweep, type SweepCursor, type SweepResult } from '../engine/sweep/sweep.ts';
 import type { Target } from '../model/target.ts';
 import { unobservedView } from '../report/view.ts';
 import { pingDeadMan } from './dead-man.ts';

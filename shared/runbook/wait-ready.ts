@@ -1,8 +1,8 @@
-import type { Readiness, Scope } from '../model/provider.ts';
-import { messageOf, UsageError } from '../model/errors.ts';
-import { formatDuration, SECOND } from '../model/time.ts';
+import { CALL_TIME } from '../engine/engine.ts';
 import type { Deadline } from '../model/deadline.ts';
-import { CALL_TIME } from '../engine/timing.ts';
+import { messageOf, UsageError } from '../model/errors.ts';
+import type { Readiness, Scope } from '../model/provider.ts';
+import { formatDuration, SECOND } from '../model/time.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import type { Arguments } from './request.ts';
 

@@ -43,7 +43,7 @@ describeWith('sshd', 'namespaces')('a static host that a route goes through', ()
     const [{ provider }] = await watchdog.installation().scopes();
     const deadline = Deadline.after(watchdog.clock, 2 * MINUTE);
     const { targets } = await provider.list(undefined, deadline);
-    const vetted = await Promise.all(targets.map((target, n) => provider.vet(target, deadline, pinned[n])));
+    const vetted = await Promise.all(targets.map((target, n) => provider.readProtection(target, deadline, pinned[n])));
     return vetted.map(({ abilities }) => abilities.stop.block?.code);
   }
 

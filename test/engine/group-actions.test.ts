@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { MINUTE } from '../../shared/model/time.ts';
-import { spend } from '../../shared/policy/budget.ts';
+import { spend } from '../../shared/policy/rules/objections.ts';
 import { standInWatchdog } from '../rig/stand-in.ts';
 
 const fails = () => ({ state: 'failed', message: 'internal error' });

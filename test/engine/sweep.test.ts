@@ -1,7 +1,7 @@
 import { describe, expect, jest, test } from '@jest/globals';
+import { checkHinted } from '../../shared/engine/events.ts';
 import { runJob } from '../../shared/engine/jobs.ts';
-import { prompt } from '../../shared/engine/prompt.ts';
-import { sweep } from '../../shared/engine/sweep.ts';
+import { sweep } from '../../shared/engine/sweep/sweep.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
 import { standInWatchdog } from '../rig/stand-in.ts';
@@ -200,7 +200,7 @@ describe('jobs', () => {
     watchdog.provider.locate = async () => (await watchdog.provider.list()).targets;
     const queue = recordingQueue();
     const hint = { kind: 'instance', region: 'us-east-1', instanceId: 'n0' };
-    for (let events = 0; events < 50; events++) await prompt(watchdog.engine, hint, queue, within(watchdog));
+    for (let events = 0; events < 50; events++) await checkHinted(watchdog.engine, hint, queue, within(watchdog));
     expect(queue.jobs.map(({ delay }) => delay)).toEqual([0, 3000]);
   });
 
@@ -223,4 +223,13 @@ test('a trouble that comes to light after a newer one of its cause is alerted at
   await watchdog.sweepFor('30m');
   const alerts = watchdog.alerts('blind').filter(({ cause }) => cause === 'connection refused');
   expect(alerts.map(({ targets }) => targets.map(({ name }) => name))).toEqual([['recent'], ['recent', 'old']]);
+});
+
+test('a provider that could not look gives unknown, with its cause', async () => {
+  const watchdog = standInWatchdog({ a: { state: 'idle' } });
+  watchdog.provider.observe = async () =>
+    new Map([['stand-in:a', { kind: 'none', cause: 'throttled', message: 'why' }]]);
+  expect((await watchdog.sweep()).targets).toMatchObject([
+    { verdict: 'unknown', cause: 'throttled', reasons: ['why'] },
+  ]);
 });

@@ -1,7 +1,7 @@
 // Pods, Dask workers and schedulers: each state's verdict, its boundaries, and the words that an owner reads.
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { assess } from '../../shared/engine/assess.ts';
+import { assess } from '../rig/assess.ts';
 import { ago, NOW, policyOf, targetOf } from '../policy/support.ts';
 
 const look = (observation, { previous, policy } = {}) =>

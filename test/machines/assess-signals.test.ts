@@ -1,6 +1,6 @@
 // Each signal of a machine at its threshold, and the words that an owner reads for it.
 import { describe, expect, test } from '@jest/globals';
-import { assess } from '../../shared/engine/assess.ts';
+import { assess } from '../rig/assess.ts';
 import { NOW, OFF, policyOf, targetOf } from '../policy/support.ts';
 
 const KB = 1000;
@@ -200,10 +200,6 @@ describe('failures', () => {
   test('a quiet part of a probe is never idle, and a busy part outranks a stall', () => {
     expect(pair({}, { failure: stalled })).toMatchObject({ verdict: 'hung', contact: 'stalled' });
     expect(pair({ cpu: 1 }, { failure: stalled })).toMatchObject({ verdict: 'busy', contact: 'answered' });
-  });
-
-  test('a provider that could not look gives unknown', () => {
-    expect(said(assess({ kind: 'none', cause: 'throttled', message: 'why' }, {}))).toBe('unknown (throttled): why');
   });
 });
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
-import { spend } from '../../shared/policy/budget.ts';
+import { spend } from '../../shared/policy/rules/objections.ts';
 import { ago, NOW } from './support.ts';
 
 const always = (...args) => fc.assert(fc.property(...args), { seed: 7, numRuns: 100 });

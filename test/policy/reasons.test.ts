@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { chooseAction } from '../../shared/policy/action.ts';
 import { dueByExpiry, dueByVerdict } from '../../shared/policy/rules/reasons.ts';
+import { chooseAction } from '../../shared/policy/units.ts';
 import { ago, cannot, heartbeatOf, NOW, OFF, policyOf, targetOf } from './support.ts';
 
 describe('due by verdict', () => {

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { DAY, HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
-import { relaunchBlock, withEnd, withRegain } from '../../shared/policy/relaunch.ts';
+import { relaunchBlock, withEnd, withRegain } from '../../shared/policy/rules/objections.ts';
 import { ago, NOW } from './support.ts';
 
 const end = (age) => ({ at: ago(age) });

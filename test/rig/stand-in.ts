@@ -5,6 +5,7 @@ import { Deadline } from '../../shared/model/deadline.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { parseRequest } from '../../shared/runbook/request.ts';
 import { runCommand } from '../../shared/runbook/run.ts';
+import { assess } from './assess.ts';
 import { createMemoryStore } from './memory-store.ts';
 import { processOf } from './processes.ts';
 import { milliseconds, skippingClock } from './clock.ts';
@@ -80,6 +81,7 @@ export function standInProvider(instances, clock, team) {
   const provider = {
     key: 'stand-in',
     timing: { observe: 10_000, act: 10_000 },
+    assess,
     calls,
     looks,
     list: async () => ({ targets: running().map(targetOf).filter(matches) }),

@@ -8,7 +8,7 @@ import { fileURLToPath } from 'node:url';
 const guard = (rules, ...edits) => ({ rules: [rules].flat(), edits });
 const off = (file, condition) => [file, condition, 'false'];
 
-const RULES = 'policy/gate-rules.ts';
+const RULES = 'policy/rules/objections.ts';
 const GATE = 'engine/effects/gate.ts';
 const LIFECYCLE = 'policy/lifecycle.ts';
 const WINDOW = 'policy/window.ts';
@@ -78,7 +78,7 @@ export const GUARDS = {
   ),
   'a warning covers one action': guard(['warning', 'warnFor'], [LIFECYCLE, 'cause, action, dueAt);', 'cause, dueAt);']),
   'stop never turns into terminate': guard('action', [
-    'policy/action.ts',
+    'policy/units.ts',
     " && policy.ifCannotStop === 'terminate'",
     '',
   ]),
@@ -165,7 +165,7 @@ export const GUARDS = {
   ),
   minWorkers: guard('min-workers', [UNITS, '.length - keep', '.length']),
 
-  'following what is no longer listed': guard('unconfirmed', ['engine/review.ts', 'missed.length > 0', 'false']),
+  'following what is no longer listed': guard('unconfirmed', ['engine/sweep/review.ts', 'missed.length > 0', 'false']),
   retrying: guard(['still billing', 'unconfirmed'], [LIFECYCLE, "confirm(state, 'retry')", 'move(state)']),
   'lease expiry': guard(
     ['still billing', 'silence', 'unconfirmed'],
@@ -190,7 +190,7 @@ export const GUARDS = {
   'an alert when a retry works': guard('acted alert', [LIFECYCLE, 'member.announced ? []', 'open.attempts > 1 ? []']),
   'repeating an undelivered alert': guard(
     ['still billing', 'silence', 'unconfirmed'],
-    ['engine/trouble-tally.ts', 'wasDelivered(trouble) ? now : 0', 'now'],
+    ['engine/sweep/trouble-tally.ts', 'wasDelivered(trouble) ? now : 0', 'now'],
   ),
 };
 

@@ -1,6 +1,6 @@
+import { checkHinted } from '../../shared/engine/events.ts';
 import { runJob } from '../../shared/engine/jobs.ts';
-import { prompt } from '../../shared/engine/prompt.ts';
-import { sweep } from '../../shared/engine/sweep.ts';
+import { sweep } from '../../shared/engine/sweep/sweep.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { formatDuration, formatInstant, MINUTE, SECOND } from '../../shared/model/time.ts';
@@ -119,7 +119,7 @@ export class History {
   hint({ id }) {
     const hint = { kind: 'instance', region: 'us-east-1', instanceId: id };
     // It rejects when the store fails, and Lambda then retries or drops the event.
-    void this.#invoke('event', (engine, by) => prompt(engine, hint, this.queue, by).catch(() => []));
+    void this.#invoke('event', (engine, by) => checkHinted(engine, hint, this.queue, by).catch(() => []));
   }
 
   operate(command, args) {

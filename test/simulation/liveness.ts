@@ -1,5 +1,5 @@
 // Once faults have stopped: what is due is acted on within two intervals and then confirmed, or an alert says why not.
-import { checkDuration } from '../../shared/engine/timing.ts';
+import { checkDuration } from '../../shared/engine/engine.ts';
 import { DAY, formatInstant } from '../../shared/model/time.ts';
 import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { TIMING } from './provider.ts';

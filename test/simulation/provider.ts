@@ -1,5 +1,6 @@
 // One stand-in for all four providers. It keeps the Provider port's contract, and each real provider's preconditions.
 import { SECOND } from '../../shared/model/time.ts';
+import { assess } from '../rig/assess.ts';
 import { bootIdOf, evidentFrom, observationOf, PAIR_GAP } from './observations.ts';
 import { checkCall } from './safety.ts';
 import { ANSWERING } from './world.ts';
@@ -41,6 +42,7 @@ export function standInProvider(history, key, team) {
   return {
     key,
     timing: TIMING,
+    assess,
     matches: ({ id, detail }) => selects(id, detail),
 
     list: (cursor, deadline) =>
@@ -71,7 +73,7 @@ export function standInProvider(history, key, team) {
         });
       }),
 
-    vet:
+    readProtection:
       key !== 'ec2'
         ? undefined
         : (target, deadline) =>

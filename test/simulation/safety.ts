@@ -1,6 +1,6 @@
 // Judges each destructive call at the moment it is made. What changed after the caller's last read of it is not held
 // against the caller, but a read that it left out is.
-import { checkDuration } from '../../shared/engine/timing.ts';
+import { checkDuration } from '../../shared/engine/engine.ts';
 import { HOUR } from '../../shared/model/time.ts';
 import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { checkGrounds, mayBeWorking } from './grounds.ts';

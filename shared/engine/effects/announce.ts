@@ -7,9 +7,8 @@ import type { Cause } from '../../model/heartbeat.ts';
 import type { Action } from '../../model/target.ts';
 import { formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
-import { reportError, type Run } from '../engine.ts';
+import { ALERT_TIME, reportError, type Run, WRITE_TIME } from '../engine.ts';
 import { call } from '../observe.ts';
-import { ALERT_TIME, WRITE_TIME } from '../timing.ts';
 
 const DONE: Record<Action, string> = { stop: 'stopped', terminate: 'terminated', delete: 'deleted' };
 const UNDERWAY: Record<Action, string> = { stop: 'Stopping', terminate: 'Terminating', delete: 'Deleting' };

@@ -5,16 +5,20 @@ import type { OpenAction, OpenMember } from '../../model/heartbeat.ts';
 import type { Confirmation, Order, Outcome } from '../../model/provider.ts';
 import type { Block, Json } from '../../model/target.ts';
 import { counted } from '../../model/text.ts';
-import { spend } from '../../policy/budget.ts';
 import type { GateResult, Notice, Question, Standing } from '../../policy/effects.ts';
-import { cautionBlocks, ownerBlocks, scopeBlocks, uncountedHangBlocks } from '../../policy/gate-rules.ts';
 import { withProgress } from '../../policy/lifecycle.ts';
-import { withEnd } from '../../policy/relaunch.ts';
+import {
+  cautionBlocks,
+  ownerBlocks,
+  scopeBlocks,
+  spend,
+  uncountedHangBlocks,
+  withEnd,
+} from '../../policy/rules/objections.ts';
 import { readSituation } from '../controls.ts';
-import type { Run } from '../engine.ts';
+import { CALL_TIME, type Run, WRITE_TIME } from '../engine.ts';
 import { type HeldUnit, save } from '../leases.ts';
 import { call } from '../observe.ts';
-import { CALL_TIME, WRITE_TIME } from '../timing.ts';
 import { audit } from './announce.ts';
 
 function orderOf(open: OpenAction, members: OpenMember[]): Order {

@@ -7,7 +7,7 @@ import { isEnded, patienceFor, PATIENT } from '../../policy/window.ts';
 import { readSituation } from '../controls.ts';
 import { isolated, owns, type Run } from '../engine.ts';
 import { heartbeatOf, readItems } from '../leases.ts';
-import { observe, reread, type Subject, vet } from '../observe.ts';
+import { observe, reread, type Subject, readProtection } from '../observe.ts';
 import { listRelatives, wholeRoster } from '../roster.ts';
 
 export async function inspect(
@@ -31,7 +31,7 @@ export async function inspect(
 }
 
 export async function withProtection(run: Run, unit: Unit): Promise<Unit> {
-  const all = (members: Heartbeat[] = []) => Promise.all(members.map((member) => vet(run, member)));
+  const all = (members: Heartbeat[] = []) => Promise.all(members.map((member) => readProtection(run, member)));
   const [members, linked] = await Promise.all([all(unit.members), all(unit.linked)]);
   return { ...unit, members, linked };
 }
@@ -55,9 +55,9 @@ export async function lookAgain(run: Run, unit: Unit, question: Question<'look'>
     return [];
   });
 
-  const vetAll = (subjects: Subject[]) =>
-    Promise.all(subjects.map((subject) => vet(run, { ...subject, hostKey: subject.previous?.hostKey })));
-  const [present, others] = await Promise.all([vetAll(listed), vetAll(rest)]);
+  const withProtectionOf = (subjects: Subject[]) =>
+    Promise.all(subjects.map((subject) => readProtection(run, { ...subject, hostKey: subject.previous?.hostKey })));
+  const [present, others] = await Promise.all([withProtectionOf(listed), withProtectionOf(rest)]);
   // The slow looks go first, so that the others' samples are seconds old when the action comes.
   const isSlow = ({ previous }: Subject) =>
     !whateverTheVerdict && (previous?.verdict === 'hung' || patienceFor(previous) === PATIENT);

@@ -3,8 +3,8 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Observation } from '../../model/observation.ts';
 import { type Instant, SECOND } from '../../model/time.ts';
-import type { ClusterLoad, SchedulerView, Surplus, WorkerProcess, WorkerView } from '../../model/worker.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
+import type { ClusterLoad, SchedulerView, Surplus, WorkerObservation, WorkerProcess, WorkerView } from './assess.ts';
 import {
   type Cluster,
   type ClusterRef,
@@ -17,7 +17,7 @@ import {
 import { CLUSTER_LABEL, isLive, isTerminating, replicasOf, startedAt } from './objects.ts';
 import { Placement } from './placement.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
-import { kubectl, schedulerId, workerSettings, workerId } from './targets.ts';
+import { kubectl, schedulerId, workerId, workerSettings } from './targets.ts';
 
 const LEFT_BY_A_CLUSTER = 'daskworkergroups,deployments,replicasets,pods,services';
 
@@ -31,7 +31,7 @@ export async function observeCluster(
   client: KubernetesClient,
   ref: ClusterRef,
   deadline: Deadline,
-): Promise<Map<string, Observation>> {
+): Promise<Map<string, Observation<WorkerObservation>>> {
   const cluster = await readCluster(client, ref, deadline);
   const { scheduler, processes } = await askScheduler(client, cluster, deadline);
   const placement = new Placement(cluster, processes);

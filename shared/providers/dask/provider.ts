@@ -21,6 +21,7 @@ import { summaryOf } from '../../transport/kubernetes/errors.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
 import type { ScopeSettings } from '../definition.ts';
 import { groupsNothing } from '../kubernetes/doctor.ts';
+import { assessWorker, type WorkerObservation } from './assess.ts';
 import { confirmOrder } from './confirm.ts';
 import type { DaskConfig } from './definition.ts';
 import { diagnose } from './diagnose.ts';
@@ -36,14 +37,15 @@ const CLUSTERS_AT_ONCE = 25;
 
 const keyOf = ({ namespace, name }: ClusterRef) => `${namespace}/${name}`;
 
-export class DaskProvider implements Provider {
+export class DaskProvider implements Provider<WorkerObservation> {
+  readonly assess = assessWorker;
   readonly key = 'dask';
   /** No worker is ever `hung`, so the time for a patient look covers waiting for a shared read. */
   readonly timing = { observe: LONGEST_LOOK, act: 50 * SECOND };
   readonly #client: KubernetesClient;
   readonly #config: DaskConfig;
   readonly #scope: ScopeSettings;
-  readonly #looks = new SharedReads<ByTarget<Observation>>();
+  readonly #looks = new SharedReads<ByTarget<Observation<WorkerObservation>>>();
 
   constructor(client: KubernetesClient, config: DaskConfig, scope: ScopeSettings) {
     this.#client = client;
@@ -92,8 +94,8 @@ export class DaskProvider implements Provider {
   }
 
   /** One sample decides, so `pair` changes nothing: the scheduler counts tasks, and no rate is needed. */
-  observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation>> {
-    return byCluster<Observation>(
+  observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation<WorkerObservation>>> {
+    return byCluster<Observation<WorkerObservation>>(
       looks.map(({ target }) => target),
       (ref) =>
         this.#looks.read(keyOf(ref), deadline, () => observeCluster(this.#client, ref, deadline.atMost(LONGEST_LOOK))),

@@ -1,11 +1,12 @@
 import { SSH_PORT } from '../../config/address.ts';
+import { probeMachine } from '../../machines/probe/probe.ts';
+import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Deadline } from '../../model/deadline.ts';
+import type { MachineObservation } from '../../model/machine.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
-import { probeMachine } from '../../machines/probe/probe.ts';
-import { tellTerminals } from '../../machines/probe/tell.ts';
 import { isLoopback } from '../../transport/loopback.ts';
 import type { SshRoute } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';
@@ -74,7 +75,7 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
     };
   }
 
-  async function probe(look: Look, deadline: Deadline): Promise<Observation> {
+  async function probe(look: Look, deadline: Deadline): Promise<Observation<MachineObservation>> {
     const leaving = onItsWayOut(look.target);
     if (leaving) return leaving;
     const route = routeTo(look);
@@ -89,7 +90,7 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
     /** Pushing a key has a timeout of its own. */
     longestLook: timeout * (instanceConnect ? 2 : 1),
 
-    async observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation>> {
+    async observe(looks: Look[], deadline: Deadline): Promise<ByTarget<Observation<MachineObservation>>> {
       const probing = deadline.leaving(Math.min(KEPT_FOR_STATUS_CHECKS, deadline.remaining / 4));
       const seen = await Promise.all(looks.map(async (look) => [look.target, await probe(look, probing)] as const));
       const mute = seen.filter(([, one]) => one.kind === 'machine' && MUTE.has(one.failure?.kind ?? ''));
@@ -100,7 +101,7 @@ export function createObserver(account: Account, config: Ec2Config, { scope, ssh
       );
 
       return new Map(
-        seen.map(([{ id }, observation]): [string, Observation] => {
+        seen.map(([{ id }, observation]): [string, Observation<MachineObservation>] => {
           const answer = witnesses.get(id);
           if (!answer || observation.kind !== 'machine') return [id, observation];
           if ('value' in answer) return [id, { ...observation, witness: answer.value }];

@@ -14,7 +14,7 @@ const PROTECTIONS = {
 } as const;
 
 /** Adds what a listing does not show. Stop protection bars both actions, and never falls to `ifCannotStop`. */
-export async function vetProtection(account: Account, target: Target, deadline: Deadline): Promise<Target> {
+export async function withProtection(account: Account, target: Target, deadline: Deadline): Promise<Target> {
   const { region } = detailOf(target);
 
   async function barredBy(kind: keyof typeof PROTECTIONS): Promise<Ability | undefined> {

@@ -1,4 +1,6 @@
+import { assessMachine } from '../../machines/assess.ts';
 import type { Deadline } from '../../model/deadline.ts';
+import type { MachineObservation } from '../../model/machine.ts';
 import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
@@ -13,7 +15,7 @@ import { namesOf } from './jump-hosts.ts';
 import { type Inventory, listPage, selected } from './listing.ts';
 import { createObserver } from './observe.ts';
 import { priceKeyOf, priceOf } from './price.ts';
-import { vetProtection } from './protection.ts';
+import { withProtection } from './protection.ts';
 import type { Ec2Config } from './schema.ts';
 import { selects } from './selection.ts';
 import { sight } from './sightings.ts';
@@ -39,7 +41,11 @@ async function addressesOf(account: Account, target: Target, deadline: Deadline)
   });
 }
 
-export function openEc2(config: Ec2Config, context: ProviderContext, peers: Peer<Ec2Config>[] | undefined): Provider {
+export function openEc2(
+  config: Ec2Config,
+  context: ProviderContext,
+  peers: Peer<Ec2Config>[] | undefined,
+): Provider<MachineObservation> {
   const { scope } = context;
   const account = new Account(config);
   const toTargets = createTargetMaker(account, config, scope, peers);
@@ -54,12 +60,13 @@ export function openEc2(config: Ec2Config, context: ProviderContext, peers: Peer
     matches: (target) => isEc2Target(target) && selects(config, detailOf(target)),
     members: async (group, deadline) => toTargets(await describeGroup(account, group, deadline), deadline),
     reread: (targets, deadline) => reread(inventory, targets, deadline),
-    async vet(target, deadline, hostKey) {
+    async readProtection(target, deadline, hostKey) {
       const route = observer.routeTo({ target, hostKey });
       const machine = { route, timeout: scope.ssh.timeout, addresses: () => addressesOf(account, target, deadline) };
-      return context.jumpHosts.vet(await vetProtection(account, target, deadline), machine, deadline);
+      return context.jumpHosts.protect(await withProtection(account, target, deadline), machine, deadline);
     },
     observe: (looks, deadline) => observer.observe(looks, deadline),
+    assess: assessMachine,
     tell: (look, text, deadline) => observer.tell(look, text, deadline),
     ...createActions(account, config.forceStopAfter),
 

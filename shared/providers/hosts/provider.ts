@@ -1,13 +1,15 @@
 import { z } from 'zod';
 import { resolveKeyPath } from '../../config/paths.ts';
+import { assessMachine } from '../../machines/assess.ts';
+import { inAnyLogin } from '../../machines/probe/login.ts';
+import { probeMachine } from '../../machines/probe/probe.ts';
+import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Deadline } from '../../model/deadline.ts';
+import type { MachineObservation } from '../../model/machine.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
-import { inAnyLogin } from '../../machines/probe/login.ts';
-import { probeMachine } from '../../machines/probe/probe.ts';
-import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { diagnose } from './diagnose.ts';
 import { findGroups, type Site } from './groups.ts';
@@ -27,7 +29,7 @@ export async function openHosts(
   config: HostsConfig,
   context: ProviderContext,
   peers: Peer<HostsConfig>[] = [],
-): Promise<Provider> {
+): Promise<Provider<MachineObservation>> {
   const { stopCommand } = config;
   const { scope, ssh } = context;
   const { hosts, refused } = await readInventory(config, scope);
@@ -89,20 +91,26 @@ export async function openHosts(
       return forEach(items, { state: 'gone' }, (host): Reread => ({ state: 'present', target: targetFor(host) }));
     },
 
-    vet(target, deadline, hostKey) {
+    readProtection(target, deadline, hostKey) {
       const host = hosts.get(target.id);
-      return context.jumpHosts.vet(target, { route: host && routeOf(host, scope.ssh, hostKey), timeout }, deadline);
+      return context.jumpHosts.protect(target, { route: host && routeOf(host, scope.ssh, hostKey), timeout }, deadline);
     },
 
     diagnose: (deadline) => diagnose(ordered, stopCommand, context, deadline),
 
     observe(looks, deadline) {
-      const notListed: Observation = { kind: 'none', cause: 'not in the config', message: NOT_LISTED };
-      return forEach<Look, Observation>(looks, notListed, async (host, look) => ({
+      const notListed: Observation<MachineObservation> = {
+        kind: 'none',
+        cause: 'not in the config',
+        message: NOT_LISTED,
+      };
+      return forEach<Look, Observation<MachineObservation>>(looks, notListed, async (host, look) => ({
         ...(await probe(host, look, deadline)),
         stop,
       }));
     },
+
+    assess: assessMachine,
 
     async act(order, deadline, saveProgress) {
       const called = new Set(calledSchema.parse(order.progress));

@@ -1,5 +1,5 @@
-import type { PodObservation } from '../../model/pod.ts';
 import { counted, printable } from '../../model/text.ts';
+import type { PodObservation } from './assess.ts';
 import type { Kubectl } from './kubectl.ts';
 import type { ContainerStatus, Pod, PodEvent, Service } from './objects.ts';
 import { explainUnschedulable } from './unschedulable.ts';

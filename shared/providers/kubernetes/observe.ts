@@ -1,14 +1,15 @@
+import { probeMachine } from '../../machines/probe/probe.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { MachineObservation } from '../../model/machine.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
-import { probeMachine } from '../../machines/probe/probe.ts';
 import { statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
 import { NODES } from '../../transport/kubernetes/resources.ts';
 import type { SshClient, SshRoute, Tunnel } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';
+import type { PodObservation } from './assess.ts';
 import { detailOf } from './detail.ts';
 import { reread } from './listing.ts';
 import { nodeSchema } from './objects.ts';
@@ -54,7 +55,7 @@ export async function observe(
   context: ProviderContext,
   looks: Look[],
   deadline: Deadline,
-): Promise<ByTarget<Observation>> {
+): Promise<ByTarget<Observation<MachineObservation | PodObservation>>> {
   const witnessOf = remembered((node) =>
     nodeWitness(scope, node, deadline).catch((error: unknown) => {
       context.log.warn('A node could not be read, so it is no witness', { node, error: messageOf(error) });
@@ -93,7 +94,7 @@ export async function observe(
     );
   }
 
-  async function probe(look: Look): Promise<Observation> {
+  async function probe(look: Look): Promise<Observation<MachineObservation | PodObservation>> {
     const way = wayInto(scope, context, look.target);
     if (way.kind === 'none') return way;
     const [own, others] = await Promise.all([probeOwn(look, way), probeOthers(look, way)]);
@@ -110,7 +111,7 @@ export async function observe(
     deadline,
   );
 
-  async function observeOne(look: Look): Promise<Observation> {
+  async function observeOne(look: Look): Promise<Observation<MachineObservation | PodObservation>> {
     const fresh = refreshed.get(look.target.id) ?? { state: 'present', target: look.target };
     if (fresh.state === 'cannot-tell') return { kind: 'none', cause: 'it could not be read', message: fresh.message };
     if (fresh.state === 'gone' || fresh.target.life !== look.target.life) {
@@ -124,7 +125,7 @@ export async function observe(
     return seen ? { kind: 'pod', ...seen } : probe({ ...look, target: fresh.target });
   }
 
-  const unseen = (error: unknown): Observation => ({
+  const unseen = (error: unknown): Observation<MachineObservation | PodObservation> => ({
     kind: 'none',
     cause: summaryOf(error),
     message: messageOf(error),

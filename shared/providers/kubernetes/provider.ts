@@ -1,9 +1,12 @@
+import { assessWithContainers } from '../../machines/containers.ts';
+import { tellTerminals } from '../../machines/probe/tell.ts';
+import type { MachineObservation } from '../../model/machine.ts';
 import type { Provider } from '../../model/provider.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { SECOND } from '../../model/time.ts';
-import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { openCluster } from './access.ts';
+import { assessPod, type PodObservation } from './assess.ts';
 import type { KubernetesConfig } from './config.ts';
 import { act, confirm } from './deletion.ts';
 import { KEY } from './detail.ts';
@@ -12,7 +15,7 @@ import { locate, watch } from './hints.ts';
 import { listPage, matches, members, reread } from './listing.ts';
 import { observe, WITNESS_TIME } from './observe.ts';
 import { readiness } from './readiness.ts';
-import { vetAsJumpHost, wayInto } from './routes.ts';
+import { protectIfJumpHost, wayInto } from './routes.ts';
 import { selectionOf } from './selection.ts';
 import type { ClusterScope } from './targets.ts';
 
@@ -33,7 +36,7 @@ export async function openKubernetes(
   config: KubernetesConfig,
   context: ProviderContext,
   peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
-): Promise<Provider> {
+): Promise<Provider<MachineObservation | PodObservation>> {
   const { ssh, groupBy, mode, policy } = context.scope;
   const client = await openCluster(config, context.secrets);
   const selection = selectionOf(config, await peersIn(client.cluster, peers, context.secrets));
@@ -46,8 +49,9 @@ export async function openKubernetes(
     matches: (target) => matches(scope, target),
     members: (group, deadline) => members(scope, group, deadline),
     reread: (targets, deadline) => reread(scope, targets, deadline),
-    vet: (target, deadline, hostKey) => vetAsJumpHost(scope, context, target, hostKey, deadline),
+    readProtection: (target, deadline, hostKey) => protectIfJumpHost(scope, context, target, hostKey, deadline),
     observe: (looks, deadline) => observe(scope, context, looks, deadline),
+    assess: (seen, given) => (seen.kind === 'pod' ? assessPod(seen, given) : assessWithContainers(seen, given)),
     act: (order, deadline, saveProgress) => act(scope, order, deadline, saveProgress),
     confirm: (order, deadline) => confirm(scope, order, deadline),
     locate: (hint, deadline) => locate(scope, hint, deadline),

@@ -110,7 +110,7 @@ async function addressesOf(scope: ClusterScope, ref: PodRef, deadline: Deadline)
 }
 
 /** Bars the end of a running pod that another scope's `ssh.jump` leads to, as through its load balancer. */
-export async function vetAsJumpHost(
+export async function protectIfJumpHost(
   scope: ClusterScope,
   context: ProviderContext,
   target: Target,
@@ -124,7 +124,7 @@ export async function vetAsJumpHost(
   const login = { ...loginTo(target, context), ...(target.kind === 'jump' && { port: SSH_PORT }) };
   const route = { ...login, hostKey, tunnel: portForward(scope.client, pod, login.port) };
   const addresses = () => addressesOf(scope, pod, deadline);
-  const vetted = await context.jumpHosts.vet(
+  const vetted = await context.jumpHosts.protect(
     target,
     { route, timeout: context.scope.ssh.timeout, addresses },
     deadline,

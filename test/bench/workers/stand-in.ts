@@ -1,4 +1,5 @@
 // Quiet EC2 instances that exist only as a function of their number, so that the stand-in itself holds no memory.
+import { assess } from '../../rig/assess.ts';
 import { createHash } from 'node:crypto';
 import { parseConfig } from '../../../shared/config/load.ts';
 import { targetIdOf } from '../../../shared/providers/ec2/detail.ts';
@@ -61,6 +62,7 @@ export function standInEngine({ model, count }, store) {
       const targets = Array.from({ length: end - start }, (_, n) => instance(model, start + n));
       return { targets, cursor: end < count ? String(end) : undefined };
     },
+    assess,
     observe: async (looks, { clock }) => new Map(looks.map((look) => [look.target.id, observation(look, clock.now())])),
   };
   const scopes = [{ name: 'gpu-dev', mode: 'enforce', ec2: { regions: [model.detail.region] } }];

@@ -1,11 +1,11 @@
 // One invocation of `sweep`. The queue is a file of the very messages that SQS would be sent, one a line.
 import { appendFileSync } from 'node:fs';
-import { sweep } from '../../../shared/engine/sweep.ts';
+import { sweep } from '../../../shared/engine/sweep/sweep.ts';
 import { openStore } from '../../../shared/store/open.ts';
 import { packJobs } from '../../../shared/transport/sqs.ts';
-import { standInEngine } from './stand-in.ts';
 import { deadline, job } from './job.ts';
 import { startMeter } from './meter.ts';
+import { standInEngine } from './stand-in.ts';
 
 const sent = { messages: 0, bytes: 0, calls: 0 };
 const queue = {

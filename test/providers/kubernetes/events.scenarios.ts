@@ -1,6 +1,6 @@
 import { expect, jest, test } from '@jest/globals';
+import { checkHinted } from '../../../shared/engine/events.ts';
 import { runJob } from '../../../shared/engine/jobs.ts';
-import { prompt } from '../../../shared/engine/prompt.ts';
 import { forward, LocalChecks } from '../../../shared/runbook/forward.ts';
 import { hintsOf } from '../../../shared/transport/events.ts';
 import * as make from '../../rig/kubernetes/objects.ts';
@@ -45,7 +45,7 @@ export function eventScenarios() {
     const engine = await watchdog.engine();
     const jobs = [];
     const queue = { send: async (some) => void jobs.push(...some) };
-    await prompt(engine, { kind: 'pod', namespace, name: SKY_JUMP }, queue, ample(watchdog.clock));
+    await checkHinted(engine, { kind: 'pod', namespace, name: SKY_JUMP }, queue, ample(watchdog.clock));
     const write = engine.store.write.bind(engine.store);
     jest.spyOn(engine.store, 'write').mockImplementationOnce((...args) => {
       return write(...args).finally(() => watchdog.advance('10m'));
@@ -79,7 +79,7 @@ export function eventScenarios() {
     const deadline = ample({ ...watchdog.clock, now: () => now });
     const jobs = [];
     const queue = { send: async (some) => void jobs.push(...some) };
-    for (let n = 0; n < 30; n++) await prompt(await watchdog.engine(), hint, queue, deadline);
+    for (let n = 0; n < 30; n++) await checkHinted(await watchdog.engine(), hint, queue, deadline);
     expect(jobs).toMatchObject([{ targets: [{ name: SKY_JUMP }] }, { targets: [{ name: SKY_JUMP }] }]);
   });
 

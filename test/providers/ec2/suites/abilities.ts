@@ -148,13 +148,16 @@ export function abilities(moto) {
   ])('vetting finds %s', async (_what, spec, expected) => {
     const instance = await moto.launch(spec);
     const { provider, targetOf, within } = await openScope();
-    expect(summary(await provider.vet(await targetOf(instance), within()))).toEqual(expected);
+    expect(summary(await provider.readProtection(await targetOf(instance), within()))).toEqual(expected);
   });
 
   test('protection that cannot be read blocks', async () => {
     const instance = await moto.launch();
     moto.intercept('DescribeInstanceAttribute', denied);
     const { provider, targetOf, within } = await openScope();
-    expect(summary(await provider.vet(await targetOf(instance), within()))).toEqual(['unsupported', 'unsupported']);
+    expect(summary(await provider.readProtection(await targetOf(instance), within()))).toEqual([
+      'unsupported',
+      'unsupported',
+    ]);
   });
 }

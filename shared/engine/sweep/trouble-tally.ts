@@ -1,12 +1,11 @@
-import type { Alert, AlertTarget } from '../model/alert.ts';
-import { groupBy } from '../model/collections.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
-import type { Alerted, ScopeRecord } from '../model/records.ts';
-import { DAY, type Instant } from '../model/time.ts';
-import { digest } from '../model/text.ts';
-import { owedAmong, type Trouble } from '../policy/troubles.ts';
-import { reportError, type Run } from './engine.ts';
-import { ALERT_TIME } from './timing.ts';
+import type { Alert, AlertTarget } from '../../model/alert.ts';
+import { groupBy } from '../../model/collections.ts';
+import type { Heartbeat } from '../../model/heartbeat.ts';
+import type { Alerted, ScopeRecord } from '../../model/records.ts';
+import { digest } from '../../model/text.ts';
+import { DAY, type Instant } from '../../model/time.ts';
+import { owedAmong, type Trouble } from '../../policy/troubles.ts';
+import { ALERT_TIME, reportError, type Run } from '../engine.ts';
 
 const NAMED_FOR_ONE_OWNER = 100;
 const MOST_NAMED = 500;

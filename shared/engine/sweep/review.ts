@@ -1,14 +1,14 @@
-import { recentFailures, SINKS_KEY } from '../model/alert.ts';
-import { chunks } from '../model/collections.ts';
-import type { Deadline } from '../model/deadline.ts';
-import { messageOf } from '../model/errors.ts';
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
-import type { Job, Queue } from '../model/job.ts';
-import type { ScopeRecord } from '../model/records.ts';
-import { DAY, type Instant } from '../model/time.ts';
-import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../policy/breaker.ts';
-import { ownerBlocks } from '../policy/gate-rules.ts';
-import { TRAITS } from '../policy/kinds.ts';
+import { recentFailures, SINKS_KEY } from '../../model/alert.ts';
+import { chunks } from '../../model/collections.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import { messageOf } from '../../model/errors.ts';
+import type { Heartbeat, Item } from '../../model/heartbeat.ts';
+import type { Job, Queue } from '../../model/job.ts';
+import type { ScopeRecord } from '../../model/records.ts';
+import { DAY, type Instant } from '../../model/time.ts';
+import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../../policy/breaker.ts';
+import { TRAITS } from '../../policy/kinds.ts';
+import { ownerBlocks } from '../../policy/rules/objections.ts';
 import {
   hasVanished,
   sinkTrouble,
@@ -16,12 +16,11 @@ import {
   type Trouble,
   troublesOf,
   vanishedTrouble,
-} from '../policy/troubles.ts';
-import { isEnded, longestGap } from '../policy/window.ts';
-import { readControls } from './controls.ts';
-import { type Engine, isolated, reportError, type Run } from './engine.ts';
-import { call } from './observe.ts';
-import { BATCH_SIZE } from './timing.ts';
+} from '../../policy/troubles.ts';
+import { isEnded, longestGap } from '../../policy/window.ts';
+import { readControls } from '../controls.ts';
+import { BATCH_SIZE, type Engine, isolated, reportError, type Run } from '../engine.ts';
+import { call } from '../observe.ts';
 import { type Prices, TroubleTally } from './trouble-tally.ts';
 
 export interface ScopeSweep {

@@ -1,12 +1,22 @@
-import { chunks, groupBy } from '../model/collections.ts';
-import type { Deadline } from '../model/deadline.ts';
-import type { Job, Queue } from '../model/job.ts';
-import type { Target } from '../model/target.ts';
-import { type Instant, MINUTE } from '../model/time.ts';
-import { type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
-import { listSlice, PAGE_TIME } from './listing.ts';
+import { chunks, groupBy, uniqueBy } from '../../model/collections.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import { messageOf } from '../../model/errors.ts';
+import type { Job, Queue } from '../../model/job.ts';
+import type { Target } from '../../model/target.ts';
+import { type Instant, MINUTE } from '../../model/time.ts';
+import {
+  BATCH_SIZE,
+  checkDuration,
+  type Engine,
+  isClaimedEarlier,
+  isolated,
+  reportError,
+  type Run,
+  type ScopeError,
+  startRun,
+} from '../engine.ts';
+import { call } from '../observe.ts';
 import { review, type ScopeSweep } from './review.ts';
-import { BATCH_SIZE, checkDuration } from './timing.ts';
 import type { Prices } from './trouble-tally.ts';
 
 /** Targets are sorted and handed out this many at a time, which keeps memory flat. */
@@ -113,4 +123,36 @@ async function handOut({ engine, scope, deadline }: Run, queue: Queue, targets: 
     groups: batch,
   }));
   await queue.send(decisions, deadline, checkDuration(scope.provider));
+}
+
+export const PAGE_TIME = MINUTE;
+
+export interface Slice {
+  targets: Target[];
+  refused: string[];
+  /** Where the listing goes on. Absent once it has ended or failed. */
+  cursor?: string;
+}
+
+/** Lists pages until there are enough targets or time runs short. A failure is reported and keeps what came before it. */
+export async function listSlice(run: Run, from: string | undefined, enough: number): Promise<Slice> {
+  const { engine, scope } = run;
+  const targets: Target[] = [];
+  const refused: string[] = [];
+  let cursor = from;
+  try {
+    do {
+      const at = cursor;
+      const page = await call(run, 'the listing', (by) => scope.provider.list(at, by), PAGE_TIME);
+      for (const target of page.targets) if (!isClaimedEarlier(engine, scope, target)) targets.push(target);
+      refused.push(...(page.refused ?? []));
+      for (const message of page.errors ?? []) reportError(run, message);
+      cursor = page.cursor;
+    } while (cursor !== undefined && targets.length < enough && run.deadline.remaining > PAGE_TIME);
+  } catch (error) {
+    reportError(run, messageOf(error));
+    cursor = undefined;
+  }
+  for (const message of refused) engine.log.warn(message, { scope: scope.name });
+  return { targets: uniqueBy(targets, ({ id }) => id), refused, cursor };
 }

@@ -9,7 +9,7 @@ import { call } from './observe.ts';
 const SPACING = 3 * SECOND;
 
 /** An event decides nothing: it only prompts a fresh look at the target that it names. */
-export async function prompt(engine: Engine, hint: Hint, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
+export async function checkHinted(engine: Engine, hint: Hint, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
   const key =
     hint.kind === 'pod' ? `event ${hint.cluster ?? ''}/${hint.namespace}/${hint.name}` : `event ${hint.instanceId}`;
   const now = deadline.clock.now();
@@ -41,7 +41,7 @@ export async function prompt(engine: Engine, hint: Hint, queue: Queue, deadline:
         const targets = (await call(run, 'finding its target', (by) => locate(hint, by))).filter((target) =>
           owns(run, target),
         );
-        const job: CheckJob = { type: 'check', scope: name, issuedAt, targets, reread: true, prompted: true };
+        const job: CheckJob = { type: 'check', scope: name, issuedAt, targets, reread: true, fromEvent: true };
         if (targets.length > 0) await queue.send([job], deadline, issuedAt - now);
       }),
     ),

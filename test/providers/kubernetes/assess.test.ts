@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { assessPod } from '../../shared/policy/assess-pod.ts';
+import { DAY, HOUR, MINUTE } from '../../../shared/model/time.ts';
+import { assessPod } from '../../../shared/providers/kubernetes/assess.ts';
 
 const now = 100 * DAY;
 const assess = (observation, { previous, ...policy } = {}) =>

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
-import { assessWorker } from '../../shared/policy/assess-worker.ts';
+import { DAY, HOUR, MINUTE } from '../../../shared/model/time.ts';
+import { assessWorker } from '../../../shared/providers/dask/assess.ts';
 
 const policy = { idleAfter: HOUR, pendingAfter: 10 * MINUTE, reviewAfter: 3 * DAY };
 const QUIET = { state: 'answered', tasks: 0, queued: false, idleSince: 0 };

@@ -7,7 +7,7 @@ import {
   reprievedUntil,
   scopeBlocks,
   uncountedHangBlocks,
-} from '../../shared/policy/gate-rules.ts';
+} from '../../shared/policy/rules/objections.ts';
 import { ago, codesOf, heartbeatOf, NOW, situationOf, targetOf } from './support.ts';
 
 const said = (blocks) => blocks.map(({ code, message }) => `${code}: ${message}`);

@@ -1,13 +1,12 @@
 // Every objection to an action, each with its code and wording. The plan, a retry and the gate all ask these lists.
-import type { Cause, Heartbeat } from '../model/heartbeat.ts';
-import type { ScopeRules } from '../model/policy.ts';
-import type { Breaker, Records, Reprieve } from '../model/records.ts';
-import { type Block, type BlockCode, groupsOf, type Target } from '../model/target.ts';
-import { formatDuration, formatInstant, type Instant } from '../model/time.ts';
-import { isUnexplainedStall } from './breaker.ts';
-import { TRAITS } from './kinds.ts';
-import { relaunchBlock } from './relaunch.ts';
-import { reasonFor } from './rules/reasons.ts';
+import type { Cause, Heartbeat } from '../../model/heartbeat.ts';
+import type { ScopeRules } from '../../model/policy.ts';
+import type { Breaker, Records, Reprieve, Spend } from '../../model/records.ts';
+import { type Block, type BlockCode, type FleetRef, groupsOf, type Target } from '../../model/target.ts';
+import { DAY, formatDuration, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import { isUnexplainedStall } from '../breaker.ts';
+import { TRAITS } from '../kinds.ts';
+import { reasonFor } from './reasons.ts';
 
 /** What operators and the sweep have recorded that bears on an action. */
 export interface Controls {
@@ -151,4 +150,45 @@ function holdsOn(target: Target, controls: Controls): Reprieve[] {
 
 function signed({ by, reason }: Reprieve): string {
   return `${by ? ` by ${by}` : ''}${reason ? ` (${reason})` : ''}`;
+}
+
+type Fleet = Records['fleet'];
+
+const SOON = 30 * MINUTE;
+/** Providers report start times in whole seconds. */
+const ROUNDING = SECOND;
+const KEPT_ENDS = 100;
+
+export function withEnd(fleet: Fleet | undefined, at: Instant): Fleet | undefined {
+  const recent = (fleet?.ends ?? []).filter((end) => at - end.at < DAY);
+  return recent.some((end) => end.at === at) ? undefined : { ends: [...recent.slice(1 - KEPT_ENDS), { at }] };
+}
+
+/** Marks the last end before a new member started, if it was recent. Many members after one end count once. */
+export function withRegain(fleet: Fleet | undefined, startedAt: Instant): Fleet | undefined {
+  const last = fleet?.ends.findLast((end) => end.at < startedAt + ROUNDING);
+  if (!fleet || !last || last.regained || startedAt - last.at > SOON) return undefined;
+  return { ends: fleet.ends.map((end) => (end === last ? { ...end, regained: true } : end)) };
+}
+
+export function relaunchBlock(ref: FleetRef, fleet: Fleet | undefined, now: Instant): Block | undefined {
+  const regains = fleet?.ends.filter((end) => end.regained && now - end.at < DAY).length ?? 0;
+  if (regains < 2) return undefined;
+  const message = `twice in a day a member came back soon after one was ended, so it is being relaunched; run: ${ref.command}`;
+  return { code: 'relaunch', message };
+}
+
+/**
+ * The last hour's actions with this one among them, or `undefined` if it does not fit. A set of ids, so that a retried
+ * write or action is paid for once. A group larger than the whole budget passes when nothing else has been spent.
+ */
+export function spend(spent: Spend[], action: Spend, limit: number): Spend[] | undefined {
+  const recent = spent.filter(({ at }) => action.at - at < HOUR);
+  const others = recent.filter(({ id }) => id !== action.id);
+  const paid = recent.find(({ id }) => id === action.id);
+  // The hour runs from the latest attempt, since that may be the one that ends the target.
+  if (paid && paid.cost >= action.cost) return [...others, { ...paid, at: Math.max(paid.at, action.at) }];
+  const used = others.reduce((sum, { cost }) => sum + cost, 0);
+  const fits = used + action.cost <= limit || (used === 0 && limit > 0);
+  return fits ? [...others, action] : undefined;
 }
