@@ -1,4 +1,5 @@
 import { Command, Option } from 'commander';
+import { HELP } from './help.ts';
 import { DEFAULT_CONFIG, type GlobalOptions, type Invocation } from './options.ts';
 
 const FIRST_HOUR = `
@@ -17,7 +18,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
   const program = new Command('lastcall')
     .option('-c, --config <file>', 'the config, also LASTCALL_CONFIG', process.env['LASTCALL_CONFIG'] || DEFAULT_CONFIG)
     .option('--json', 'print one JSON document, and log as JSON')
-    .option('--local', 'run here, even if the config names a stack')
+    .option('--local', 'run here, even if the config names a stack; with an embedded store, in dry-run')
     .addOption(new Option('--stack <name[@region]>', 'run in this stack; needs no config').conflicts('local'))
     .option('-v, --verbose', 'leave nothing out of the log')
     .addHelpText('after', FIRST_HOUR)
@@ -27,8 +28,9 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
 
   type Run = (command: Command, invocation: Invocation) => Promise<number>;
 
-  function define(usage: string, description: string, examples: string[], run: Run = runInRunbook): Command {
-    const command = program.command(usage).description(description);
+  function define(usage: string, summary: string, examples: string[], run: Run = runInRunbook): Command {
+    const command = program.command(usage).summary(summary);
+    command.description(HELP[command.name()] ?? summary);
     const lines = examples.map((example) => `  lastcall ${command.name()} ${example}`.trimEnd());
     return command
       .addHelpText('after', `\nExamples:\n${lines.join('\n')}`)
@@ -38,7 +40,8 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
   }
   const scope = () => new Option('--scope <name>', 'only this scope');
   const reason = () => new Option('--reason <text>', 'for the history');
-  const watch = () => new Option('--watch', 'sweep once every interval, until Ctrl-C');
+  const watch = () =>
+    new Option('--watch', 'sweep once every interval, until Ctrl-C; for a stack, show its status instead');
 
   program.commandsGroup('Set up:');
   define('demo', 'warn and stop a pretend host on loopback', [''], async (_command, invocation) =>
@@ -56,7 +59,9 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
 
   program.commandsGroup('Look:');
   const paged = (command: Command) =>
-    command.option('--limit <count>', 'about how many').option('--cursor <next>', 'go on after an earlier answer');
+    command
+      .option('--limit <count>', 'about how many; scan and status round it up to a whole page')
+      .option('--cursor <next>', 'go on after an earlier answer');
   paged(define('scan', 'look at every target now; write nothing', ['', '--scope lab --json']).addOption(scope()));
   paged(define('status', 'show what the last checks recorded', ['', '--scope lab']).addOption(scope()));
   define('explain <target>', 'show why a target has its verdict, and what happens next', ['i-0abc', 'gpu2:2222']);

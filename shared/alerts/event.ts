@@ -4,36 +4,43 @@ import { formatInstant } from '../model/time.ts';
 
 export const EVENT_SOURCE = 'lastcall';
 
-/** A new field or kind keeps the version. Removing a field, or changing its meaning, raises it. */
 const EVENT_VERSION = 1;
 
 const targetSchema = z.object({
-  id: z.string(),
-  name: z.string(),
+  id: z.string().describe('Unique across providers.'),
+  name: z.string().describe('As `status` shows it.'),
   owner: z.string().optional(),
   group: z.string().optional(),
-  reasons: z.array(z.string()),
+  reasons: z.array(z.string()).describe('Why, in plain words.'),
   action: z.enum(['stop', 'terminate', 'delete']).optional(),
-  actAt: z.iso.datetime().optional(),
-  note: z.string().optional(),
-  holdWith: z.array(z.string()),
-  endWith: z.string().optional(),
-  work: z.array(z.object({ program: z.string(), user: z.string(), since: z.iso.datetime() })).optional(),
-  moreWork: z.int().min(0).optional(),
-  hourlyCost: z.number().optional(),
+  actAt: z.iso.datetime().optional().describe('The earliest time of the action.'),
+  note: z.string().optional().describe('What the action destroys, or how to undo it.'),
+  holdWith: z.array(z.string()).describe("Commands that hold it: lastcall's own, then one that sets the tag."),
+  endWith: z.string().optional().describe('The command that ends a quiet or stuck machine.'),
+  work: z
+    .array(z.object({ program: z.string(), user: z.string(), since: z.iso.datetime() }))
+    .optional()
+    .describe('The programs that are alive.'),
+  moreWork: z.int().min(0).optional().describe('How many more programs `work` leaves out.'),
+  hourlyCost: z
+    .number()
+    .optional()
+    .describe('An estimate in US dollars, for a quiet or stuck machine with a known price.'),
 });
 
 /** An EventBridge event's `detail`, and the `event` of a JSON webhook or a log line. */
 export const alertEventSchema = z.object({
-  version: z.literal(EVENT_VERSION),
+  version: z.literal(EVENT_VERSION).describe('A new field or kind keeps it. Removing or changing one raises it.'),
   kind: z.enum(['warned', 'acted', 'confirmed', 'blocked', 'blind', 'breaker', 'review', 'digest']),
   scope: z.string().optional(),
-  cause: z.string(),
-  summary: z.string(),
-  at: z.iso.datetime(),
-  targets: z.array(targetSchema),
-  omitted: z.int().min(0),
-  details: z.array(z.string()),
+  cause: z
+    .string()
+    .describe('A few words that the targets share. For `warned`, `acted` and `confirmed`: why, and which action.'),
+  summary: z.string().describe('One sentence for people. Its wording may change.'),
+  at: z.iso.datetime().describe('When the alert was raised.'),
+  targets: z.array(targetSchema).describe('Empty for an alert about a whole scope.'),
+  omitted: z.int().min(0).describe('How many more targets share the cause and are not listed.'),
+  details: z.array(z.string()).describe('Further lines of text, as in the digest.'),
 });
 
 export type AlertEvent = z.output<typeof alertEventSchema>;

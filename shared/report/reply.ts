@@ -5,61 +5,64 @@ const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'or
 
 /** Estimates in US dollars. An amount that is not known is absent, never 0. */
 const targetMoneySchema = z.object({
-  hourly: z.number().optional(),
-  source: z.string().optional(),
-  pricedAt: time.optional(),
-  /** Present when `hourly` is not. */
-  whyUnknown: z.string().optional(),
-  /** What it burns, while it is idle or hung. */
-  perDay: z.number().optional(),
-  /** What it costs while it has that verdict. Work is alive on it, so neither counts as waste. */
-  quietPerDay: z.number().optional(),
-  stuckPerDay: z.number().optional(),
-  /** All the idle and hung time that was observed, and its cost at today's price. */
-  wastedSeconds: z.number(),
-  wasted: z.number().optional(),
-  /** By the action in `intent`. */
-  savesHourly: z.number().optional(),
-  /** What goes on billing after an action. None of it counts as saved. */
-  stillBills: z.array(z.string()).optional(),
+  hourly: z.number().optional().describe('Its price.'),
+  source: z.string().optional().describe('Where the price comes from.'),
+  pricedAt: time
+    .optional()
+    .describe('When it was looked up. While lookups fail, the last price stands in for up to 30 days.'),
+  whyUnknown: z.string().optional().describe('Why `hourly` is absent.'),
+  perDay: z.number().optional().describe('24 times the price, while it is idle or hung.'),
+  quietPerDay: z.number().optional().describe('The same while it is quiet. Work is alive on it, so this is not waste.'),
+  stuckPerDay: z.number().optional().describe('The same while it is stuck.'),
+  wastedSeconds: z.number().describe('All the idle and hung time that sweeps observed.'),
+  wasted: z.number().optional().describe("That time at today's price."),
+  savesHourly: z
+    .number()
+    .optional()
+    .describe(
+      'What stops billing with the action in `intent`. It is 0 on reserved capacity, and unknown for a pod that never started.',
+    ),
+  stillBills: z
+    .array(z.string())
+    .optional()
+    .describe(
+      'What goes on billing after an action, such as volumes, addresses and load balancers. It never counts as saved.',
+    ),
 });
 
 /** Of `targets`, `dollars` leaves out the `unpriced`. It is absent if that is all of them. */
 const sumSchema = z.object({ dollars: z.number().optional(), targets: z.number(), unpriced: z.number() });
 
 const moneyTotalsSchema = z.object({
-  perDay: sumSchema,
+  perDay: sumSchema.describe('Over the idle and hung targets. Of its `targets`, each total leaves out the `unpriced`.'),
   quietPerDay: sumSchema,
   stuckPerDay: sumSchema,
-  wasted: sumSchema,
-  /** By the actions of the next 24 hours that nothing blocks. */
-  savesHourly: sumSchema,
-  /** By those that only dry-run blocks. */
-  wouldSaveHourly: sumSchema,
+  wasted: sumSchema.describe(
+    'Over the targets in the answer. One that lastcall ended leaves `status` after a day, and a static host after 30.',
+  ),
+  savesHourly: sumSchema.describe('By the actions of the next 24 hours that nothing blocks.'),
+  wouldSaveHourly: sumSchema.describe('By those that only dry-run blocks.'),
 });
 
 const targetViewSchema = z.object({
-  id: z.string(),
+  id: z.string().describe('Unique across providers.'),
   name: z.string(),
-  /** An instance's Name tag. */
-  alias: z.string().optional(),
+  alias: z.string().optional().describe("An instance's Name tag."),
   scope: z.string(),
   kind: z.string(),
   verdict,
   reasons: z.array(z.string()),
-  /** Why it is `unknown`, in words that it shares with others. */
-  cause: z.string().optional(),
+  cause: z.string().optional().describe('Why it is `unknown`, in words that it shares with others.'),
   step: z.enum(['watching', 'warned', 'acting', 'confirmed']),
-  blockedBy: z.array(z.string()),
+  blockedBy: z.array(z.string()).describe('The codes of `blocks`.'),
   blocks: z.array(z.object({ code: z.string(), message: z.string() })),
-  since: time.optional(),
-  observedAt: time.optional(),
+  since: time.optional().describe('When the verdict began.'),
+  observedAt: time.optional().describe('The last look.'),
   owner: z.string().optional(),
   group: z.string().optional(),
   place: z.string().optional(),
   orchestrator: z.string().optional(),
-  heldUntil: time.optional(),
-  /** What will happen if nothing changes and nothing blocks it, or what has happened. A hold or pause moves all but `dueAt`. */
+  heldUntil: time.optional().describe('The end of a hold.'),
   intent: z
     .object({
       cause: z.string(),
@@ -68,29 +71,39 @@ const targetViewSchema = z.object({
       warnAt: time.optional(),
       actAt: time.optional(),
     })
-    .optional(),
-  /** Why an open action is not confirmed yet. */
-  trouble: z.string().optional(),
-  /** When an open reap stops being tried again. */
-  lapsesAt: time.optional(),
-  /** When it was found to have ended or left its scope. */
-  goneAt: time.optional(),
+    .optional()
+    .describe(
+      'What will happen if nothing changes and nothing blocks it, or what has happened. `warnAt` and `actAt` lie after any hold or pause, and are absent while a pause has no end.',
+    ),
+  trouble: z.string().optional().describe('Why an open action is not confirmed yet.'),
+  lapsesAt: time.optional().describe('When an open reap stops being tried again.'),
+  goneAt: time.optional().describe('When it was found to have ended or left its scope.'),
   readings: z
     .array(z.object({ signal: z.string(), value: z.number(), busyAbove: z.number(), unit: z.string() }))
     .optional(),
-  /** What would be interrupted. Absent when the processes were not read. */
-  work: z.array(z.object({ program: z.string(), user: z.string(), since: time })).optional(),
-  /** How many more programs `work` leaves out. */
-  moreWork: z.number().optional(),
-  /** What is no job, and yet closes with the machine. */
-  closes: z.array(z.string()).optional(),
-  timeline: z.array(z.object({ at: time, verdict })).optional(),
-  money: targetMoneySchema.optional(),
+  work: z
+    .array(z.object({ program: z.string(), user: z.string(), since: time }))
+    .optional()
+    .describe('What would be interrupted. Absent when the processes were not read.'),
+  moreWork: z.number().optional().describe('How many more programs `work` leaves out.'),
+  closes: z
+    .array(z.string())
+    .optional()
+    .describe("What is no job and yet closes with the machine, such as a notebook's variables."),
+  timeline: z
+    .array(z.object({ at: time, verdict }))
+    .optional()
+    .describe('The latest 24 changes of verdict, oldest first. A stretch with no sweep is `unknown`.'),
+  money: targetMoneySchema.optional().describe('Estimates in US dollars. An unknown amount is absent, never 0.'),
 });
 
 const historyEntrySchema = z.object({
   at: time,
-  event: z.string(),
+  event: z
+    .string()
+    .describe(
+      'Besides what was done, dry-run enters `would-warn`, `would-act`, `would-have-interrupted` (seen busy since), `would-be-blocked` (due, but `enforce` would have left it running too) and `no-longer-due`.',
+    ),
   scope: z.string().optional(),
   target: z.string().optional(),
   name: z.string().optional(),
@@ -98,14 +111,14 @@ const historyEntrySchema = z.object({
   owner: z.string().optional(),
   cause: z.string().optional(),
   action: z.string().optional(),
-  /** For `would-be-blocked`. */
-  blockedBy: z.array(z.string()).optional(),
-  /** For `no-longer-due`, unless the target had gone. */
-  verdict: verdict.optional(),
+  blockedBy: z.array(z.string()).optional().describe('For `would-be-blocked`.'),
+  verdict: verdict.optional().describe('For `no-longer-due`, unless the target had gone.'),
   reasons: z.array(z.string()),
   by: z.string().optional(),
-  /** For `acted` and `would-act`: estimated US dollars at today's price. Absent when unknown. */
-  savesHourly: z.number().optional(),
+  savesHourly: z
+    .number()
+    .optional()
+    .describe("For `confirmed` and `would-act`, at today's price, while the target's heartbeat is kept."),
   stillBills: z.array(z.string()).optional(),
 });
 
@@ -114,18 +127,16 @@ const scopeMessage = z.object({ scope: z.string(), message: z.string() });
 const coverageSchema = z.object({
   listed: z.number(),
   seen: z.number(),
-  /** The `unknown` targets by cause, the commonest first. */
-  unseen: z.array(z.object({ cause: z.string(), count: z.number(), examples: z.array(z.string()) })),
-  /** Scopes that may hold more than was listed. */
-  failedScopes: z.array(z.string()),
+  unseen: z
+    .array(z.object({ cause: z.string(), count: z.number(), examples: z.array(z.string()) }))
+    .describe('The `unknown` targets by cause, the commonest first.'),
+  failedScopes: z.array(z.string()).describe('Scopes that may hold more than was listed.'),
 });
 
 const commonWorkSchema = z.object({
   programs: z.array(z.object({ program: z.string(), count: z.number(), examples: z.array(z.string()) })),
-  /** What every scope's `background` holds already. */
-  listed: z.array(z.string()),
-  /** YAML with both, to go under `policy`. */
-  line: z.string(),
+  listed: z.array(z.string()).describe("What every scope's `background` holds already."),
+  line: z.string().describe('YAML with both, to go under `policy`.'),
 });
 
 const findingSchema = z.object({
@@ -137,70 +148,66 @@ const findingSchema = z.object({
 });
 
 const dryRunSchema = z.object({
-  /** The oldest entry that was counted. */
-  from: time,
-  /** False if older entries were left out. */
-  complete: z.boolean(),
+  from: time.describe('The oldest entry that was counted.'),
+  complete: z.boolean().describe('False if older entries were left out.'),
   wouldWarn: z.number(),
   wouldAct: z.number(),
   wouldHaveInterrupted: z.number(),
-  /** The first few names of those that went back to work. */
-  interrupted: z.array(z.string()),
-  /** The targets that were due, and that `enforce` would have left running too, by cause and block. */
-  blocked: z.array(z.object({ cause: z.string(), code: z.string(), count: z.number(), examples: z.array(z.string()) })),
-  /** What `onQuiet: stop` would have done. Absent until a quiet target has been due. */
+  interrupted: z.array(z.string()).describe('The first few names of those that went back to work.'),
+  blocked: z
+    .array(z.object({ cause: z.string(), code: z.string(), count: z.number(), examples: z.array(z.string()) }))
+    .describe('The targets that were due, and that `enforce` would have left running too, by cause and block.'),
   onQuietStop: z
     .object({
       stops: z.number(),
-      /** From each stop until the target was no longer quiet, at today's price. */
-      savedSeconds: z.number(),
+      savedSeconds: z.number().describe("From each stop until the target was no longer quiet, at today's price."),
       saved: sumSchema,
-      /** How many of the stops would have hit work that later woke up, and the first few names. */
-      wokeUp: z.number(),
+      wokeUp: z
+        .number()
+        .describe('How many of the stops would have hit work that later woke up, and the first few names.'),
       woke: z.array(z.string()),
-      /** Quiet targets that a stop is not open to. */
-      unstoppable: z.number(),
+      unstoppable: z.number().describe('Quiet targets that a stop is not open to.'),
     })
-    .optional(),
+    .optional()
+    .describe('What `onQuiet: stop` would have done. Absent until a quiet target has been due.'),
 });
 
 /** What every command answers, in the CLI with `--json` and from a manual invoke. */
 export const replySchema = z.object({
   command: z.string(),
   targets: z.array(targetViewSchema),
-  errors: z.array(scopeMessage),
-  /** Entries that are well formed but unsupported. */
-  refused: z.array(scopeMessage).optional(),
-  /** The store that was read or written. */
-  store: z.string().optional(),
-  /** What a command that writes has done. */
-  message: z.string().optional(),
-  /** Further sentences after the message. */
-  details: z.array(z.string()).optional(),
+  errors: z.array(scopeMessage).describe('What failed. `scope` is empty if the error belongs to none.'),
+  refused: z.array(scopeMessage).optional().describe('Entries that are well formed but unsupported.'),
+  store: z.string().optional().describe('The store that was read or written.'),
+  message: z.string().optional().describe('What a command that writes has done.'),
+  details: z.array(z.string()).optional().describe('Further sentences after the message.'),
   paused: z
     .object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() })
-    .optional(),
+    .optional()
+    .describe('From `status` and `pause`.'),
   scopes: z
     .array(
       z.object({
         name: z.string(),
         mode: z.string(),
         sweptAt: time.optional(),
-        /** No sweep has ended for three intervals. */
-        overdue: z.boolean().optional(),
+        overdue: z.boolean().optional().describe('No sweep has ended for three intervals.'),
         breaker: z.string().optional(),
       }),
     )
-    .optional(),
-  history: z.array(historyEntrySchema).optional(),
-  dryRun: dryRunSchema.optional(),
-  coverage: coverageSchema.optional(),
-  commonWork: commonWorkSchema.optional(),
-  findings: z.array(findingSchema).optional(),
-  /** Over this page's `targets`. `totalsOf` gives it for pages that were joined. */
-  money: moneyTotalsSchema.optional(),
-  /** Give it as `cursor` to get the next page. */
-  next: z.string().optional(),
+    .optional()
+    .describe('From `status` and `init`. `breaker` is the reason, while it is open.'),
+  history: z.array(historyEntrySchema).optional().describe('From `history`, `explain` and `demo`, newest first.'),
+  dryRun: dryRunSchema.optional().describe('From `history`: what `enforce` would have done over the whole of `since`.'),
+  coverage: coverageSchema.optional().describe('From `scan`.'),
+  commonWork: commonWorkSchema
+    .optional()
+    .describe(
+      'From `scan`: programs that alone keep three or more machines quiet. A group counts once, and a shell, interpreter or editor is never named.',
+    ),
+  findings: z.array(findingSchema).optional().describe('From `doctor`.'),
+  money: moneyTotalsSchema.optional().describe("Totals over this page's `targets`."),
+  next: z.string().optional().describe('Give it as `cursor` to get the next page.'),
 });
 
 export type TargetView = z.infer<typeof targetViewSchema>;

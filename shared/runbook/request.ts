@@ -12,7 +12,7 @@ const signature = { by: words.optional(), reason: words.optional() };
 const page = { limit: z.coerce.number().int().min(1).optional(), cursor: z.string().optional() };
 const scope = words.optional();
 
-const commands = {
+export const commands = {
   sweep: z.strictObject({}),
   scan: z.strictObject({ scope, ...page }),
   status: z.strictObject({ scope, timelines: z.boolean().optional(), ...page }),

@@ -8,6 +8,7 @@ const RUNNER = program('dstack-runner');
 export const dstackShim = witness({
   id: 'dstack',
   name: 'dstack',
+  about: "The shim's tasks. A job is use from its image pull on.",
   command: program('dstack-shim'),
   clues: ['dstack-shim'],
   ask: `
@@ -32,6 +33,7 @@ export const dstackShim = witness({
 export const dstackRunner = witness({
   id: 'runner',
   name: 'dstack',
+  about: 'What runs under the runner. A dev environment is judged by what runs in it.',
   command: RUNNER,
   forms: {},
   judge({ process, under }) {

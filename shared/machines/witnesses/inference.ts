@@ -15,6 +15,7 @@ const answering = (open: [number][]) => {
 export const vllm = witness({
   id: 'vllm',
   name: 'vLLM',
+  about: '`/metrics`. Use is a request that is open, or was answered since the last check.',
   command: program('vllm serve|vllm[.]entrypoints[.]openai[.]api_server'),
   clues: ['vllm'],
   ask: `
@@ -36,6 +37,7 @@ const TGI_LAUNCHER = new RegExp(program('text-generation-launcher'));
 export const tgi = witness({
   id: 'tgi',
   name: 'TGI',
+  about: 'As vLLM.',
   command: program('text-generation-router(-v[0-9])?'),
   clues: ['text-generation-router'],
   ask: `
@@ -56,6 +58,7 @@ export const tgi = witness({
 export const triton = witness({
   id: 'triton',
   name: 'Triton',
+  about: 'As vLLM.',
   command: program('tritonserver'),
   clues: ['tritonserver'],
   ask: `

@@ -12,6 +12,8 @@ const LANGUAGE_SERVER = new RegExp(program('pylsp|pyls|[a-z-]+-lang(uage-)?serve
 export const jupyter = witness({
   id: 'jupyter',
   name: 'Jupyter',
+  about:
+    '`/api/kernels` and `/metrics`, with its own token, also under JupyterHub. Use is a running cell, or a cell run or file saved since the last check.',
   command: program(
     'jupyter[- ](lab|notebook|server|nbclassic|labhub)|jupyterhub[-.]singleuser|jupyterlab|jupyter_server|notebook',
   ),

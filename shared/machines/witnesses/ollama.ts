@@ -10,6 +10,7 @@ import { program, witness } from './witness.ts';
 export const ollama = witness({
   id: 'ollama',
   name: 'Ollama',
+  about: '`/api/ps`. Use is a request, or a model loaded or unloaded, since the last check.',
   command: program('ollama (serve|start)'),
   clues: ['ollama'],
   ask: `

@@ -22,6 +22,7 @@ const CLIENT = /ray\.util\.client\.server .*--mode=specific-server/;
 export const rayNode = witness({
   id: 'raylet',
   name: 'Ray',
+  about: "On every node, the workers' titles. A resting actor, Ray Serve or a connected driver is `quiet`.",
   command: program('raylet'),
   forms: {},
   judge({ process, under, running }) {
@@ -44,6 +45,7 @@ export const rayNode = witness({
 export const rayHead = witness({
   id: 'ray',
   name: 'Ray',
+  about: 'On the head, the dashboard. Use is a job or task that runs, is queued, or ran since the last check.',
   command: program('ray/dashboard/dashboard[.]py'),
   clues: ['dashboard.py'],
   ask: String.raw`

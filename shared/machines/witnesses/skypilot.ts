@@ -21,6 +21,7 @@ function logRelay(processes: Process[]): Process[] {
 export const skypilot = witness({
   id: 'skypilot',
   name: 'SkyPilot',
+  about: 'Its job table, read with `python3`. Use is an unfinished job, or a new one since the last check.',
   command: program('sky[.]skylet[.]skylet'),
   clues: ['skylet'],
   ask: `

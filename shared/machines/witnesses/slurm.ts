@@ -10,6 +10,7 @@ const STEP = /^slurmstepd: \[\d/;
 export const slurmNode = witness({
   id: 'slurmd',
   name: 'Slurm',
+  about: 'On a node, the job steps.',
   command: program('slurmd'),
   forms: {},
   judge({ running }) {
@@ -22,6 +23,8 @@ export const slurmNode = witness({
 export const slurmController = witness({
   id: 'slurm',
   name: 'Slurm',
+  about:
+    'On the controller, `squeue` and `scontrol`. Use is a job that runs, is queued or is new. A held job, or a controller of other nodes, is `quiet`.',
   command: program('slurmctld'),
   clues: ['slurmctld'],
   ask: `

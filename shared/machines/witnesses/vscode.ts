@@ -24,6 +24,8 @@ const IDLE_BYTES_PER_SECOND = 32;
 export const vscode = witness({
   id: 'vscode',
   name: 'VS Code',
+  about:
+    'Also code-server. Its windows, local history and, by `ss`, bytes received. Use is a saved file, a window opened or closed, or more input than an untouched window sends.',
   command: program(SERVER),
   clues: ['code-server', 'server-main', 'command-shell', 'serve-web', 'tunnel'],
   ask: String.raw`

@@ -34,6 +34,8 @@ export interface Witness<F extends Forms = Forms> {
   /** Lower-case letters. */
   id: string;
   name: string;
+  /** For the reference: how it is asked, and what counts as use. */
+  about: string;
   /** Matches the command line of the process to ask, with spaces between its arguments. awk reads it too. */
   command: string;
   /** With `ask`: its command line holds one of these words. A machine that has none is spared the search for `command`. */
