@@ -17,17 +17,24 @@ const mayImport = {
   providers: ['model', 'transport', 'machines', 'config'],
 };
 const folders = [...Object.keys(mayImport), 'compose', 'demo', 'functions', 'infra', 'test'];
-const withoutPackages = new Set(['model', 'policy']);
+/** The folders that may not import just any package. */
+const packagesOf = { model: ['zod', 'node:crypto'], policy: ['node:crypto'] };
 
 const importDirections = Object.entries(mayImport).map(([folder, allowed]) => {
   const forbidden = folders.filter((other) => other !== folder && !allowed.includes(other));
+  const packages = packagesOf[folder];
   const patterns = [
     {
       regex: `^(\\.\\./)+(shared/)?(${forbidden.join('|')})/`,
       message: `shared/${folder} may import only: ${allowed.join(', ') || 'itself'}.`,
     },
-    ...(withoutPackages.has(folder)
-      ? [{ regex: '^(?!\\.|node:crypto$)', message: `shared/${folder} imports no package.` }]
+    ...(packages
+      ? [
+          {
+            regex: `^(?!\\.|(${packages.join('|')})$)`,
+            message: `shared/${folder} imports no package but ${packages.join(', ')}.`,
+          },
+        ]
       : []),
   ];
   return { files: [`shared/${folder}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { deploySchema } from '../../shared/config/deploy.ts';
 import type { Config } from '../../shared/config/load.ts';
-import { quoted } from '../../shared/config/parsed.ts';
 import { uniqueBy } from '../../shared/model/collections.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { messageOf, UsageError } from '../../shared/model/errors.ts';
 import { printable } from '../../shared/model/text.ts';
 import { MINUTE, systemClock } from '../../shared/model/time.ts';
+import { quoted } from '../../shared/model/values.ts';
 import { coverageOf } from '../../shared/report/coverage.ts';
 import { totalsOf } from '../../shared/report/money.ts';
 import { type Reply, replySchema } from '../../shared/report/reply.ts';

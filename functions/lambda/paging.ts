@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { decodeCursor, encodeCursor } from '../../shared/model/cursor.ts';
+import { decodeCursor, encodeCursor } from '../../shared/model/text.ts';
 import type { Reply } from '../../shared/report/reply.ts';
 import { PAGE_ROWS, REPLY_BYTES } from './limits.ts';
 

@@ -1,6 +1,6 @@
 import { compose } from '../../shared/compose/installation.ts';
+import { readTextFile } from '../../shared/config/files.ts';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
-import { readTextFile } from '../../shared/config/text-file.ts';
 import { checkDuration } from '../../shared/engine/engine.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { DAY, type Duration, formatDuration, MINUTE, SECOND } from '../../shared/model/time.ts';

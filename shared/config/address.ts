@@ -1,7 +1,6 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import type { JumpHost } from '../model/ssh.ts';
-import type { Parsed } from './parsed.ts';
-import { parsePort } from './values.ts';
+import { type Parsed, parsePort } from '../model/values.ts';
 
 export const SSH_PORT = 22;
 export const MOST_JUMPS = 8;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { oneOrMany, textLike } from './values.ts';
+import { oneOrMany, textLike } from '../model/values.ts';
 
 export const DEPLOY_DEFAULTS = { eventBus: 'default', checkConcurrency: 10, memoryMB: 512, logRetentionDays: 30 };
 

@@ -1,5 +1,5 @@
 import { type Duration, HOUR, type Instant, MINUTE, SECOND } from '../model/time.ts';
-import type { Parsed } from './parsed.ts';
+import type { Parsed } from '../model/values.ts';
 
 const LONGEST_TEXT = 100;
 const FIX = 'Write it as 2030-01-31T18:00Z, or with an offset such as +01:00.';

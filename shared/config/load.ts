@@ -1,18 +1,26 @@
 import { dirname, resolve } from 'node:path';
 import type { AlertSettings } from '../model/alert-settings.ts';
 import { UsageError } from '../model/errors.ts';
+import { resolvePolicy, type ScopeRules } from '../model/policy.ts';
+import type { SshSettings } from '../model/ssh.ts';
 import type { Duration } from '../model/time.ts';
+import { quoted } from '../model/values.ts';
 import type { DeploySettings } from './deploy.ts';
-import { formatPath } from './issues.ts';
-import { quoted } from './parsed.ts';
-import { resolvePath } from './paths.ts';
-import { resolvePolicy } from './policy.ts';
+import { readTextFile, resolvePath } from './files.ts';
 import { configSchema, DEFAULT_STORE_PATH, type ProviderBlock } from './schema.ts';
-import type { ScopeSettings } from './scope.ts';
 import { resolveSsh } from './ssh.ts';
-import { readTextFile } from './text-file.ts';
-import { located, validateYaml } from './validate.ts';
+import { formatPath, located, validateYaml } from './validate.ts';
 import { MOST_YAML_BYTES, parseYaml, type YamlPath } from './yaml.ts';
+
+/** A scope as the config gives it, apart from its provider's block. */
+export interface ScopeSettings extends ScopeRules {
+  groupBy?: string;
+  ssh: SshSettings;
+  /** Every jump host that the config names, in any scope, as `host`. */
+  jumpHosts: string[];
+  /** Relative paths start here. */
+  configFolder: string;
+}
 
 export interface ScopeConfig {
   settings: ScopeSettings;

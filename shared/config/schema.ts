@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { alertsSchema, webhook } from './alerts.ts';
+import { alertsSchema, webhook } from '../model/alert-settings.ts';
+import { duration } from '../model/duration.ts';
+import { policySchema } from '../model/policy.ts';
+import { text, textLike } from '../model/values.ts';
 import { deploySchema } from './deploy.ts';
-import { policySchema } from './policy.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
 import { sshSchema } from './ssh.ts';
-import { duration, text, textLike } from './values.ts';
 
 export const MOST_SCOPES = 500;
 export const DEFAULT_STORE_PATH = '.lastcall';

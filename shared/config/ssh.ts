@@ -1,11 +1,11 @@
 import { z } from 'zod';
+import { duration } from '../model/duration.ts';
+import { parseSecret } from '../model/secrets.ts';
 import type { SshSettings } from '../model/ssh.ts';
-import { SECOND, formatDuration } from '../model/time.ts';
+import { formatDuration, SECOND } from '../model/time.ts';
+import { oneOrMany, type Parsed, parsedText, port, text } from '../model/values.ts';
 import { type Address, linkJumps, MOST_JUMPS, parseAddress, parseJumpChain, parseUser } from './address.ts';
-import type { Parsed } from './parsed.ts';
-import { resolveKeyPath, resolvePath } from './paths.ts';
-import { parseSecret } from './secret.ts';
-import { duration, oneOrMany, parsedText, port, text } from './values.ts';
+import { resolveKeyPath, resolvePath } from './files.ts';
 
 const DEFAULT_TIMEOUT = 10 * SECOND;
 

@@ -1,10 +1,12 @@
 import leven from 'leven';
+import { parseDuration } from '../model/duration.ts';
 import type { TargetSettings } from '../model/target.ts';
 import { printable } from '../model/text.ts';
 import type { Instant } from '../model/time.ts';
+import { complaint, parseBoolean, type Parsed, parsePort, quoted } from '../model/values.ts';
 import { parseUser } from './address.ts';
+import { parseInstant } from './instant.ts';
 import { suggest } from './suggest.ts';
-import { complaint, parseBoolean, type Parsed, parseDuration, parseInstant, parsePort, quoted } from './values.ts';
 
 export const LONGEST_VALUE = 1024;
 const MOST_REPORTED = 10;

@@ -1,9 +1,18 @@
 import type { z } from 'zod';
 import { UsageError } from '../model/errors.ts';
 import { counted } from '../model/text.ts';
-import { explainIssues, NO_OWN_MESSAGE } from './issues.ts';
-import { choicesOf, inputJsonSchema, isMapping, type Shape, shapeBelow, shapeOf } from './shape.ts';
-import { parseBoolean } from './values.ts';
+import { parseBoolean, quoted } from '../model/values.ts';
+import {
+  choicesOf,
+  describeShape,
+  inputJsonSchema,
+  isMapping,
+  keysOf,
+  type Shape,
+  shapeBelow,
+  shapeOf,
+} from './shape.ts';
+import { didYouMean } from './suggest.ts';
 import type { YamlFile, YamlPath } from './yaml.ts';
 
 const MOST_LISTED = 5;
@@ -46,4 +55,113 @@ function typed(value: unknown, shape: Shape): unknown {
   if ((allows('number') || allows('integer')) && NUMBER.test(text)) return Number(text);
   const flag = parseBoolean(text);
   return allows('boolean') && 'value' in flag ? flag.value : value;
+}
+
+type Issue = z.core.$ZodIssue;
+
+/** Stands in for zod's stock wording, so that a schema's own message can be told from it. */
+export const NO_OWN_MESSAGE = 'is not valid';
+
+const SECRET_KEY = /^(webhook|deadManUrl|passphrase|password)$/i;
+
+/** One sentence or two for each of the first few issues. */
+export function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {
+  const issues = all.flatMap(innermost);
+  // A mistyped key also shows as a missing one, so it is reported alone.
+  const unknownKeys = issues.filter(({ code }) => code === 'unrecognized_keys');
+  const relevant = unknownKeys.length > 0 ? unknownKeys : issues;
+  const listed = relevant.slice(0, most).map((issue): { path: YamlPath; message: string } => {
+    const shape = issue.path.reduce(shapeBelow, rootShape);
+    if (issue.code !== 'unrecognized_keys') {
+      return { path: issue.path, message: explain(issue, issue.path.reduce(valueBelow, root), shape) };
+    }
+    const [key = ''] = issue.keys;
+    return { path: [...issue.path, key], message: explainUnknownKey(key, issue.path, shape) };
+  });
+  return { listed, more: relevant.length - listed.length };
+}
+
+export function formatPath(path: YamlPath): string {
+  const steps = path.map((step) => {
+    if (typeof step === 'number') return `[${step}]`;
+    return /^[\w-]{1,80}$/.test(String(step)) ? `.${String(step)}` : `[${quoted(String(step))}]`;
+  });
+  return steps.join('').replace(/^\./, '') || 'the file';
+}
+
+/** Of a union's alternatives, the one whose type fits has the issue worth telling. */
+function innermost(issue: Issue): Issue[] {
+  if (issue.code !== 'invalid_union' || issue.message !== NO_OWN_MESSAGE) return [issue];
+  const isWrongType = ({ code, path }: Issue) => path.length === 0 && /^invalid_(type|value|union)$/.test(code);
+  const fitting = issue.errors.map((branch) => branch.flatMap(innermost)).find((branch) => !branch.some(isWrongType));
+  return fitting?.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
+}
+
+function valueBelow(value: unknown, step: PropertyKey): unknown {
+  if (Array.isArray(value)) return value[Number(step)];
+  return isMapping(value) ? value[String(step)] : undefined;
+}
+
+function explainUnknownKey(key: string, parent: YamlPath, shape: Shape): string {
+  const keys = keysOf(shape);
+  const homes = keys.filter((other) => keysOf(shapeBelow(shape, other)).includes(key));
+  const fix =
+    homes.length > 0
+      ? ` Indent it under ${homes.join(' or ')}.`
+      : didYouMean(key, keys) || ` The keys here are ${keys.join(', ')}.`;
+  const shown = parent.some((step) => SECRET_KEY.test(String(step))) ? '' : ` ${quoted(key)}`;
+  return `${formatPath(parent)} has the unknown key${shown}.${fix}`;
+}
+
+function explain(issue: Issue, value: unknown, shape: Shape): string {
+  const place = formatPath(issue.path);
+  const isSecret = issue.path.some((step) => SECRET_KEY.test(String(step)));
+  // Text in place of a mapping is usually a whole line that lacks its colon, and that line may hold a secret.
+  const isShown = typeof value === 'string' && !isSecret && shape.some(({ type }) => type !== 'object');
+  const subject = isShown ? `${place} is ${quoted(value)}` : place;
+  const which = (problem: string) => `${subject}${isShown ? ', which' : ''} ${problem}`;
+
+  // A schema's own message is a `problem`, or a sentence of its own if it starts with a capital.
+  if (/^[A-Z]/.test(issue.message)) return `${subject}: ${issue.message}`;
+  if (issue.message !== NO_OWN_MESSAGE) return which(issue.message);
+  const expected = `Expected: ${describeShape(shape)}.`;
+  if (value === undefined) return `${place} is missing. Add it. ${expected}`;
+  if (value === null || (typeof value === 'string' && value.trim() === '')) {
+    return `${place} is empty. Give it a value, or remove it. ${expected}`;
+  }
+  return which(problemOf(issue, value, shape, expected));
+}
+
+function problemOf(issue: Issue, value: unknown, shape: Shape, expected: string): string {
+  switch (issue.code) {
+    case 'too_small':
+      return Array.isArray(value)
+        ? `has too few entries. List at least ${counted(Number(issue.minimum), 'item')}.`
+        : `is too small. It must be ${issue.inclusive ? 'at least' : 'over'} ${String(issue.minimum)}.`;
+    case 'too_big':
+      return `is too ${issue.origin === 'string' || Array.isArray(value) ? 'long' : 'large'}. The limit is ${String(issue.maximum)}.`;
+    case 'invalid_format':
+      return `is not of the right form. It must match ${issue.pattern ?? issue.format}.`;
+    case 'invalid_key':
+      return 'is not a valid key here. Rename it.';
+    default:
+      return wrongType(value, shape, expected);
+  }
+}
+
+function wrongType(value: unknown, shape: Shape, expected: string): string {
+  const allows = (type: string) => shape.some((form) => form.type === type);
+  if (typeof value !== 'string') {
+    const dash = allows('array') ? ' Start each entry with a dash.' : '';
+    const quotes = allows('string') ? ' If it is text that starts with [ or {, put it in quotes.' : '';
+    return `is a ${Array.isArray(value) ? 'list' : 'mapping'}. ${expected}${dash || quotes}`;
+  }
+  const choices = choicesOf(shape).map(String);
+  if (choices.length > 0) return `is not one of the choices. ${expected}${didYouMean(value, choices)}`;
+  if (allows('number') || allows('integer')) {
+    return `is not a ${describeShape(shape)}. Write digits with no unit or comma, such as ${allows('number') ? '2.5' : '20'}.`;
+  }
+  if (allows('array')) return 'is not a list. Put it in brackets, as in [a, b].';
+  if (allows('boolean')) return `is neither true nor false. ${expected}`;
+  return 'is not a mapping. Write "key: value" lines under it, with a space after each colon.';
 }

@@ -1,6 +1,6 @@
-import type { Gpu, GpuReading } from '../model/machine.ts';
 import type { Policy } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
+import type { Gpu, GpuReading } from './observation.ts';
 import { shown } from './processes/command.ts';
 import type { Role, Sorted } from './processes/sort.ts';
 import { above, type Signal } from './signals.ts';

@@ -1,10 +1,11 @@
-import type { MachineObservation, ProbeFailure, Sample } from '../model/machine.ts';
-import type { AssessContext, Assessment, Evidence } from '../model/observation.ts';
+import type { AssessContext, Assessment, Evidence, Sample } from '../model/observation.ts';
+import type { ProbeFailure } from '../model/ssh.ts';
 import { SECOND } from '../model/time.ts';
 import { acceleratorSignals } from './accelerators.ts';
 import { billingObjection } from './clouds.ts';
 import { counterSignals } from './counters.ts';
 import { assessFailure } from './failure.ts';
+import type { MachineObservation } from './observation.ts';
 import { surveyProcesses } from './processes/survey.ts';
 import { progressSignals, sessionSignal, type Signal } from './signals.ts';
 import { standstill } from './stuck.ts';

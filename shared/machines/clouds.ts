@@ -1,5 +1,5 @@
-import type { MachineObservation } from '../model/machine.ts';
 import type { Block } from '../model/target.ts';
+import type { MachineObservation } from './observation.ts';
 
 /** Clouds that go on billing for a machine that has powered itself off, as the probe names them, and what ends the bill. */
 const CLOUDS: Record<string, [name: string, example: string, endsBill: RegExp]> = {

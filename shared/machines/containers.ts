@@ -1,8 +1,8 @@
 // A pod is as busy as the busiest of its containers, and idle only if each of them is.
 import { groupBy, uniqueBy } from '../model/collections.ts';
-import type { CpuTime, MachineObservation, Process, Running } from '../model/machine.ts';
 import type { AssessContext, Assessment, Verdict } from '../model/observation.ts';
 import { assessMachine } from './assess.ts';
+import type { CpuTime, MachineObservation, Process, Running } from './observation.ts';
 import { above } from './signals.ts';
 
 /** The first that any container has is the pod's. What is unread could be anything, so it comes before all but `busy`. */

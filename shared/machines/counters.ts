@@ -1,7 +1,7 @@
-import type { Counters, MachineObservation, Sample } from '../model/machine.ts';
-import type { AssessContext } from '../model/observation.ts';
+import type { AssessContext, Counters, Sample } from '../model/observation.ts';
 import type { BusyThresholds } from '../model/policy.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
+import type { MachineObservation } from './observation.ts';
 import type { BackgroundCpu } from './processes/background-cpu.ts';
 import { above, amount, type Signal } from './signals.ts';
 

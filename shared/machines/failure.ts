@@ -1,5 +1,5 @@
-import type { ProbeFailure } from '../model/machine.ts';
 import type { Assessment } from '../model/observation.ts';
+import type { ProbeFailure } from '../model/ssh.ts';
 
 /** The verdict on a look that failed. `witness` is a second source that says the machine is unwell. */
 export function assessFailure(failure: ProbeFailure, witness: string | undefined): Assessment {

@@ -1,8 +1,8 @@
-import { type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../model/machine.ts';
-import type { AssessContext, Reading } from '../model/observation.ts';
+import type { AssessContext, Reading, Sample } from '../model/observation.ts';
 import type { Policy } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
+import { TERMINAL_CLOCK_STEP_SECONDS } from './observation.ts';
 
 /** What one signal says by itself. `alive`: nothing is happening, yet something would be interrupted. */
 export type Signal = { text: string; reading?: Reading } & (

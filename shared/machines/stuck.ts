@@ -1,8 +1,8 @@
 // A collective that waits for a dead rank spins its GPUs and a core or two for each. Real work moves something else too.
-import type { Gpu, MachineObservation } from '../model/machine.ts';
 import type { AssessContext, Assessment } from '../model/observation.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, MINUTE } from '../model/time.ts';
+import type { Gpu, MachineObservation } from './observation.ts';
 import type { Named, Sorted } from './processes/sort.ts';
 import type { Signal } from './signals.ts';
 

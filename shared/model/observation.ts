@@ -1,4 +1,3 @@
-import type { Sample } from './machine.ts';
 import type { Policy } from './policy.ts';
 import type { Block, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
@@ -20,6 +19,27 @@ export interface Sight {
 export type Observation<Seen extends Sight = Sight> = Seen | NoObservation;
 
 export type Verdict = 'busy' | 'stuck' | 'quiet' | 'idle' | 'hung' | 'pending' | 'orphaned' | 'unknown';
+
+/** Cumulative counters by device, so that one which comes or goes is not read as traffic. */
+export type Counters = Record<string, number>;
+
+/** One reading of a machine. A signal that could not be read is absent, never zero. */
+export interface Sample {
+  bootId?: string;
+  /** The host's monotonic clock: every rate is taken over it. */
+  uptimeSeconds?: number;
+  cpuSeconds?: number;
+  /** CPU time that was wanted and not given: stolen by the hypervisor, or held back by a pod's limit. */
+  deniedCpuSeconds?: number;
+  networkBytes?: Counters;
+  diskBytes?: Counters;
+  /** One entry for each interactive session: how long ago its last input was. */
+  sessionIdleSeconds?: number[];
+  /** The latest input on any terminal. Absent when there has been none. */
+  inputAgeSeconds?: number;
+  /** Absent when no progress file is asked for. */
+  progressFile?: { ageSeconds: number } | { unread: string };
+}
 
 /** What one look leaves for the next to compare with. */
 export interface Evidence {

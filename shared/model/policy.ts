@@ -1,3 +1,5 @@
+import { z } from 'zod';
+import { durationOrOff, durationOrZeroOrOff } from './duration.ts';
 import type { Duration } from './time.ts';
 
 export type Mode = 'dry-run' | 'enforce';
@@ -45,4 +47,99 @@ export interface ScopeRules {
   mode: Mode;
   interval: Duration;
   policy: Policy;
+}
+
+const response = z.enum(['alert', 'stop', 'terminate']);
+const threshold = z.number().min(0);
+/** To turn a wait off is not to wait for ever. */
+const wait = durationOrZeroOrOff.transform((duration) => (duration === Infinity ? 0 : duration));
+
+/** The default is only shown: applied here, it would let an absent key of a scope override the top level. */
+const key = <Schema extends z.ZodType>(schema: Schema, shown: z.input<Schema>, description: string) =>
+  schema.meta({ default: shown, description });
+
+const busyAbove = z.strictObject({
+  cpuCores: key(threshold, 0.5, 'CPU use, in cores.'),
+  gpuPercent: key(threshold.max(100), 5, 'Utilisation of any one GPU.'),
+  networkKBps: key(threshold, 100, 'Network traffic, in kilobytes a second.'),
+  diskKBps: key(threshold, 500, 'Disk traffic, in kilobytes a second.'),
+});
+
+const rules = z.strictObject({
+  idleAfter: key(durationOrOff, '1h', 'How long a target must be `idle` before `onIdle` applies.'),
+  quietAfter: key(durationOrOff, '4h', 'How long a target must be `quiet` before `onQuiet` applies.'),
+  stuckAfter: key(durationOrOff, '1h', 'How long busy GPUs must show no sign of progress for a target to be `stuck`.'),
+  hungAfter: key(durationOrOff, '20m', 'How long a target must be `hung` before `onHung` applies.'),
+  pendingAfter: key(
+    durationOrOff,
+    '10m',
+    'How long a target must be `pending` or `orphaned` before `onPending` applies.',
+  ),
+  maxAge: key(durationOrOff, 'off', 'The age at which `onExpired` applies, whatever the verdict.'),
+  reviewAfter: key(
+    durationOrOff,
+    '3d',
+    'The age at which a target raises a `review` alert. It never leads to an action.',
+  ),
+  warnFor: key(wait, '15m', 'The wait between a delivered warning and the action. `off` is `0s`.'),
+  bootGrace: key(wait, '15m', 'How long a newly started target is left alone. `off` is `0s`.'),
+  sessionGrace: key(
+    durationOrZeroOrOff,
+    '4h',
+    'How long a session with no input counts as work. With `off` it counts for as long as it is open.',
+  ),
+  onIdle: key(response, 'stop', 'What happens to an idle target. `stop` and `terminate` both delete a pod or worker.'),
+  onQuiet: key(
+    response,
+    'alert',
+    'What happens to a quiet target. `stop` and `terminate` end the work that is alive on it.',
+  ),
+  onStuck: key(response, 'alert', 'What happens to a stuck target.'),
+  background: key(
+    z.array(z.string().min(1)),
+    [],
+    "More programs that are part of the machine, and so no work. `*` matches anything. A scope's list adds to the top-level one.",
+  ),
+  onHung: key(response, 'stop', 'What happens to a hung target. A static host that hangs is only alerted on.'),
+  onExpired: key(response, 'stop', 'What happens at `maxAge` or at a `deadline` tag.'),
+  onPending: key(
+    response,
+    'terminate',
+    'What happens to jump pods, their Services and orphaned workers. An instance pod that cannot start only alerts, unless its own scope sets this key.',
+  ),
+  ifCannotStop: key(
+    z.enum(['alert', 'terminate']),
+    'alert',
+    'What happens in place of a stop that is impossible, as for one-time spot.',
+  ),
+  localDisks: key(
+    z.enum(['keep', 'discard']),
+    'keep',
+    'Stopping wipes instance storage, so `keep` blocks the stop of an instance that has any.',
+  ),
+  maxActionsPerHour: key(z.int().min(0), 20, 'The budget of each scope.'),
+});
+
+export const policySchema = rules
+  .extend({ busyAbove: busyAbove.partial().describe('A target is `busy` above any one of these.') })
+  .partial();
+
+type PolicyBlock = z.output<typeof policySchema>;
+
+function defaultsOf<Keys extends Record<string, z.ZodType>>(schema: z.ZodObject<Keys>) {
+  return schema.parse(
+    Object.fromEntries(Object.entries(schema.shape).map(([name, one]) => [name, one.meta()?.['default']])),
+  );
+}
+
+/** A scope's block over the top-level one over the defaults, key by key. */
+export function resolvePolicy(top: PolicyBlock = {}, own: PolicyBlock = {}): Policy {
+  return {
+    ...defaultsOf(rules),
+    ...top,
+    ...own,
+    busyAbove: { ...defaultsOf(busyAbove), ...top.busyAbove, ...own.busyAbove },
+    background: [...(top.background ?? []), ...(own.background ?? [])],
+    onPendingInstance: own.onPending ?? 'alert',
+  };
 }

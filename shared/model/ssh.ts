@@ -37,3 +37,19 @@ export interface SshSettings extends SshIdentity {
   /** Write warnings to the terminals of those logged in. */
   warnTerminals: boolean;
 }
+
+export type ProbePhase = 'dns' | 'connect' | 'banner' | 'key exchange' | 'auth' | 'exec' | 'output' | 'close';
+
+export type ProbeFailure =
+  /** The target itself accepted the connection, and then used up the whole probe deadline. */
+  | {
+      kind: 'stalled';
+      phase: ProbePhase;
+      /** After it accepted the key and before our script spoke, which is when a user's start-up files run. */
+      inLogin?: boolean;
+    }
+  /** No answer to the connection attempt. */
+  | { kind: 'silent'; message: string }
+  | { kind: 'refused'; message: string }
+  /** Says nothing about the target: a wrong key, a changed host key, a failing jump host, cut-off output, no time left. */
+  | { kind: 'unseen'; cause: string; message: string };

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { UsageError } from './errors.ts';
 
 /** One word of a POSIX shell command, whatever the text holds. */
 export function shellWord(text: string): string {
@@ -16,4 +17,17 @@ export function counted(count: number, noun: string): string {
 
 export function digest(...parts: (string | number)[]): string {
   return createHash('sha256').update(parts.join('\n')).digest('base64url').slice(0, 12);
+}
+
+/** Only letters, digits, `-` and `_`, so it can travel in a queue message or on a command line. */
+export function encodeCursor(position: unknown): string {
+  return Buffer.from(JSON.stringify(position)).toString('base64url');
+}
+
+export function decodeCursor<T>(cursor: string, schema: { parse(value: unknown): T }): T {
+  try {
+    return schema.parse(JSON.parse(Buffer.from(cursor, 'base64url').toString()));
+  } catch {
+    throw new UsageError('The cursor is not the "next" of an earlier answer to this command. Pass that, or none.');
+  }
 }

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { ScopeSettings } from '../config/scope.ts';
+import type { ScopeSettings } from '../config/load.ts';
 import type { JumpHosts } from '../machines/jump-hosts.ts';
 import type { Log } from '../model/log.ts';
 import type { Provider } from '../model/provider.ts';

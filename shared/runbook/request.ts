@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { didYouMean } from '../config/suggest.ts';
-import { duration } from '../config/values.ts';
+import { duration } from '../model/duration.ts';
 import { UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 

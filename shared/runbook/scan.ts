@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { isolated, startRun } from '../engine/engine.ts';
 import { scan } from '../engine/scan.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
-import { decodeCursor, encodeCursor } from '../model/cursor.ts';
+import { decodeCursor, encodeCursor } from '../model/text.ts';
 import { coverageOf } from '../report/coverage.ts';
 import { commonWorkOf } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';

@@ -1,17 +1,14 @@
 import { z } from 'zod';
 import type { AuditEntry } from '../model/audit.ts';
 import { uniqueBy } from '../model/collections.ts';
-import { decodeCursor, encodeCursor } from '../model/cursor.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Store, UnreadableItem } from '../model/store.ts';
+import { decodeCursor, encodeCursor } from '../model/text.ts';
 import type { Instant } from '../model/time.ts';
-import { absent, anyOf, expired } from './conditions.ts';
-import { decode, encode } from './format.ts';
-import { auditFormat } from './formats.ts';
-import { digest, entryKey, historyPartition } from './keys.ts';
-import { inParallel } from './parallel.ts';
-import { AUDIT_RETENTION, ttlAt } from './retention.ts';
-import type { Row, Rows } from './rows.ts';
+import { inParallel } from './dynamodb-rows.ts';
+import { auditFormat, decode, encode } from './format.ts';
+import { absent, anyOf, expired, type Row, type Rows } from './rows.ts';
+import { AUDIT_RETENTION, digest, entryKey, historyPartition, ttlAt } from './table.ts';
 
 const PARALLEL_ENTRIES = 8;
 const ROWS_PER_QUERY = 1000;

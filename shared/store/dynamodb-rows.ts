@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import {
   BatchGetCommand,
@@ -6,16 +7,15 @@ import {
   QueryCommand,
   UpdateCommand,
 } from '@aws-sdk/lib-dynamodb';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { chunks, uniqueBy } from '../model/collections.ts';
-import type { Deadline } from '../model/deadline.ts';
+import { type Deadline, DeadlineExceeded } from '../model/deadline.ts';
+import { messageOf } from '../model/errors.ts';
+import type { Duration } from '../model/time.ts';
 import { awsCall, awsErrorCode } from '../transport/aws.ts';
-import { backOff } from './backoff.ts';
-import { allOf, type Clause } from './conditions.ts';
-import { storeFailure } from './failure.ts';
-import type { Key } from './keys.ts';
-import { inParallel } from './parallel.ts';
-import { type Row, type Rows, rowSchema } from './rows.ts';
+import { allOf, type Clause, type Row, type Rows, rowSchema } from './rows.ts';
+import { type Key, PARTITION_KEY, SORT_KEY, storeActions } from './table.ts';
 
 const KEYS_PER_BATCH = 100;
 const PARALLEL_BATCHES = 8;
@@ -138,4 +138,56 @@ export function dynamoDbRows(connection: Connection): Rows {
       return reply && rowSchema.parse(reply.Attributes);
     },
   };
+}
+
+/** Names the store, the cause and the fix. `whenSilent` says what a request with no answer means for this store. */
+export function storeFailure(store: string, action: string, error: unknown, whenSilent?: () => string): Error {
+  if (error instanceof DeadlineExceeded) {
+    return new DeadlineExceeded(`${store}: ${error.message}${whenSilent ? `. ${whenSilent()}` : ''}`);
+  }
+  return new Error(`${store}: ${explain(action, error)}`, { cause: error });
+}
+
+function explain(action: string, error: unknown): string {
+  const code = awsErrorCode(error) ?? '';
+  const message = messageOf(error) || code;
+  if (code === 'ResourceNotFoundException') {
+    return 'it does not exist in this account and region, or is still being created. Check store.table, AWS_REGION and AWS_PROFILE, or deploy the stack first.';
+  }
+  if (code === 'AccessDeniedException') {
+    return `${action} was denied (${message}). Allow ${storeActions.join(', ')} on the table.`;
+  }
+  if (
+    code === 'ValidationException' &&
+    /schema|missing the key|required keys|conditions on the keys|type mismatch for key/i.test(message)
+  ) {
+    return `it has the wrong keys (${message}). lastcall needs the partition key ${PARTITION_KEY} and the sort key ${SORT_KEY}, both strings.`;
+  }
+  return `${action} failed: ${message}`;
+}
+
+const FIRST_PAUSE = 20;
+const LONGEST_PAUSE = 500;
+const MOST_RIVALS = 16;
+
+/**
+ * A random pause that grows with the attempt, and with how long a failed attempt took, since a slower store gives rivals
+ * longer to collide. It is in real time, as it waits for another process and not for a policy.
+ */
+export function backOff(attempt: number, deadline: Deadline, attemptTook: Duration = 0): Promise<void> {
+  const longest = Math.max(LONGEST_PAUSE, Math.min(attemptTook * MOST_RIVALS, deadline.remaining / 4));
+  const spread = Math.min(Math.max(FIRST_PAUSE, attemptTook) * 2 ** attempt, longest);
+  return sleep(Math.min(Math.random() * spread, deadline.remaining));
+}
+
+/** `Promise.all` with a limit, which fails only once all have settled: a retry left running would outlive the store. */
+export async function inParallel<T, R>(
+  inputs: readonly T[],
+  limit: number,
+  work: (input: T) => Promise<R>,
+): Promise<R[]> {
+  const inTurn = pLimit(limit);
+  const results = inputs.map((input) => inTurn(work, input));
+  await Promise.allSettled(results);
+  return Promise.all(results);
 }

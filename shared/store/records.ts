@@ -2,13 +2,10 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import type { RecordKind, Records } from '../model/records.ts';
 import type { Store } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
-import { backOff } from './backoff.ts';
-import { absent, anyOf, ownWrite, unchangedSince } from './conditions.ts';
-import { decode, encode, isNewer } from './format.ts';
-import { recordFormat } from './formats.ts';
-import { recordKey } from './keys.ts';
-import { hasExpired, recordTtl } from './retention.ts';
-import { newRevision, type Row, type Rows } from './rows.ts';
+import { backOff } from './dynamodb-rows.ts';
+import { decode, encode, isNewer, recordFormat } from './format.ts';
+import { absent, anyOf, newRevision, ownWrite, type Row, type Rows, unchangedSince } from './rows.ts';
+import { hasExpired, recordKey, recordTtl } from './table.ts';
 
 export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 'update'> {
   const inTurn = turns();

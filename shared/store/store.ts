@@ -1,7 +1,6 @@
 import type { Store } from '../model/store.ts';
 import { audit } from './audit.ts';
-import { itemReads } from './items.ts';
-import { leases } from './leases.ts';
+import { itemReads, leases } from './items.ts';
 import { records } from './records.ts';
 import type { Rows } from './rows.ts';
 

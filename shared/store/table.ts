@@ -1,3 +1,6 @@
+import { createHash } from 'node:crypto';
+import type { RecordKind, Records } from '../model/records.ts';
+import { DAY, type Instant, SECOND } from '../model/time.ts';
 export const PARTITION_KEY = 'pk';
 export const SORT_KEY = 'sk';
 const TTL_ATTRIBUTE = 'ttl';
@@ -23,3 +26,85 @@ const storeReadActions = ['dynamodb:BatchGetItem', 'dynamodb:Query'] as const;
 
 /** All that the store needs on the table. It deletes nothing there: DynamoDB's TTL does. */
 export const storeActions = [...storeReadActions, 'dynamodb:PutItem', 'dynamodb:UpdateItem'] as const;
+
+// Every key here is part of the format.
+
+export interface Key {
+  pk: string;
+  sk: string;
+}
+
+/** A partition takes 1,000 writes a second; 100,000 targets every five minutes make about 670 in all. */
+export const ITEM_PARTITIONS = Array.from({ length: 16 }, (_, shard) => `item#${shard.toString(16)}`);
+
+/** Half of what DynamoDB allows in a sort key. */
+const LONGEST_PLAIN_ID = 512;
+
+export function digest(text: string): string {
+  return createHash('sha256').update(text).digest('hex');
+}
+
+/** The id itself, unless it is too long for a key or could be taken for the digest of another. */
+function keyPart(id: string): string {
+  return Buffer.byteLength(id) > LONGEST_PLAIN_ID || id === '' || id.startsWith('#') ? `#${digest(id)}` : id;
+}
+
+export function itemKey(id: string): Key {
+  return { pk: `item#${digest(id).charAt(0)}`, sk: keyPart(id) };
+}
+
+export function recordKey(kind: RecordKind, key: string): Key {
+  return { pk: `${kind}#${keyPart(key)}`, sk: 'record' };
+}
+
+/** The row that fixes an audit entry's place in the history. */
+export function entryKey(entryId: string): Key {
+  return { pk: `entry#${keyPart(entryId)}`, sk: 'entry' };
+}
+
+/** The whole history, or one target's or group's. */
+export function historyPartition(id?: string): string {
+  return id === undefined ? 'audit' : `audit#${keyPart(id)}`;
+}
+
+/** After the last write. */
+export const ITEM_RETENTION = 30 * DAY;
+export const AUDIT_RETENTION = 400 * DAY;
+/** After the last write, or a hold's end if that is later. */
+const RECORD_RETENTION = 90 * DAY;
+
+/** A lease that outlasts the taker's own by this much was taken under a wrong clock, and does not lock the item. */
+export const IMPLAUSIBLE_LEASE = DAY;
+
+type Expiry<K extends RecordKind> = (record: Records[K], now: Instant) => Instant | undefined;
+
+const never = () => undefined;
+const afterLastWrite = (_record: unknown, now: Instant) => now + RECORD_RETENTION;
+
+const recordExpiries: { [K in RecordKind]: Expiry<K> } = {
+  pause: never,
+  scope: never,
+  hostKey: never,
+  hold: ({ until }, now) => (until === undefined ? undefined : Math.max(until, now) + RECORD_RETENTION),
+  budget: afterLastWrite,
+  fleet: afterLastWrite,
+  price: afterLastWrite,
+  sinks: afterLastWrite,
+  stamp: afterLastWrite,
+};
+
+/** Absent for a record that is kept for good. */
+export function recordTtl<K extends RecordKind>(kind: K, record: Records[K], now: Instant): number | undefined {
+  const expiry = recordExpiries[kind](record, now);
+  return expiry === undefined ? undefined : ttlAt(expiry);
+}
+
+/** DynamoDB counts in seconds. */
+export function ttlAt(instant: Instant): number {
+  return Math.ceil(instant / SECOND);
+}
+
+/** DynamoDB goes on returning an expired row for days. */
+export function hasExpired({ ttl }: { ttl?: number }, now: Instant): boolean {
+  return ttl !== undefined && ttl * SECOND <= now;
+}

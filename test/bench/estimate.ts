@@ -1,6 +1,6 @@
 // Computed from figures measured here and AWS's list prices and default quotas. Nothing in it ran on AWS.
 import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
-import { ITEM_PARTITIONS } from '../../shared/store/keys.ts';
+import { ITEM_PARTITIONS } from '../../shared/store/table.ts';
 import { amount, atMost, note } from './figures.ts';
 
 const TARGETS = 100_000;

@@ -3,11 +3,11 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { CreateTableCommand, DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import dynalite from 'dynalite';
-import '../../shared/store/embedded/close-iterators.ts';
+import '../../shared/store/embedded/server.ts';
 import { tableDefinition } from '../../shared/store/table.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { until } from '../rig/wait.ts';
-import { instancesReply, INSTANCE_TYPES_REPLY } from './ec2-replies.ts';
+import { INSTANCE_TYPES_REPLY, instancesReply } from './ec2-replies.ts';
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,9 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { formatAddress, linkJumps, parseAddress, parseJumpChain } from '../../shared/config/address.ts';
+import { parseInstant } from '../../shared/config/instant.ts';
 import { suggest } from '../../shared/config/suggest.ts';
-import { parseDuration, parseInstant, parseOrRefuse, quoted } from '../../shared/config/values.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
 import { DAY, formatDuration, HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
+import { parseOrRefuse, quoted } from '../../shared/model/values.ts';
 
 const seeded = { seed: 1, numRuns: 300 };
 const refusal = (cause) => ({ problem: expect.stringContaining(cause) });

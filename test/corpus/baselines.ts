@@ -1,7 +1,7 @@
 // What two simpler rules would have done with the very readings that lastcall took.
-import { resolvePolicy } from '../../shared/config/policy.ts';
 import { counterSignals } from '../../shared/machines/counters.ts';
 import { sessionSignal } from '../../shared/machines/signals.ts';
+import { resolvePolicy } from '../../shared/model/policy.ts';
 
 const policy = resolvePolicy();
 

@@ -1,7 +1,7 @@
 // Files just past each limit, with the refusal that each must get. Every host in them is a closed loopback port.
 import { LONGEST_ADDRESS, MOST_JUMPS } from '../../shared/config/address.ts';
 import { MOST_SCOPES } from '../../shared/config/schema.ts';
-import * as yaml from '../../shared/config/yaml-limits.ts';
+import * as yaml from '../../shared/config/yaml.ts';
 import { MOST_YAML_BYTES } from '../../shared/config/yaml.ts';
 import { LONGEST_PATTERN, MOST_TAG_FILTERS, MOST_TAG_VALUES } from '../../shared/providers/ec2/schema.ts';
 import * as hosts from '../../shared/providers/hosts/limits.ts';

@@ -1,4 +1,4 @@
-import { parseDuration } from '../../shared/config/duration.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
 import { systemClock } from '../../shared/model/time.ts';
 
 /** Real time, plus whatever a test has skipped. Timers still take real time. */

@@ -7,7 +7,7 @@ import {
   ITEM_RETENTION,
   recordTtl,
   ttlAt,
-} from '../../shared/store/retention.ts';
+} from '../../shared/store/table.ts';
 
 /** Throws where the real store would: JSON has no Infinity or NaN. */
 function toJson(value) {

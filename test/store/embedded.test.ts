@@ -23,7 +23,7 @@ import { Deadline } from '../../shared/model/deadline.ts';
 import { DAY, MINUTE } from '../../shared/model/time.ts';
 import { layout, prepareFolder } from '../../shared/store/embedded/folder.ts';
 import { listenOn } from '../../shared/store/embedded/socket.ts';
-import { itemFormat } from '../../shared/store/formats.ts';
+import { itemFormat } from '../../shared/store/format.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { until } from '../rig/wait.ts';

@@ -2,12 +2,11 @@ import { deflateRawSync } from 'node:zlib';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { z } from 'zod';
-import { decodeCursor, encodeCursor } from '../../shared/model/cursor.ts';
+import { decodeCursor, encodeCursor } from '../../shared/model/text.ts';
 import { DICTIONARY } from '../../shared/store/dictionary.ts';
-import { decode, encode, formatOf, MAX_JSON_BYTES } from '../../shared/store/format.ts';
-import { auditFormat, itemFormat } from '../../shared/store/formats.ts';
+import { auditFormat, decode, encode, formatOf, itemFormat, MAX_JSON_BYTES } from '../../shared/store/format.ts';
 import { itemRow } from '../../shared/store/items.ts';
-import { ITEM_PARTITIONS, itemKey } from '../../shared/store/keys.ts';
+import { ITEM_PARTITIONS, itemKey } from '../../shared/store/table.ts';
 import { actingGroup, entry, heartbeat, instance, START, times } from './samples.ts';
 
 const seeded = { seed: 20261201, numRuns: 200 };

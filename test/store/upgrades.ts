@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { DAY } from '../../shared/model/time.ts';
-import { formatAt } from '../../shared/store/formats.ts';
-import { itemKey, recordKey } from '../../shared/store/keys.ts';
+import { formatAt } from '../../shared/store/format.ts';
 import { recordSchemas } from '../../shared/store/schemas/records.ts';
+import { itemKey, recordKey } from '../../shared/store/table.ts';
 import { entry, heartbeat, save, START, testTime, times } from './samples.ts';
 
 const folder = new URL('fixtures/', import.meta.url);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { itemRow } from '../../shared/store/items.ts';
-import { itemKey } from '../../shared/store/keys.ts';
 import { openStore } from '../../shared/store/open.ts';
+import { itemKey } from '../../shared/store/table.ts';
 import { addSpend, allPages, entry, heartbeat, noise, save, START, testTime, times } from './samples.ts';
 
 /** `newTable` gives a store behind a proxy, a way to open others on its table, and the table's raw rows. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Gpu, GpuReading } from '../../model/machine.ts';
 import { counted } from '../../model/text.ts';
 import { type Duration, formatDuration } from '../../model/time.ts';
+import type { Gpu, GpuReading } from '../observation.ts';
 import { count, excerpt, readLines, word } from './blocks.ts';
 
 const forms = {

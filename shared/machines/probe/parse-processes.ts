@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
-import type { Process, Running } from '../../model/machine.ts';
+import type { Process, Running } from '../observation.ts';
 import { count, type Lines, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 
 const seconds = count.transform((ticks) => ticks / TICKS_PER_SECOND);

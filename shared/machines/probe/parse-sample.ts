@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Counters, Sample } from '../../model/machine.ts';
+import type { Counters, Sample } from '../../model/observation.ts';
 import { count, type Lines, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 
 const SECTOR_BYTES = 512;

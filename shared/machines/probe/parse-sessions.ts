@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { type Sample, TERMINAL_CLOCK_STEP_SECONDS } from '../../model/machine.ts';
+import type { Sample } from '../../model/observation.ts';
+import { TERMINAL_CLOCK_STEP_SECONDS } from '../observation.ts';
 import { count, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 
 const forms = {

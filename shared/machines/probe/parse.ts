@@ -1,7 +1,9 @@
 import { z } from 'zod';
-import type { MachineObservation, ProbeFailure, Sample } from '../../model/machine.ts';
+import type { Sample } from '../../model/observation.ts';
+import type { ProbeFailure } from '../../model/ssh.ts';
 import { formatDuration, SECOND } from '../../model/time.ts';
 import type { SshResult } from '../../transport/ssh/port.ts';
+import type { MachineObservation } from '../observation.ts';
 import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND } from './blocks.ts';
 import { parseGpus } from './parse-gpu.ts';
 import { parseProcesses } from './parse-processes.ts';

@@ -1,8 +1,8 @@
 import type { Deadline } from '../../model/deadline.ts';
-import type { MachineObservation } from '../../model/machine.ts';
 import type { Look } from '../../model/provider.ts';
 import type { Duration } from '../../model/time.ts';
 import type { SshClient, SshResult, SshRoute } from '../../transport/ssh/port.ts';
+import type { MachineObservation } from '../observation.ts';
 import { readBlocks } from './blocks.ts';
 import { inAnyLogin } from './login.ts';
 import { parseProbe } from './parse.ts';

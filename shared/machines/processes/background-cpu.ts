@@ -1,4 +1,4 @@
-import type { CpuTime, Running } from '../../model/machine.ts';
+import type { CpuTime, Running } from '../observation.ts';
 import type { Named, Sorted } from './sort.ts';
 
 /** In cores. What cannot be traced to background counts as work. */

@@ -1,7 +1,7 @@
 // Other machines may depend on one that runs no job of its own.
-import type { ListeningPort, Running } from '../../model/machine.ts';
 import { counted } from '../../model/text.ts';
 import { DAY, type Instant } from '../../model/time.ts';
+import type { ListeningPort, Running } from '../observation.ts';
 import { AGENT_PORTS, SERVER_PORTS } from './background.ts';
 import type { Named, Sorted } from './sort.ts';
 

@@ -1,5 +1,5 @@
 // Command lines hold secrets. This is the one place where a name is taken from one, and when in doubt it takes less.
-import type { Process } from '../../model/machine.ts';
+import type { Process } from '../observation.ts';
 
 export interface Command {
   /** Safe to keep and show: the program's name, or for an interpreter its script's or module's. */

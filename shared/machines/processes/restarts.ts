@@ -1,7 +1,7 @@
 // A program that crashes and is started again keeps its machine from ever being idle, so someone has to be told.
-import type { Running } from '../../model/machine.ts';
 import type { AssessContext, Assessment } from '../../model/observation.ts';
 import { formatDuration, HOUR, MINUTE } from '../../model/time.ts';
+import type { Running } from '../observation.ts';
 import { SUPERVISORS } from './background.ts';
 import { shown } from './command.ts';
 import { knownList } from './match.ts';

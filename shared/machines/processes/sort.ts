@@ -1,5 +1,5 @@
 // Only what is recognised is background. Everything else is work.
-import type { Process, Running, Testimony } from '../../model/machine.ts';
+import type { Process, Running, Testimony } from '../observation.ts';
 import { AGENTS, NEVER_BACKGROUND, REPORTS, RUNNERS, VIEWERS, WRAPPERS } from './background.ts';
 import { type Command, commandOf, shown } from './command.ts';
 import { knownList, matcher } from './match.ts';

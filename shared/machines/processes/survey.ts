@@ -1,8 +1,8 @@
 // Would anything be interrupted? The processes' half of a verdict.
-import { type Running, TERMINAL_CLOCK_STEP_SECONDS, type Testimony } from '../../model/machine.ts';
 import type { AssessContext, Assessment, Work } from '../../model/observation.ts';
 import { counted } from '../../model/text.ts';
 import { formatDuration, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import { type Running, TERMINAL_CLOCK_STEP_SECONDS, type Testimony } from '../observation.ts';
 import type { Signal } from '../signals.ts';
 import { type BackgroundCpu, backgroundCpu } from './background-cpu.ts';
 import { dependants } from './clients.ts';

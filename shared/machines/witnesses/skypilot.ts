@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Process } from '../../model/machine.ts';
 import { counted } from '../../model/text.ts';
+import type { Process } from '../observation.ts';
 import { count } from '../probe/blocks.ts';
 import { commandOf, program, witness } from './witness.ts';
 

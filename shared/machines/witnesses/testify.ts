@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import type { MachineObservation, Process, Running, Testimony } from '../../model/machine.ts';
 import type { AssessContext } from '../../model/observation.ts';
 import { SECOND } from '../../model/time.ts';
+import type { MachineObservation, Process, Running, Testimony } from '../observation.ts';
 import { count, excerpt, readLines } from '../probe/blocks.ts';
 import { WITNESSES } from './registry.ts';
 import { commandOf, type Statement, type Witness } from './witness.ts';

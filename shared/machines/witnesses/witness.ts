@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Process, Running } from '../../model/machine.ts';
+import type { Process, Running } from '../observation.ts';
 import type { Lines } from '../probe/blocks.ts';
 
 type Forms = Record<string, z.ZodType>;

@@ -1,8 +1,8 @@
 import { SSH_PORT } from '../../config/address.ts';
+import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { MachineObservation } from '../../model/machine.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';

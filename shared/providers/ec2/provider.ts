@@ -1,6 +1,6 @@
 import { assessMachine } from '../../machines/assess.ts';
+import type { MachineObservation } from '../../machines/observation.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { MachineObservation } from '../../model/machine.ts';
 import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import type { Peer, ProviderContext } from '../definition.ts';

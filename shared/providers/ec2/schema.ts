@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { durationOrOff, oneOrMany, parsedText, text } from '../../config/values.ts';
+import { durationOrOff } from '../../model/duration.ts';
+import { oneOrMany, parsedText, text } from '../../model/values.ts';
 
 // EC2 takes 50 filters, 200 values and 255 characters a value. The filter on state takes one filter and four values.
 export const MOST_TAG_FILTERS = 49;

@@ -1,9 +1,9 @@
 import { userInfo } from 'node:os';
 import { dirname } from 'node:path';
 import { type Address, parseAddress, parseJumpChain, parseUser } from '../../config/address.ts';
-import { resolveKeyPath } from '../../config/paths.ts';
-import { type Parsed, parseOrRefuse, parsePort } from '../../config/values.ts';
+import { resolveKeyPath } from '../../config/files.ts';
 import { printable } from '../../model/text.ts';
+import { type Parsed, parseOrRefuse, parsePort } from '../../model/values.ts';
 import { MAX_HOSTS } from './limits.ts';
 import { fault, type Place, placeName } from './source.ts';
 

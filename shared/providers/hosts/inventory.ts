@@ -1,4 +1,4 @@
-import { resolvePath } from '../../config/paths.ts';
+import { resolvePath } from '../../config/files.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { ScopeSettings } from '../definition.ts';
 import { type Entry, hopsOf, type Refusal, refusal } from './entry.ts';

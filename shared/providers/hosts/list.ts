@@ -1,5 +1,5 @@
 import { formatAddress } from '../../config/address.ts';
-import { resolveKeyPath } from '../../config/paths.ts';
+import { resolveKeyPath } from '../../config/files.ts';
 import { type Entry, type Hop, hopsOf, linkHops } from './entry.ts';
 import type { HostsBlock, ListItem } from './schema.ts';
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { resolveKeyPath } from '../../config/paths.ts';
+import { resolveKeyPath } from '../../config/files.ts';
 import { assessMachine } from '../../machines/assess.ts';
+import type { MachineObservation } from '../../machines/observation.ts';
 import { inAnyLogin } from '../../machines/probe/login.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import { tellTerminals } from '../../machines/probe/tell.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { MachineObservation } from '../../model/machine.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { parseAddress } from '../../config/address.ts';
+import { parseInstant } from '../../config/instant.ts';
 import { sshSchema } from '../../config/ssh.ts';
-import { type Parsed, parseDuration, parsedText, parseInstant, text } from '../../config/values.ts';
+import { parseDuration } from '../../model/duration.ts';
+import { type Parsed, parsedText, text } from '../../model/values.ts';
 import { MAX_HOSTS } from './limits.ts';
 
 /** Checked here, so that a fault is a config error, and kept as text, to be read like a tag. */

@@ -1,4 +1,4 @@
-import { readTextFile } from '../../config/text-file.ts';
+import { readTextFile } from '../../config/files.ts';
 import { UsageError } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
 import { MAX_BYTES, MAX_LINE_LENGTH, MAX_LINES } from './limits.ts';

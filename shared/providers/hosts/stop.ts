@@ -1,4 +1,4 @@
-import type { MachineObservation } from '../../model/machine.ts';
+import type { MachineObservation } from '../../machines/observation.ts';
 import type { Confirmation, Outcome } from '../../model/provider.ts';
 import { printable, shellWord } from '../../model/text.ts';
 import type { SshResult } from '../../transport/ssh/port.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { oneOrMany, textLike } from '../../config/values.ts';
 import { messageOf } from '../../model/errors.ts';
 import { type Secrets, SSM_PREFIX } from '../../model/secrets.ts';
+import { oneOrMany, textLike } from '../../model/values.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { type Login, serverId } from '../../transport/kubernetes/login.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parsedText, text } from '../../config/values.ts';
+import { parsedText, text } from '../../model/values.ts';
 import { accessKeys, checkAccess } from './access.ts';
 import { parseSelector } from './selector.ts';
 

@@ -1,7 +1,7 @@
+import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import type { MachineObservation } from '../../model/machine.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';

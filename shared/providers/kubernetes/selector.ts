@@ -1,4 +1,4 @@
-import type { Parsed } from '../../config/parsed.ts';
+import type { Parsed } from '../../model/values.ts';
 
 export const LONGEST_SELECTOR = 4096;
 

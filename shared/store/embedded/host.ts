@@ -3,7 +3,7 @@ import { realpath, rename, rm, writeFile } from 'node:fs/promises';
 import { CreateTableCommand, DescribeTableCommand, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { Level } from 'level';
 import type { Deadline } from '../../model/deadline.ts';
-import { backOff } from '../backoff.ts';
+import { backOff } from '../dynamodb-rows.ts';
 import { tableDefinition } from '../table.ts';
 import { causeOf, codeOf, type Layout } from './folder.ts';
 import { serve } from './server.ts';

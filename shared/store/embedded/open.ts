@@ -1,15 +1,15 @@
+import { readFileSync } from 'node:fs';
 import { access } from 'node:fs/promises';
+import type { Socket } from 'node:net';
 import { resolve } from 'node:path';
-import { DeadlineExceeded } from '../../model/deadline.ts';
+import { Deadline, DeadlineExceeded } from '../../model/deadline.ts';
 import type { Store } from '../../model/store.ts';
-import { SECOND } from '../../model/time.ts';
-import { dynamoDbRows } from '../dynamodb-rows.ts';
-import { storeFailure } from '../failure.ts';
+import { MINUTE, SECOND, systemClock } from '../../model/time.ts';
+import { backOff, type Connection, dynamoDbRows, storeFailure } from '../dynamodb-rows.ts';
 import { createStore, emptyStore } from '../store.ts';
-import { codeOf, layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
-import { createLink } from './link.ts';
+import { codeOf, layout, type Layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
 import { pruneStep } from './prune.ts';
-import { socketClient } from './socket.ts';
+import { connectTo, socketClient } from './socket.ts';
 
 export const EMBEDDED_TABLE = 'lastcall';
 
@@ -73,5 +73,73 @@ async function exists(path: string): Promise<boolean> {
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return false;
     throw error;
+  }
+}
+
+/** A new host syncs the disk ten times before it serves, and a busy disk takes seconds for each. */
+const LONGEST_HANDOVER = 2 * MINUTE;
+
+/** No socket, a stale one, a full queue, or a host that closed or died under the request. */
+const NOT_SERVING = new Set<unknown>(['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EPIPE', 'ENOTSOCK', 'EAGAIN']);
+
+export interface Link extends Required<Pick<Connection, 'whenSilent' | 'recover'>> {
+  dial: () => Promise<Socket>;
+  /** Resolves once a process serves the store. If none does, this one starts to. */
+  served: () => Promise<void>;
+  close: () => Promise<void>;
+}
+
+export function createLink(paths: Layout, table: string): Link {
+  let stopHosting: (() => Promise<void>) | undefined;
+  let search: Promise<void> | undefined;
+  let closed = false;
+
+  const dial = () => (closed ? Promise.reject(new Error('it has been closed')) : connectTo(paths.socket));
+
+  async function findHost(): Promise<void> {
+    const deadline = Deadline.after(systemClock, LONGEST_HANDOVER);
+    for (let attempt = 0; !deadline.expired; attempt++) {
+      const socket = await dial().catch((error: unknown) => {
+        if (!NOT_SERVING.has(codeOf(error))) throw error;
+      });
+      if (socket) return void socket.destroy();
+      const { tryToHost } = await import('./host.ts');
+      stopHosting ??= await tryToHost(paths, table, deadline);
+      if (!stopHosting || attempt > 0) await backOff(attempt, deadline);
+    }
+    throw new DeadlineExceeded(`nothing answers on ${paths.socket}`);
+  }
+
+  const served = () => (search ??= findHost().finally(() => (search = undefined)));
+
+  return {
+    dial,
+    served,
+
+    async recover(error, deadline) {
+      if (!NOT_SERVING.has(codeOf(error))) throw error;
+      await deadline.run('the change of its host', served);
+    },
+
+    whenSilent() {
+      if (stopHosting) return 'This process serves it; the machine or its disk may be overloaded.';
+      return `It is served by ${hostProcess(paths)}, which may be suspended or stuck. Resume or end that process, and another takes over.`;
+    },
+
+    async close() {
+      closed = true;
+      await Promise.allSettled([search]);
+      const stop = stopHosting;
+      stopHosting = undefined;
+      await stop?.();
+    },
+  };
+}
+
+function hostProcess({ pid }: Layout): string {
+  try {
+    return `process ${Number(readFileSync(pid, 'utf8'))}`;
+  } catch {
+    return 'another lastcall process';
   }
 }

@@ -2,11 +2,9 @@ import { DeleteCommand, DynamoDBDocumentClient, ScanCommand } from '@aws-sdk/lib
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { DAY, type Instant } from '../../model/time.ts';
-import { allOf, anyOf, expired, leaseRanOut, notNewer, unleased } from '../conditions.ts';
 import { type Connection, placeholders, request } from '../dynamodb-rows.ts';
-import { decode, encode, formatOf, isNewer } from '../format.ts';
-import { formatAt } from '../formats.ts';
-import { type Row, type Rows, rowSchema } from '../rows.ts';
+import { decode, encode, formatAt, formatOf, isNewer } from '../format.ts';
+import { allOf, anyOf, expired, leaseRanOut, notNewer, type Row, type Rows, rowSchema, unleased } from '../rows.ts';
 
 const ROWS_PER_STEP = 1000;
 const PROGRESS_KEY = { pk: 'prune', sk: 'progress' };

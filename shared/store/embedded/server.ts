@@ -2,9 +2,23 @@ import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import dynalite from 'dynalite';
+import { Level } from 'level';
 import { SECOND } from '../../model/time.ts';
-import './close-iterators.ts';
 import { listenOn } from './socket.ts';
+
+interface Closable {
+  close(): Promise<void>;
+}
+
+const database = Level.prototype as unknown as { values: (this: unknown, options: unknown) => Closable };
+const { values } = database;
+
+// dynalite ends a query with its iterator's `return`, which Level's lack. Each would stay open, and keep its snapshot in
+// memory and on disk, for as long as the process serves the store.
+database.values = function (options) {
+  const iterator = values.call(this, options);
+  return Object.assign(iterator, { return: () => iterator.close() });
+};
 
 /** For a disk that has stalled. Clients repeat what is left unanswered with the next host. */
 const DRAIN_TIME = 5 * SECOND;

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import type { Cause, Decision, GroupItem, Heartbeat, OpenAction } from '../../model/heartbeat.ts';
-import type { Sample } from '../../model/machine.ts';
-import type { Verdict } from '../../model/observation.ts';
+import type { Sample, Verdict } from '../../model/observation.ts';
 import type { BlockCode } from '../../model/target.ts';
 import { exactly, flag, json, number, text, word } from './exact.ts';
 import { action, block, groupRef, target } from './target.ts';

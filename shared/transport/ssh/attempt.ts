@@ -1,5 +1,5 @@
 import type { Deadline } from '../../model/deadline.ts';
-import type { ProbePhase } from '../../model/machine.ts';
+import type { ProbePhase } from '../../model/ssh.ts';
 import { type Duration, formatDuration, type Instant } from '../../model/time.ts';
 import { countdown, tolerance } from './countdown.ts';
 import { noTimeLeft, silent, SshFailure, unseen } from './failure.ts';

@@ -1,5 +1,5 @@
 import { messageOf } from '../../model/errors.ts';
-import type { ProbeFailure } from '../../model/machine.ts';
+import type { ProbeFailure } from '../../model/ssh.ts';
 import { printable } from '../../model/text.ts';
 
 const LONGEST_QUOTE = 200;

@@ -1,7 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Deadline } from '../../model/deadline.ts';
-import type { ProbeFailure } from '../../model/machine.ts';
-import type { JumpHost, SshAddress, SshIdentity } from '../../model/ssh.ts';
+import type { JumpHost, ProbeFailure, SshAddress, SshIdentity } from '../../model/ssh.ts';
 import type { Duration } from '../../model/time.ts';
 
 /** A stream that stands in for a TCP connection, such as a Kubernetes port-forward. */

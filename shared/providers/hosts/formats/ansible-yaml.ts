@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, extname, join } from 'node:path';
+import { readTextFile } from '../../../config/files.ts';
 import { isMapping } from '../../../config/shape.ts';
-import { readTextFile } from '../../../config/text-file.ts';
 import { MOST_YAML_BYTES, parseYaml, type YamlFile, type YamlPath } from '../../../config/yaml.ts';
 import { messageOf } from '../../../model/errors.ts';
 import { type Refusal, refusal } from '../entry.ts';

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import leven from 'leven';
 import { LineType, parse } from 'ssh-config';
 import { globSync } from 'tinyglobby';
-import { resolvePath } from '../../../config/paths.ts';
+import { resolvePath } from '../../../config/files.ts';
 import { MAX_BLOCKS, MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDED_FILES, MAX_SETTINGS_PER_BLOCK } from '../limits.ts';
 import { fault, type Line, type Place, readSource, shortLinesOf, type Source } from '../source.ts';
 

@@ -3,8 +3,8 @@ import { parseAddress, parseUser } from '../../../config/address.ts';
 import { isMapping } from '../../../config/shape.ts';
 import { sshSchema } from '../../../config/ssh.ts';
 import { validateYaml } from '../../../config/validate.ts';
-import { parsedText, port, text } from '../../../config/values.ts';
 import { parseYaml, type YamlFile } from '../../../config/yaml.ts';
+import { parsedText, port, text } from '../../../model/values.ts';
 import { CLUSTER_TAG, type Entry, type Hop, keyPath } from '../entry.ts';
 import { fault, type Source } from '../source.ts';
 

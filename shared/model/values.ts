@@ -1,10 +1,32 @@
 import { z } from 'zod';
-import { parseDuration } from './duration.ts';
-import { parseInstant } from './instant.ts';
-import type { Parsed } from './parsed.ts';
+import { UsageError } from './errors.ts';
+import { printable } from './text.ts';
 
-export { parseDuration, parseInstant };
-export { complaint, type Parsed, parseOrRefuse, quoted } from './parsed.ts';
+/** A `problem` gives the cause and the fix, and completes the sentence `PLACE is VALUE, which …`. */
+export type Parsed<T> = { value: T } | { problem: string };
+
+const LONGEST_QUOTE = 80;
+const AFTER_SECRET_MARK = /(?<=https?:\/*\b|(webhook|passphrase|password|private key)[\s:=-]).+/i;
+const PASSWORD = /(?<=:)[^\s:@/[\]]+(?=@)/;
+
+/** Users' text for a message: one short line, without any part that may be a secret. */
+export function quoted(text: string): string {
+  const shown = printable(text.slice(0, 10 * LONGEST_QUOTE))
+    .replace(AFTER_SECRET_MARK, '…')
+    .replace(PASSWORD, '…');
+  return `"${shown.length > LONGEST_QUOTE ? `${shown.slice(0, LONGEST_QUOTE)}…` : shown}"`;
+}
+
+export function complaint(place: string, text: string, problem: string): string {
+  return `${place} is ${quoted(text)}, which ${problem}`;
+}
+
+/** @example const duration = parseOrRefuse('--for', text, parseDuration); */
+export function parseOrRefuse<T>(place: string, text: string, parse: (text: string) => Parsed<T>): T {
+  const parsed = parse(text);
+  if ('problem' in parsed) throw new UsageError(complaint(place, text, parsed.problem));
+  return parsed.value;
+}
 
 const HIGHEST_PORT = 65_535;
 
@@ -36,15 +58,6 @@ export function textLike(form: RegExp, problem: string) {
   return parsedText<string>((text) => (form.test(text.trim()) ? { value: text.trim() } : { problem }));
 }
 
-/** Positive. Give a default as text, with `.prefault('10m')`, so that the reference shows it. */
-export const duration = parsedText(parseDuration).meta({ title: 'duration' });
-export const durationOrOff = parsedText((text) => parseDuration(text, { off: true })).meta({
-  title: 'duration or off',
-});
-export const durationOrZeroOrOff = parsedText((text) => parseDuration(text, { off: true, zero: true })).meta({
-  title: 'duration, 0s or off',
-});
-export const instant = parsedText(parseInstant).meta({ title: 'time' });
 export const port = z.int().min(1).max(HIGHEST_PORT);
 export const text = z.string().trim().min(1);
 

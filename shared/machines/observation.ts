@@ -1,26 +1,8 @@
-/** Cumulative counters by device, so that one which comes or goes is not read as traffic. */
-export type Counters = Record<string, number>;
+import type { Sample } from '../model/observation.ts';
+import type { ProbeFailure } from '../model/ssh.ts';
 
 /** The kernel moves a terminal's times in steps, so input may be this much newer than it looks. */
 export const TERMINAL_CLOCK_STEP_SECONDS = 8;
-
-/** One reading of a machine. A signal that could not be read is absent, never zero. */
-export interface Sample {
-  bootId?: string;
-  /** The host's monotonic clock: every rate is taken over it. */
-  uptimeSeconds?: number;
-  cpuSeconds?: number;
-  /** CPU time that was wanted and not given: stolen by the hypervisor, or held back by a pod's limit. */
-  deniedCpuSeconds?: number;
-  networkBytes?: Counters;
-  diskBytes?: Counters;
-  /** One entry for each interactive session: how long ago its last input was. */
-  sessionIdleSeconds?: number[];
-  /** The latest input on any terminal. Absent when there has been none. */
-  inputAgeSeconds?: number;
-  /** Absent when no progress file is asked for. */
-  progressFile?: { ageSeconds: number } | { unread: string };
-}
 
 export interface Gpu {
   index: number;
@@ -133,22 +115,6 @@ export interface Testimony {
   /** Where it listens. It answers for connections to these, so an open tab is not taken for a client. */
   ports?: number[];
 }
-
-export type ProbePhase = 'dns' | 'connect' | 'banner' | 'key exchange' | 'auth' | 'exec' | 'output' | 'close';
-
-export type ProbeFailure =
-  /** The target itself accepted the connection, and then used up the whole probe deadline. */
-  | {
-      kind: 'stalled';
-      phase: ProbePhase;
-      /** After it accepted the key and before our script spoke, which is when a user's start-up files run. */
-      inLogin?: boolean;
-    }
-  /** No answer to the connection attempt. */
-  | { kind: 'silent'; message: string }
-  | { kind: 'refused'; message: string }
-  /** Says nothing about the target: a wrong key, a changed host key, a failing jump host, cut-off output, no time left. */
-  | { kind: 'unseen'; cause: string; message: string };
 
 export interface MachineObservation {
   kind: 'machine';

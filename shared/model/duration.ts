@@ -1,5 +1,5 @@
-import { DAY, type Duration, HOUR, MINUTE, SECOND } from '../model/time.ts';
-import type { Parsed } from './parsed.ts';
+import { DAY, type Duration, HOUR, MINUTE, SECOND } from './time.ts';
+import { type Parsed, parsedText } from './values.ts';
 
 export interface DurationRules {
   /** Whether `off` is allowed. It gives `Infinity`. */
@@ -67,3 +67,12 @@ function sumOfTerms(text: string): Parsed<Duration> {
   }
   return { value: sum > 0 ? Math.max(1, Math.round(sum)) : 0 };
 }
+
+/** Positive. Give a default as text, with `.prefault('10m')`, so that the reference shows it. */
+export const duration = parsedText(parseDuration).meta({ title: 'duration' });
+export const durationOrOff = parsedText((text) => parseDuration(text, { off: true })).meta({
+  title: 'duration or off',
+});
+export const durationOrZeroOrOff = parsedText((text) => parseDuration(text, { off: true, zero: true })).meta({
+  title: 'duration, 0s or off',
+});
