@@ -51,7 +51,8 @@ describeWith('sshd', 'namespaces')('doctor', () => {
       'listing ok',
       'ssh for nlp ok',
     ]);
-    expect(machines.map((machine) => machine.log().includes('Accepted publickey'))).toEqual([true, false]);
+    // The stopCommand is checked on both, and only the first is probed.
+    expect(machines.map((machine) => machine.log().match(/Accepted publickey/g)?.length)).toEqual([2, 1]);
     expect([status, posts, machines[0].isOn(), existsSync(join(cwd, '.lastcall'))]).toEqual([0, 0, true, false]);
   });
 

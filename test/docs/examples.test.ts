@@ -155,7 +155,8 @@ describe('commands', () => {
     for (const command of program.commands) {
       command.action(() => {
         const [target] = command.args;
-        const { watch: _watch, ...options } = command.opts();
+        const options = command.opts();
+        delete options.watch;
         if (isSent(command.name())) parseRequest({ ...options, ...(target && { target }), command: command.name() });
       });
     }

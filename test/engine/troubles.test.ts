@@ -182,7 +182,10 @@ describe('with real webhooks', () => {
   function wired(instances, general, config) {
     [posts, dead] = [[], ['/vision']];
     const watchdog = fleet(instances, config);
-    const { engine } = watchdog;
+    const { engine, clock } = watchdog;
+    // Each alert would wait half a second of real time for others to join it.
+    const { after } = clock;
+    clock.after = (delay, callback) => after(delay <= 500 ? 0 : delay, callback);
     engine.alerts = createAlerts(
       { ...general, owners: { nlp: sink('nlp'), vision: sink('vision') } },
       { log: engine.log, secrets: createSecrets(), store: async () => engine.store },
