@@ -3,6 +3,7 @@ import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { MINUTE, systemClock } from '../../shared/model/time.ts';
+import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { forward, type HintSink, LocalChecks } from '../../shared/runbook/forward.ts';
 import { putHints } from '../../shared/transport/events.ts';
 import type { Config } from '../../shared/config/load.ts';
@@ -12,7 +13,7 @@ import type { Invocation } from './options.ts';
 import { print } from './print.ts';
 import { disarmedBesideStack, reachOf, readConfig } from './session.ts';
 
-const WATCHED = 'kubernetes';
+const WATCHED = providerDefinitions.filter(({ watches }) => watches).map(({ key }) => key);
 
 /** Runs until it is interrupted. */
 export async function forwardCommand({ bus }: { bus?: string }, invocation: Invocation): Promise<number> {
@@ -21,8 +22,8 @@ export async function forwardCommand({ bus }: { bus?: string }, invocation: Invo
   }
   if (bus !== undefined && invocation.local) throw new UsageError('--bus and --local exclude each other. Keep one.');
   const config = await readConfig(invocation);
-  if (!config.scopes.some(({ provider }) => provider === WATCHED)) {
-    throw new UsageError(`forward needs a kubernetes scope, and ${config.file} has none. Add one.`);
+  if (!config.scopes.some(({ provider }) => WATCHED.includes(provider))) {
+    throw new UsageError(`forward needs a ${WATCHED.join(' or ')} scope, and ${config.file} has none. Add one.`);
   }
   const isDeployed = !invocation.local && (config.stack !== undefined || 'table' in config.store);
   if (isDeployed || bus !== undefined)
@@ -36,7 +37,7 @@ async function toBus(config: Config, bus: string, invocation: Invocation): Promi
   const { signal } = invocation;
   const { log } = createLogs(invocation);
   const scopes = config.scopes
-    .filter(({ provider }) => provider === WATCHED)
+    .filter(({ provider }) => WATCHED.includes(provider))
     .map(({ settings, ...scope }) => ({
       ...scope,
       settings: { ...settings, ssh: { ...settings.ssh, identityFiles: [] } },

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { checkHinted } from '../../shared/engine/events.ts';
-import { hintsOf } from '../../shared/transport/events.ts';
+import { hintsOf } from '../../shared/providers/events.ts';
 import { type Invocation, requireFinished } from './invocation.ts';
 import { count, log } from './telemetry.ts';
 

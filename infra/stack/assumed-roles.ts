@@ -1,25 +1,15 @@
-import type { Config, ScopeConfig } from '../../shared/config/load.ts';
+import type { Config } from '../../shared/config/load.ts';
 import { groupBy } from '../../shared/model/collections.ts';
-import { accountStatements, type Ec2Config } from '../../shared/providers/ec2/definition.ts';
-import { accessPermissions, type ClusterAccess } from '../../shared/providers/kubernetes/access.ts';
-import type { AwsRole } from '../../shared/transport/aws-credentials.ts';
-import { roleResources, type Statement } from './iam.ts';
+import type { AssumedRole } from '../../shared/providers/definition.ts';
+import { definitionOf } from '../../shared/providers/registry.ts';
+import { roleResources } from './iam.ts';
 import { rolePath } from './template.ts';
-
-interface Use extends AwsRole {
-  statements: Statement[];
-}
-
-function useOf({ provider, block, settings }: ScopeConfig): Use | undefined {
-  if (provider === 'ec2')
-    return { ...(block as Ec2Config), statements: accountStatements(block as Ec2Config, settings) };
-  const { eks } = block as ClusterAccess;
-  return eks && { ...eks, statements: accessPermissions({ eks: { name: eks.name, region: eks.region } }) };
-}
 
 /** A CloudFormation template for each role that a scope assumes, by file name. Each goes into that role's account. */
 export function assumedRoleTemplates(config: Config, stack: string): Record<string, object> {
-  const uses = config.scopes.flatMap((scope) => useOf(scope) ?? []);
+  const uses = config.scopes.flatMap(
+    ({ provider, block, settings }) => definitionOf(provider).assumedRole?.(block, settings) ?? [],
+  );
   return Object.fromEntries(
     [...groupBy(uses, ({ roleArn }) => roleArn)].flatMap(([arn, same]) => {
       const [, account, Path, RoleName] = /::(\d+):role(\/(?:.*\/)?)(.+)$/.exec(arn ?? '') ?? [];
@@ -39,7 +29,7 @@ export function assumedRoleTemplates(config: Config, stack: string): Record<stri
   );
 }
 
-function trustPolicy(stack: string, uses: Use[]) {
+function trustPolicy(stack: string, uses: AssumedRole[]) {
   const inAccount = (resource: string) => ({
     'Fn::Sub': `arn:\${AWS::Partition}:iam::\${LastcallAccount}:${resource}`,
   });

@@ -1,5 +1,5 @@
 import { alertPermissions } from '../../shared/alerts/permissions.ts';
-import type { Config } from '../../shared/config/load.ts';
+import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { groupBy, uniqueBy } from '../../shared/model/collections.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import type { Access, IamStatement } from '../../shared/providers/definition.ts';
@@ -7,7 +7,7 @@ import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
-import { sshSecretsOf } from './secrets.ts';
+import { keyFilesOf } from './refusals.ts';
 import {
   attribute,
   FUNCTIONS,
@@ -25,7 +25,7 @@ const MANAGED_CHARACTERS = 5900;
 /** IAM's default quota for one role. */
 const MOST_MANAGED_POLICIES = 10;
 
-export interface Statement {
+interface Statement {
   Effect: 'Allow' | 'Deny';
   Action: readonly string[];
   Resource: unknown;
@@ -35,7 +35,6 @@ export interface Statement {
 const allow = (Action: readonly string[], Resource: unknown): Statement => ({ Effect: 'Allow', Action, Resource });
 
 const ACCESS: Record<FunctionKind, Access> = { sweep: 'list', events: 'list', check: 'act', runbook: 'act' };
-const PRICE_ACTIONS = ['pricing:GetProducts', 'ec2:DescribeSpotPriceHistory'];
 
 const NETWORK_CHANGES = [
   'ec2:CreateNetworkInterface',
@@ -57,13 +56,19 @@ const VPC_STATEMENTS: Statement[] = [
 
 function scopeStatements(config: Config, kind: FunctionKind): IamStatement[] {
   const readsPrices = kind === 'sweep' || kind === 'runbook';
-  return config.scopes
-    .flatMap(({ provider, block, settings }) => definitionOf(provider).permissions(block, settings, ACCESS[kind]))
-    .map((each) => ({
-      ...each,
-      Action: each.Action.filter((action) => readsPrices || !PRICE_ACTIONS.includes(action)),
-    }))
-    .filter(({ Action }) => Action.length > 0);
+  return config.scopes.flatMap(({ provider, block, settings }) => {
+    const definition = definitionOf(provider);
+    const isNeeded = (action: string) => readsPrices || !definition.priceActions?.includes(action);
+    return (definition.permissions?.(block, settings, ACCESS[kind]) ?? [])
+      .map((each) => ({ ...each, Action: each.Action.filter(isNeeded) }))
+      .filter(({ Action }) => Action.length > 0);
+  });
+}
+
+/** What a function reads to log in to this scope's targets. */
+function sshSecretsOf({ settings: { ssh }, provider, block }: ScopeConfig): string[] {
+  const listed = definitionOf(provider).keyFiles?.(block) ?? [];
+  return [...keyFilesOf(ssh), ...listed, ...(ssh.passphrase === undefined ? [] : [ssh.passphrase])];
 }
 
 /** All that one function may do. */

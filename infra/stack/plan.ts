@@ -4,8 +4,7 @@ import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { checkDuration } from '../../shared/engine/engine.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { DAY, type Duration, formatDuration, MINUTE, SECOND } from '../../shared/model/time.ts';
-import { inlineHosts } from '../../shared/providers/hosts/inventory.ts';
-import { type HostsConfig, hostsSchema } from '../../shared/providers/hosts/schema.ts';
+import { definitionOf } from '../../shared/providers/registry.ts';
 import { alarmWarnings } from './alarms.ts';
 import { laptopChecks } from './refusals.ts';
 import type { StackFacts } from './template.ts';
@@ -63,10 +62,7 @@ export async function planStack(written: Config): Promise<StackPlan> {
 
 async function selfContained(scope: ScopeConfig, interval: Duration, files: StackPlan['files']): Promise<ScopeConfig> {
   const { settings } = scope;
-  const block =
-    scope.provider === 'hosts'
-      ? hostsSchema.parse((await inlineHosts(scope.block as HostsConfig, settings)).block)
-      : scope.block;
+  const block = (await definitionOf(scope.provider).inlineFiles?.(scope.block, settings)) ?? scope.block;
   const ssh = { ...settings.ssh, agent: false, configFile: undefined };
   if (ssh.knownHostsFile !== undefined) {
     const keys = await readTextFile(ssh.knownHostsFile, MOST_KNOWN_HOSTS_BYTES);

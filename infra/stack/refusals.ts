@@ -1,14 +1,16 @@
 import { basename } from 'node:path';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
+import { SSM_PREFIX } from '../../shared/model/secrets.ts';
 import type { JumpHost } from '../../shared/model/ssh.ts';
 import type { DeployChecks } from '../../shared/providers/definition.ts';
-import type { Ec2Config } from '../../shared/providers/ec2/schema.ts';
-import { hopsOf } from '../../shared/providers/hosts/entry.ts';
-import { readInventory } from '../../shared/providers/hosts/inventory.ts';
-import type { HostsConfig } from '../../shared/providers/hosts/schema.ts';
-import type { KubernetesConfig } from '../../shared/providers/kubernetes/config.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
-import { isInSsm, keyFilesIn, literalWebhooks } from './secrets.ts';
+
+const isInSsm = (reference: string) => reference.startsWith(SSM_PREFIX);
+
+/** Its own and its jump hosts'. */
+export function keyFilesOf({ identityFiles = [], jump }: Pick<JumpHost, 'identityFiles' | 'jump'>): string[] {
+  return [...identityFiles, ...(jump ? keyFilesOf(jump) : [])];
+}
 
 /** What works only on a laptop, or would put a secret into a bundle, each with its replacement. */
 export async function laptopChecks(config: Config): Promise<DeployChecks> {
@@ -20,17 +22,18 @@ export async function laptopChecks(config: Config): Promise<DeployChecks> {
   const warnings: string[] = [];
   for (const scope of config.scopes) {
     const { name } = scope.settings;
-    const own = await definitionOf(scope.provider).deployChecks(scope.block, scope.settings, network);
+    const own = await definitionOf(scope.provider).deployChecks?.(scope.block, scope.settings, network);
     const placed = (text: string) => `Scope ${name}: ${text}`;
-    refusals.push(...[...(await sshRefusals(scope)), ...own.refusals].map(placed));
-    warnings.push(...own.warnings.map(placed));
+    refusals.push(...[...(await sshRefusals(scope)), ...(own?.refusals ?? [])].map(placed));
+    warnings.push(...(own?.warnings ?? []).map(placed));
   }
   return { refusals, warnings };
 }
 
-async function sshRefusals(scope: ScopeConfig): Promise<string[]> {
-  const { ssh } = scope.settings;
-  const refusals = [...new Set(keyFilesIn(ssh))]
+async function sshRefusals({ provider, block, settings }: ScopeConfig): Promise<string[]> {
+  const definition = definitionOf(provider);
+  const { ssh } = settings;
+  const refusals = [...new Set(keyFilesOf(ssh))]
     .filter((path) => !isInSsm(path))
     .map(
       (path) =>
@@ -41,29 +44,21 @@ async function sshRefusals(scope: ScopeConfig): Promise<string[]> {
   }
   if (ssh.agent && ssh.identityFiles.length > 0) {
     refusals.push('ssh.agent is on, and Lambda has no agent. Remove it, and name each key as ssm:/lastcall/key.');
-  } else if (ssh.agent && (await needsScopeKey(scope))) {
-    const keyless = { ec2: ', or ec2.instanceConnect: true', kubernetes: ', or instances.probe: exec' }[scope.provider];
+  } else if (ssh.agent && (await definition.needsScopeKey?.(block, settings)) !== false) {
+    const keyless = definition.keylessSetting ? `, or ${definition.keylessSetting}` : '';
     refusals.push(
-      `with no ssh.identityFile it would use the ssh agent, and Lambda has none. Set ssh.identityFile: ssm:/lastcall/key${keyless ?? ''}. To go by maxAge and deadlines alone, set ssh.agent: false.`,
+      `with no ssh.identityFile it would use the ssh agent, and Lambda has none. Set ssh.identityFile: ssm:/lastcall/key${keyless}. To go by maxAge and deadlines alone, set ssh.agent: false.`,
     );
   }
   return refusals;
 }
 
-/** Whether some server on the way to its targets has no key of its own. */
-async function needsScopeKey({ provider, block, settings }: ScopeConfig): Promise<boolean> {
-  const lacksKey = (last: JumpHost | undefined) =>
-    last !== undefined && [...hopsOf(last), last].some(({ identityFiles }) => !identityFiles?.length);
-  switch (provider) {
-    case 'ec2':
-      return !(block as Ec2Config).instanceConnect || lacksKey(settings.ssh.jump);
-    case 'hosts':
-      return [...(await readInventory(block as HostsConfig, settings)).hosts.values()].some(({ way }) => lacksKey(way));
-    case 'kubernetes': {
-      const { instances } = block as KubernetesConfig;
-      return instances !== undefined && instances.probe !== 'exec';
-    }
-    default:
-      return false;
-  }
+/** The config keys of the webhooks whose URL is written out. */
+function literalWebhooks({ alerts, deadManUrl }: Config): string[] {
+  const owners = Object.entries(alerts.owners ?? {}).map(
+    ([owner, { webhook }]) => [`alerts.owners.${owner}.webhook`, webhook] as const,
+  );
+  return [['alerts.webhook', alerts.webhook] as const, ...owners, ['deadManUrl', deadManUrl] as const].flatMap(
+    ([key, url]) => (url === undefined || isInSsm(url) ? [] : [key]),
+  );
 }

@@ -10,8 +10,8 @@ const SPACING = 3 * SECOND;
 
 /** An event decides nothing: it only prompts a fresh look at the target that it names. */
 export async function checkHinted(engine: Engine, hint: Hint, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
-  const key =
-    hint.kind === 'pod' ? `event ${hint.cluster ?? ''}/${hint.namespace}/${hint.name}` : `event ${hint.instanceId}`;
+  const fields = Object.keys(hint).sort();
+  const key = `event ${fields.flatMap((field) => hint[field] ?? []).join('/')}`;
   const now = deadline.clock.now();
   let checkAt: number | undefined;
   await engine.store.update(

@@ -134,9 +134,11 @@ export interface Provider<Seen extends Sight = Sight> {
   close?(): Promise<void>;
 }
 
-export type Hint =
-  | { kind: 'instance'; region: string; instanceId: string }
-  | { kind: 'pod'; namespace: string; name: string; cluster?: string };
+/** What an event says has changed. The provider whose events make it chooses the kind and the other fields. */
+export interface Hint {
+  kind: string;
+  [field: string]: string | undefined;
+}
 
 export interface Readiness {
   ready: boolean;

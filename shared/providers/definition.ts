@@ -2,9 +2,11 @@ import type { z } from 'zod';
 import type { ScopeSettings } from '../config/load.ts';
 import type { JumpHosts } from '../machines/jump-hosts.ts';
 import type { Log } from '../model/log.ts';
-import type { Provider } from '../model/provider.ts';
+import type { Hint, Provider } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
+import type { JumpHost } from '../model/ssh.ts';
 import type { Clock } from '../model/time.ts';
+import type { AwsRole } from '../transport/aws-credentials.ts';
 import type { JumpChain, SshClient } from '../transport/ssh/port.ts';
 
 export type { ScopeSettings };
@@ -35,10 +37,52 @@ export interface IamStatement {
 /** What a function does with a provider, each level on top of the one before. */
 export type Access = 'list' | 'observe' | 'act';
 
+export interface DeployChecks {
+  refusals: string[];
+  warnings: string[];
+}
+
+export interface AssumedRole extends AwsRole {
+  /** What the role must allow. */
+  statements: IamStatement[];
+}
+
+/** EventBridge events of one shape, which prompt a look at the targets that they name. */
+export interface EventKind {
+  /** The name of its rule in the stack. */
+  rule: string;
+  /** With no `source`, it also reads the events of every source that no other kind has. */
+  pattern: { source?: string[]; 'detail-type'?: string[]; detail?: object };
+  hints: z.ZodType<Hint[]>;
+  /** A better reason than the usual one for ignoring an event that `hints` refused. */
+  explain?(event: unknown, usual: string): string;
+}
+
+/** A scope for `init` to write. */
+export interface StarterScope {
+  name: string;
+  /** The comment beside its name. */
+  about: string;
+  /** The lines of the provider's block. */
+  block: string[];
+}
+
+/** What `init` found on this machine for one provider. */
+export interface Discovery {
+  scopes: StarterScope[];
+  /** What was and was not found, a sentence each. */
+  remarks: string[];
+  refused?: string[];
+  /** What the user must still choose. */
+  advice?: string;
+  /** Written if no provider finds anything. */
+  blank?: StarterScope;
+}
+
+/** All that is known of a provider outside its folder. Loading one loads no SDK. */
 export interface ProviderDefinition<Config> {
   /** The key of its block in a scope. */
   key: string;
-  /** Loads no SDK. */
   schema: z.ZodType<Config>;
   /**
    * Imports its SDK on demand and makes no network call. A bad local file is a `UsageError`. `peers` are all of this
@@ -47,13 +91,32 @@ export interface ProviderDefinition<Config> {
   open(config: Config, context: ProviderContext, peers?: Peer<Config>[]): Promise<Provider>;
   /** The jump hosts that the block names, besides those of the scope's `ssh`. */
   jumpChains?(config: Config, scope: ScopeSettings): Promise<JumpChain[]>;
+  /** Reads local files only, and runs no credential helper. `files` are those that the user gave to `init`. */
+  discover?(files: string[], configFolder: string): Promise<Discovery>;
+  events?: EventKind[];
+  /** Its providers have `watch`, so `forward` opens its scopes. */
+  watches?: true;
+
+  // The rest is for the Lambda stack.
+
   /** The least that AWS must allow. A scope in dry-run gets nothing destructive, whatever the access. */
-  permissions(config: Config, scope: ScopeSettings, access: Access): IamStatement[];
+  permissions?(config: Config, scope: ScopeSettings, access: Access): IamStatement[];
+  /** The actions among them that only the functions which look up prices are given. */
+  priceActions?: string[];
+  /** The role that the scope takes on, for which the stack writes a template. */
+  assumedRole?(config: Config, scope: ScopeSettings): AssumedRole | undefined;
   /** Reasons why this block cannot work in Lambda, each with its replacement, and lesser doubts. */
-  deployChecks(config: Config, scope: ScopeSettings, network: { vpc: boolean }): DeployChecks | Promise<DeployChecks>;
+  deployChecks?(config: Config, scope: ScopeSettings, network: { vpc: boolean }): DeployChecks | Promise<DeployChecks>;
+  /** Whether some server on the way to its targets takes the scope's ssh key. Absent, one does. */
+  needsScopeKey?(config: Config, scope: ScopeSettings): boolean | Promise<boolean>;
+  /** The setting with which it needs no key, for the message that asks for one. */
+  keylessSetting?: string;
+  /** The ssh keys that the block itself names. */
+  keyFiles?(config: Config): string[];
+  /** The same block with its local files read into it, for a bundle. */
+  inlineFiles?(config: Config, scope: ScopeSettings): Promise<Config>;
 }
 
-export interface DeployChecks {
-  refusals: string[];
-  warnings: string[];
-}
+/** Whether this server, or one on the way to it, has no key of its own. */
+export const lacksKey = (server: JumpHost | undefined): boolean =>
+  server !== undefined && (!server.identityFiles?.length || lacksKey(server.jump));

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
-import { hintsOf } from '../../shared/transport/events.ts';
+import { hintsOf } from '../../shared/providers/events.ts';
 import { configFolder, runCli, startCli } from '../rig/cli.ts';
 import { shippedManifest, startKubernetes } from '../rig/kubernetes/cluster.ts';
 import { SKY_JUMP, skyJumpPod } from '../rig/kubernetes/objects.ts';

@@ -6,10 +6,11 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
 import { z } from 'zod';
+import { starterConfig } from '../../shared/compose/init.ts';
+import { yamlValue } from '../../shared/config/starter.ts';
 import { loadConfig, parseConfig } from '../../shared/config/load.ts';
 import { newKey } from '../../shared/demo/host.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
-import { starterConfig } from '../../shared/runbook/init.ts';
 import { runCli } from '../rig/cli.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 
@@ -95,9 +96,10 @@ test('whatever a context or profile is called, it stays text in the config', () 
     '...',
   );
   const property = fc.property(fc.oneof(awkward, fc.string({ minLength: 1, unit: 'grapheme' })), (name) => {
-    const survey = { aws: { source: name }, kubernetes: { context: name }, hostFiles: [], keyFiles: [] };
-    const config = parseConfig(starterConfig(survey, 'schema.json'), 'lastcall.yml', providerDefinitions);
-    expect([config.stack, config.scopes[1].block.context]).toEqual([undefined, name]);
+    const block = [`context: ${yamlValue(name)}`, 'jumpPods: true'];
+    const text = starterConfig([{ key: 'kubernetes', name: 'pods', about: name, block }], [], false, 'schema.json');
+    const config = parseConfig(text, 'lastcall.yml', providerDefinitions);
+    expect([config.stack, config.scopes[0].block.context]).toEqual([undefined, name]);
   });
   fc.assert(property, { seed: 1, numRuns: 60 });
 });

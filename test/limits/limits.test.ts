@@ -15,7 +15,7 @@ import { readHostsFile } from '../../shared/providers/hosts/file.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { LONGEST_ARGUMENT, parseRequest } from '../../shared/runbook/request.ts';
 import { openStore } from '../../shared/store/open.ts';
-import { hintsOf, LARGEST_EVENT } from '../../shared/transport/events.ts';
+import { hintsOf, LARGEST_EVENT } from '../../shared/providers/events.ts';
 import { frame, LARGEST_FRAME } from '../../shared/transport/kubernetes/channels.ts';
 import { KubernetesClient } from '../../shared/transport/kubernetes/client.ts';
 import { runExecPlugin } from '../../shared/transport/kubernetes/exec-plugin.ts';

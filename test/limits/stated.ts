@@ -20,7 +20,7 @@ import { MOST_SUMMED_UP } from '../../shared/runbook/dry-run.ts';
 import { LONGEST_ARGUMENT } from '../../shared/runbook/request.ts';
 import { MAX_BODY_BYTES, MAX_JSON_BYTES } from '../../shared/store/format.ts';
 import { LARGEST_AWS_REPLY } from '../../shared/transport/aws.ts';
-import { LARGEST_EVENT, MOST_HINTS } from '../../shared/transport/events.ts';
+import { LARGEST_EVENT, MOST_HINTS } from '../../shared/providers/events.ts';
 import { LARGEST_FRAME } from '../../shared/transport/kubernetes/channels.ts';
 import { LARGEST_REPLY } from '../../shared/transport/kubernetes/connection.ts';
 import { LARGEST_OUTPUT } from '../../shared/transport/kubernetes/exec-plugin.ts';

@@ -3,7 +3,8 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/gl
 import fc from 'fast-check';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { systemClock } from '../../shared/model/time.ts';
-import { FORWARDER_SOURCE, hintsOf, MOST_HINTS, putHints } from '../../shared/transport/events.ts';
+import { hintsOf, MOST_HINTS } from '../../shared/providers/events.ts';
+import { FORWARDER_SOURCE, putHints } from '../../shared/transport/events.ts';
 import { rewrite, startMoto } from '../rig/moto.ts';
 import { describeWith } from '../rig/suite.ts';
 

@@ -1,6 +1,13 @@
 import { z } from 'zod';
 import type { ProviderDefinition } from '../definition.ts';
-import { accessDeployChecks, accessKeys, accessPermissions, checkAccess, openCluster } from '../kubernetes/access.ts';
+import {
+  accessDeployChecks,
+  accessKeys,
+  accessPermissions,
+  accessRole,
+  checkAccess,
+  openCluster,
+} from '../kubernetes/access.ts';
 
 const NOT_A_COUNT = 'Write a whole number of workers, 0 or more.';
 
@@ -33,5 +40,7 @@ export const dask: ProviderDefinition<DaskConfig> = {
     return new DaskProvider(await openCluster(config, secrets), config, scope);
   },
   permissions: accessPermissions,
+  assumedRole: accessRole,
   deployChecks: accessDeployChecks,
+  needsScopeKey: () => false,
 };

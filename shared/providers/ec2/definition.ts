@@ -1,14 +1,18 @@
-import type { ProviderDefinition } from '../definition.ts';
-import { permissions } from './permissions.ts';
+import { lacksKey, type ProviderDefinition } from '../definition.ts';
+import { events } from './events.ts';
+import { accountStatements, permissions } from './permissions.ts';
 import { type Ec2Config, ec2Schema } from './schema.ts';
-
-export { accountStatements } from './permissions.ts';
-export type { Ec2Config };
 
 export const ec2: ProviderDefinition<Ec2Config> = {
   key: 'ec2',
   schema: ec2Schema,
+  discover: async () => (await import('./discover.ts')).discover(),
+  events,
   permissions,
+  priceActions: ['pricing:GetProducts', 'ec2:DescribeSpotPriceHistory'],
+  assumedRole: (config, scope) => ({ ...config, statements: accountStatements(config, scope) }),
+  needsScopeKey: ({ instanceConnect }, { ssh }) => !instanceConnect || lacksKey(ssh.jump),
+  keylessSetting: 'ec2.instanceConnect: true',
 
   async open(config, context, peers) {
     const { openEc2 } = await import('./provider.ts');

@@ -70,14 +70,14 @@ export function openEc2(
     tell: (look, text, deadline) => observer.tell(look, text, deadline),
     ...createActions(account, config.forceStopAfter),
 
-    async locate(hint, deadline) {
-      if (hint.kind !== 'instance' || !config.regions.includes(hint.region)) return [];
-      const filter = { Name: 'instance-id', Values: [hint.instanceId] };
-      const { instances } = await describeAll(account, hint.region, [filter], deadline);
+    async locate({ kind, region = '', instanceId = '' }, deadline) {
+      if (kind !== 'instance' || !config.regions.includes(region)) return [];
+      const filter = { Name: 'instance-id', Values: [instanceId] };
+      const { instances } = await describeAll(account, region, [filter], deadline);
       // A filter would take an id of `*` for every instance.
       return selected(
         inventory,
-        instances.filter(({ InstanceId }) => InstanceId === hint.instanceId),
+        instances.filter(({ InstanceId }) => InstanceId === instanceId),
         deadline,
       );
     },

@@ -6,7 +6,7 @@ import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { type Login, serverId } from '../../transport/kubernetes/login.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
 import { secretPermissions } from '../../transport/secrets.ts';
-import type { IamStatement } from '../definition.ts';
+import type { AssumedRole, IamStatement } from '../definition.ts';
 
 const namespace = textLike(
   /^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$/,
@@ -115,6 +115,9 @@ export function accessPermissions({ eks, token, certificateAuthority }: ClusterA
   if (eks) return [allow('eks:DescribeCluster', `arn:*:eks:${eks.region}:*:cluster/${eks.name}`)];
   return secretPermissions([token, certificateAuthority].filter((value) => value !== undefined));
 }
+
+export const accessRole = ({ eks }: ClusterAccess): AssumedRole | undefined =>
+  eks && { ...eks, statements: accessPermissions({ eks: { name: eks.name, region: eks.region } }) };
 
 export function accessDeployChecks(access: ClusterAccess): { refusals: string[]; warnings: string[] } {
   if (access.eks ?? access.server) return { refusals: [], warnings: [] };

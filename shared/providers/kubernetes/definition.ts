@@ -1,12 +1,72 @@
-import type { ProviderDefinition } from '../definition.ts';
-import { accessDeployChecks, accessPermissions } from './access.ts';
+import { z } from 'zod';
+import { messageOf } from '../../model/errors.ts';
+import { printable } from '../../model/text.ts';
+import { FORWARDER_SOURCE } from '../../transport/events.ts';
+import { OBJECT_NAME } from '../../transport/kubernetes/resources.ts';
+import type { Discovery, EventKind, ProviderDefinition } from '../definition.ts';
+import { accessDeployChecks, accessPermissions, accessRole } from './access.ts';
 import { type KubernetesConfig, kubernetesSchema } from './config.ts';
 import { KEY } from './detail.ts';
+
+const cluster = z.string().max(2048).optional();
+const pod = { namespace: z.string().regex(OBJECT_NAME), name: z.string().regex(OBJECT_NAME) };
+const inDetail = <Shape extends z.ZodRawShape>(shape: Shape) => z.object({ detail: z.object(shape) });
+
+const events: EventKind[] = [
+  {
+    rule: 'ForwardedPods',
+    pattern: { source: [FORWARDER_SOURCE] },
+    hints: inDetail({ hints: z.array(z.object({ kind: z.literal('pod'), ...pod, cluster })) }).transform(
+      ({ detail }) => detail.hints,
+    ),
+  },
+  {
+    rule: 'ExportedPodEvents',
+    // kubernetes-event-exporter's source is its user's choice.
+    pattern: { detail: { involvedObject: { kind: ['Pod'] } } },
+    hints: inDetail({ involvedObject: z.object({ kind: z.literal('Pod'), ...pod }), clusterName: cluster }).transform(
+      ({ detail }) => [{ ...detail.involvedObject, kind: 'pod', cluster: detail.clusterName || undefined }],
+    ),
+    explain(event, usual) {
+      const about = inDetail({ involvedObject: z.object({ kind: z.string() }) }).safeParse(event);
+      const kind = about.data?.detail.involvedObject.kind ?? 'Pod';
+      return kind === 'Pod'
+        ? `${usual}; leave out kubernetes-event-exporter's details template`
+        : `is about a ${printable(kind).slice(0, 100)}, not a Pod`;
+    },
+  },
+];
+
+async function discover(): Promise<Discovery> {
+  const { kubeconfigLogin, NoContext } = await import('../../transport/kubernetes/kubeconfig.ts');
+  const { yamlValue } = await import('../../config/starter.ts');
+  try {
+    const { context, namespace, label } = kubeconfigLogin(undefined);
+    const block = [
+      ...(context ? [`context: ${yamlValue(context)}`] : []),
+      `namespaces: [${yamlValue(namespace || 'default')}]`,
+      'jumpPods: true',
+      'instances: true',
+    ];
+    return {
+      scopes: [{ name: 'pods', about: "SkyPilot's and dstack's pods", block }],
+      remarks: [`Kubernetes: ${label}.`],
+    };
+  } catch (error) {
+    return { scopes: [], remarks: [`Kubernetes: ${error instanceof NoContext ? error.problem : messageOf(error)}`] };
+  }
+}
 
 export const kubernetes: ProviderDefinition<KubernetesConfig> = {
   key: KEY,
   schema: kubernetesSchema,
   open: async (config, context, peers) => (await import('./provider.ts')).openKubernetes(config, context, peers),
+  discover,
+  events,
+  watches: true,
   permissions: accessPermissions,
+  assumedRole: accessRole,
   deployChecks: accessDeployChecks,
+  needsScopeKey: ({ instances }) => instances !== undefined && instances.probe !== 'exec',
+  keylessSetting: 'instances.probe: exec',
 };

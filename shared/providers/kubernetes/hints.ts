@@ -17,8 +17,8 @@ import { type ClusterScope, podTarget } from './targets.ts';
  * and a look at a namesake does no harm.
  */
 export async function locate(scope: ClusterScope, hint: Hint, deadline: Deadline): Promise<Target[]> {
-  if (hint.kind !== 'pod' || !watchesNamespace(scope, hint.namespace)) return [];
-  const { namespace, name } = hint;
+  const { kind, namespace, name } = hint;
+  if (kind !== 'pod' || !namespace || !name || !watchesNamespace(scope, namespace)) return [];
   const around = freshSurroundings(scope.client, deadline);
   const pod = await around.podNamed({ namespace, name });
   if (pod) return isListed(scope, pod) ? [await podTarget(scope, pod, around)] : [];

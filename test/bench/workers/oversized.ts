@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
 import { withinLimit } from '../../../functions/lambda/paging.ts';
 import { TunnelAgent } from '../../../shared/providers/dask/scheduler-http.ts';
-import { hintsOf } from '../../../shared/transport/events.ts';
+import { hintsOf } from '../../../shared/providers/events.ts';
 import { deadline, job } from './job.ts';
 import { cpuSeconds, peakMiB } from './usage.js';
 

@@ -1,7 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { MINUTE } from '../../../shared/model/time.ts';
-import { accountStatements, ec2 } from '../../../shared/providers/ec2/definition.ts';
+import { ec2 } from '../../../shared/providers/ec2/definition.ts';
+import { accountStatements } from '../../../shared/providers/ec2/permissions.ts';
 import { stateChangedAt } from '../../../shared/providers/ec2/instance.ts';
 import { escapeWildcards, fitsPattern, iamPatterns, widened } from '../../../shared/providers/ec2/wildcards.ts';
 import { scopesOf } from './scope.ts';

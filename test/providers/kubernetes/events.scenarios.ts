@@ -2,7 +2,7 @@ import { expect, jest, test } from '@jest/globals';
 import { checkHinted } from '../../../shared/engine/events.ts';
 import { runJob } from '../../../shared/engine/jobs.ts';
 import { forward, LocalChecks } from '../../../shared/runbook/forward.ts';
-import { hintsOf } from '../../../shared/transport/events.ts';
+import { hintsOf } from '../../../shared/providers/events.ts';
 import * as make from '../../rig/kubernetes/objects.ts';
 import { until } from '../../rig/wait.ts';
 import { stuckJumpPod } from './jump-pods.scenarios.ts';
