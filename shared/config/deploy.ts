@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { topic } from '../model/alert-settings.ts';
 import { oneOrMany, textLike } from '../model/values.ts';
 
 export const DEPLOY_DEFAULTS = { eventBus: 'default', checkConcurrency: 10, memoryMB: 512, logRetentionDays: 30 };
@@ -28,10 +29,7 @@ export const deploySchema = z
       /^[^\s@]+@[^\s@]+\.[^\s@]+$/,
       'is not an email address. Write one such as ops@example.com.',
     ).describe('Who is told when lastcall itself fails. AWS first sends this address a link to confirm.'),
-    alarmTopic: textLike(
-      /^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]{1,256}$/,
-      'is not the ARN of a standard SNS topic. Write it as arn:aws:sns:REGION:ACCOUNT:NAME.',
-    ).describe("An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`."),
+    alarmTopic: topic.describe("An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`."),
     eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.").meta({
       default: DEPLOY_DEFAULTS.eventBus,
       description: 'The bus on which Kubernetes events arrive.',

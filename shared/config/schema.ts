@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { alertsSchema, webhook } from '../model/alert-settings.ts';
 import { duration } from '../model/duration.ts';
-import { policySchema } from '../model/policy.ts';
+import { Mode, policySchema } from '../model/policy.ts';
 import { text, textLike } from '../model/values.ts';
 import { deploySchema } from './deploy.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
@@ -32,7 +32,7 @@ const scopeSchema = z.strictObject({
     /^[a-z0-9][\w.-]{0,62}$/i,
     'is not a scope name. Use up to 63 ASCII letters, digits, dots, dashes and underscores, as in gpu-dev.',
   ).describe('Unique among the scopes. It appears in output, alerts and the store.'),
-  mode: z.enum(['dry-run', 'enforce']).default('dry-run').describe('Only `enforce` warns and acts.'),
+  mode: Mode.default('dry-run').describe('Only `enforce` warns and acts.'),
   groupBy: text
     .optional()
     .describe('Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none.'),

@@ -10,7 +10,7 @@ function parseWebhookUrl(written: string): Parsed<string> {
 }
 
 export const webhook = parsedText((written) => parseSecret(written, parseWebhookUrl));
-const topic = textLike(
+export const topic = textLike(
   /^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]{1,256}$/,
   'is not the ARN of a standard SNS topic. Write it as arn:aws:sns:REGION:ACCOUNT:NAME.',
 );
@@ -37,18 +37,5 @@ export const alertsSchema = z
   })
   .partial();
 
-/** Where an owner's alerts go. */
-export interface OwnerSinks {
-  /** A URL, which is a secret, or `ssm:/name`. */
-  webhook?: string;
-  /** An SNS topic's ARN. */
-  topic?: string;
-}
-
-/** The config's `alerts` block. */
-export interface AlertSettings extends OwnerSinks {
-  /** An EventBridge bus, by name or ARN. */
-  bus?: string;
-  /** By name, or by a pattern with `*` and `?`. They add to the sinks above. */
-  owners?: Record<string, OwnerSinks>;
-}
+export type AlertSettings = z.output<typeof alertsSchema>;
+export type OwnerSinks = z.output<typeof ownerSinks>;

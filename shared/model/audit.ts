@@ -1,7 +1,8 @@
+import { z } from 'zod';
 import type { Cause } from './heartbeat.ts';
 import type { Verdict } from './observation.ts';
-import type { Action, BlockCode } from './target.ts';
-import type { Instant } from './time.ts';
+import { type Action, anyWord, type BlockCode } from './target.ts';
+import { Instant } from './time.ts';
 
 export type AuditEvent =
   | 'warned'
@@ -28,24 +29,25 @@ export type AuditEvent =
   | 'resumed'
   | 'repinned';
 
-export interface AuditEntry {
+export const AuditEntry = z.object({
   /** The same when a crashed check repeats the entry; the history shows it once. */
-  id: string;
-  at: Instant;
-  event: AuditEvent;
-  scope?: string;
+  id: z.string(),
+  at: Instant,
+  event: anyWord<AuditEvent>(),
+  scope: z.string().optional(),
   /** The target's id, or a group's for a hold on it. */
-  target?: string;
-  name?: string;
-  group?: string;
+  target: z.string().optional(),
+  name: z.string().optional(),
+  group: z.string().optional(),
   /** Whose history shows it too. */
-  otherGroups?: string[];
-  owner?: string;
-  cause?: Cause;
-  action?: Action;
-  blockedBy?: BlockCode[];
-  verdict?: Verdict;
-  reasons: string[];
+  otherGroups: z.array(z.string()).optional(),
+  owner: z.string().optional(),
+  cause: anyWord<Cause>().optional(),
+  action: anyWord<Action>().optional(),
+  blockedBy: z.array(anyWord<BlockCode>()).optional(),
+  verdict: anyWord<Verdict>().optional(),
+  reasons: z.array(z.string()),
   /** The operator, for a runbook command. */
-  by?: string;
-}
+  by: z.string().optional(),
+});
+export type AuditEntry = z.infer<typeof AuditEntry>;

@@ -1,122 +1,131 @@
-import type { Assessment, Evidence, Verdict } from './observation.ts';
-import type { OrderedMember } from './provider.ts';
-import type { Action, Block, BlockCode, GroupRef, Json, Target } from './target.ts';
-import type { Duration, Instant } from './time.ts';
+import { z } from 'zod';
+import { Evidence, Judgement, Verdict, VERDICTS_THAT_END } from './observation.ts';
+import { OrderedMember } from './provider.ts';
+import { Action, anyWord, Block, type BlockCode, GroupRef, Json, Target } from './target.ts';
+import { Duration, Instant } from './time.ts';
 
-export type Step = 'watching' | 'warned' | 'acting' | 'confirmed';
+export const Step = z.enum(['watching', 'warned', 'acting', 'confirmed']);
+export type Step = z.infer<typeof Step>;
 
 /** Why an action is due. */
-export type Cause = 'idle' | 'quiet' | 'stuck' | 'hung' | 'pending' | 'orphaned' | 'expired' | 'reap';
+export const Cause = z.enum([...VERDICTS_THAT_END, 'expired', 'reap']);
+export type Cause = z.infer<typeof Cause>;
 
 /** A delivered warning. */
-export interface Warning {
-  at: Instant;
+export const Warning = z.object({
+  at: Instant,
   /** For each member, a digest of the life, cause and action that it announced. It covers nothing else. */
-  covers: string[];
-}
+  covers: z.array(z.string()),
+});
+export type Warning = z.infer<typeof Warning>;
 
-export interface OpenMember extends OrderedMember {
-  cause: Cause;
+export const OpenMember = OrderedMember.extend({
+  cause: Cause,
   /** The verdict that an operator gave up. A reap covers no other. */
-  reapedWhile?: Verdict;
+  reapedWhile: Verdict.optional(),
   /** Its `acted` alert has gone out. */
-  announced?: boolean;
-  endedAt?: Instant;
-}
+  announced: z.boolean().optional(),
+  endedAt: Instant.optional(),
+});
+export type OpenMember = z.infer<typeof OpenMember>;
 
-export interface OpenAction {
-  id: string;
-  startedAt: Instant;
+export const OpenAction = z.object({
+  id: z.string(),
+  startedAt: Instant,
   /** When the warning that it rests on was delivered. A reap has none. */
-  warnedAt?: Instant;
-  attempts: number;
-  attemptedAt: Instant;
-  members: OpenMember[];
+  warnedAt: Instant.optional(),
+  attempts: z.number(),
+  attemptedAt: Instant,
+  members: z.array(OpenMember),
   /** `reap --force`. */
-  forced?: boolean;
+  forced: z.boolean().optional(),
   /** A reap that has not worked by then is given up. */
-  lapsesAt?: Instant;
-  progress?: Json;
+  lapsesAt: Instant.optional(),
+  progress: Json.optional(),
   /** Why it is still open. */
-  trouble?: string;
-}
+  trouble: z.string().optional(),
+});
+export type OpenAction = z.infer<typeof OpenAction>;
 
 /** A member that is due in dry-run, and that `enforce` would leave running too. */
-export interface BlockedStretch extends Pick<Target, 'id' | 'name' | 'owner'> {
-  cause: Cause;
-  blockedBy: BlockCode[];
-}
+export const BlockedStretch = z.object({
+  ...Target.pick({ id: true, name: true, owner: true }).shape,
+  cause: Cause,
+  blockedBy: z.array(anyWord<BlockCode>()),
+});
+export type BlockedStretch = z.infer<typeof BlockedStretch>;
 
 /** Where a target, or a whole group, stands on the way to being ended. */
-export interface Decision {
-  step: Step;
+export const Decision = z.object({
+  step: Step,
   /** Each member's next or last action. Only a pool's members have blocks of their own. */
-  intents?: { id: string; cause: Cause; action?: Action; dueAt: Instant; blocks?: Block[] }[];
-  blocks?: Block[];
+  intents: z.array(z.object({ id: z.string(), cause: Cause, action: Action.optional(), dueAt: Instant, blocks: z.array(Block).optional() })).optional(),
+  blocks: z.array(Block).optional(),
   /** Since when an action has been due and blocked. */
-  blockedSince?: Instant;
-  warning?: Warning;
+  blockedSince: Instant.optional(),
+  warning: Warning.optional(),
   /** It reached the owners of only some members, who are not told again for a day. */
-  partWarning?: Warning;
+  partWarning: Warning.optional(),
   /** The earliest moment of the action, once warned. */
-  actAt?: Instant;
-  open?: OpenAction;
-  confirmedAt?: Instant;
+  actAt: Instant.optional(),
+  open: OpenAction.optional(),
+  confirmedAt: Instant.optional(),
   /** In dry-run: what the warning would have covered, and whether the action has been entered in the history. */
-  rehearsal?: Warning & { recorded?: boolean };
-  blockedInDryRun?: BlockedStretch[];
-}
+  rehearsal: Warning.extend({ recorded: z.boolean().optional() }).optional(),
+  blockedInDryRun: z.array(BlockedStretch).optional(),
+});
+export type Decision = z.infer<typeof Decision>;
 
-interface StoredItem {
-  id: string;
-  scope: string;
+const StoredItem = z.object({
+  id: z.string(),
+  scope: z.string(),
   /** When the last check of it ended. */
-  observedAt: Instant;
-  decision: Decision;
-}
+  observedAt: Instant,
+  decision: Decision,
+});
 
 /** A target's stored record. A group member's decision lies in its group's item. */
-export interface Heartbeat
-  extends
-    StoredItem,
-    Pick<Assessment, 'verdict' | 'reasons' | 'cause' | 'readings' | 'contact' | 'bootedAt' | 'extraWait' | 'window'>,
-    Pick<Assessment, 'work' | 'moreWork' | 'closes' | 'objections' | 'witnessed'> {
-  type: 'target';
-  target: Target;
+export const Heartbeat = StoredItem.extend({
+  ...Judgement.shape,
+  type: z.literal('target'),
+  target: Target,
   /** The start of the unbroken window in which the verdict has held. */
-  since: Instant;
+  since: Instant,
   /** The verdict was reached by an earlier release's rules. It makes nothing due, and the next look starts a new window. */
-  outdated?: boolean;
+  outdated: z.boolean().optional(),
   /** When it was last seen busy, or else first seen. */
-  quietSince: Instant;
+  quietSince: Instant,
   /** How often the window has started anew since then. */
-  restarts: number;
+  restarts: z.number(),
   /** When this life was first seen. */
-  firstSeenAt: Instant;
-  evidence?: Evidence & { at: Instant };
-  answeredAt?: Instant;
+  firstSeenAt: Instant,
+  evidence: Evidence.extend({ at: Instant }).optional(),
+  answeredAt: Instant.optional(),
   /** It has answered by its present route, in this life or an earlier one. */
-  routeWorked?: boolean;
+  routeWorked: z.boolean().optional(),
   /** The last look within this window that was given several probe deadlines. */
-  patientLookAt?: Instant;
-  hostKey?: string;
-  notice?: { cause: string; message: string; since: Instant };
+  patientLookAt: Instant.optional(),
+  hostKey: z.string().optional(),
+  notice: z.object({ cause: z.string(), message: z.string(), since: Instant }).optional(),
   /** The latest changes of verdict, oldest first. */
-  timeline: [Instant, Verdict][];
+  timeline: z.array(z.tuple([Instant, anyWord<Verdict>()])),
   /** All the idle and hung time that was observed, over every life. */
-  wasted: Duration;
+  wasted: Duration,
   /** When it was found to have ended or left the scope, by our action or not. */
-  goneAt?: Instant;
+  goneAt: Instant.optional(),
   /** Beside `goneAt`: it still ran, but no scope selected it. */
-  leftScope?: boolean;
-}
+  leftScope: z.boolean().optional(),
+});
+export type Heartbeat = z.infer<typeof Heartbeat>;
 
-export interface GroupItem extends StoredItem {
-  type: 'group';
-  group: GroupRef;
+export const GroupItem = StoredItem.extend({
+  type: z.literal('group'),
+  group: GroupRef,
   /** By member: when its window started anew, until its own heartbeat says so too. */
-  restarts?: Record<string, Instant>;
-}
+  restarts: z.record(z.string(), Instant).optional(),
+});
+export type GroupItem = z.infer<typeof GroupItem>;
 
 /** What a lease is taken on. */
-export type Item = Heartbeat | GroupItem;
+export const Item = z.discriminatedUnion('type', [Heartbeat, GroupItem]);
+export type Item = z.infer<typeof Item>;

@@ -1,31 +1,35 @@
+import { z } from 'zod';
 import type { Deadline } from './deadline.ts';
-import type { GroupRef, Target } from './target.ts';
-import { type Duration, type Instant, MINUTE } from './time.ts';
+import { GroupRef, Target } from './target.ts';
+import { type Duration, Instant, MINUTE } from './time.ts';
 
 /** The longest that SQS delays a message. A longer wait takes several checks. */
 export const LONGEST_DELAY = 15 * MINUTE;
 
-export interface CheckJob {
-  type: 'check';
-  scope: string;
+export const CheckJob = z.object({
+  type: z.literal('check'),
+  scope: z.string(),
   /** A target observed after this moment is skipped. */
-  issuedAt: Instant;
-  targets: Target[];
+  issuedAt: Instant,
+  targets: z.array(Target),
   /** The targets come from heartbeats or an old event, not from a listing, so they are read again first. */
-  reread?: boolean;
+  reread: z.boolean().optional(),
   /** An event asked for it, so a pending target gets another check for the moment its window runs out. */
-  fromEvent?: boolean;
-}
+  fromEvent: z.boolean().optional(),
+});
+export type CheckJob = z.infer<typeof CheckJob>;
 
-export interface GroupJob {
-  type: 'groups';
-  scope: string;
-  issuedAt: Instant;
+export const GroupJob = z.object({
+  type: z.literal('groups'),
+  scope: z.string(),
+  issuedAt: Instant,
   /** With the members that the sweep saw. A group is listed in full only when they are due. */
-  groups: { group: GroupRef; members: string[] }[];
-}
+  groups: z.array(z.object({ group: GroupRef, members: z.array(z.string()) })),
+});
+export type GroupJob = z.infer<typeof GroupJob>;
 
-export type Job = CheckJob | GroupJob;
+export const Job = z.union([CheckJob, GroupJob]);
+export type Job = z.infer<typeof Job>;
 
 export interface Queue {
   /**

@@ -2,44 +2,8 @@ import { z } from 'zod';
 import { durationOrOff, durationOrZeroOrOff } from './duration.ts';
 import type { Duration } from './time.ts';
 
-export type Mode = 'dry-run' | 'enforce';
-
-export type Response = 'alert' | 'stop' | 'terminate';
-
-export interface BusyThresholds {
-  cpuCores: number;
-  gpuPercent: number;
-  networkKBps: number;
-  diskKBps: number;
-}
-
-export interface Policy {
-  idleAfter: Duration;
-  quietAfter: Duration;
-  stuckAfter: Duration;
-  hungAfter: Duration;
-  pendingAfter: Duration;
-  maxAge: Duration;
-  reviewAfter: Duration;
-  warnFor: Duration;
-  bootGrace: Duration;
-  sessionGrace: Duration;
-  busyAbove: BusyThresholds;
-  /** More names of programs that are no work. `*` matches anything. */
-  background: string[];
-  onIdle: Response;
-  onQuiet: Response;
-  onStuck: Response;
-  onHung: Response;
-  onExpired: Response;
-  /** For jump pods, their Services and orphaned workers. */
-  onPending: Response;
-  /** For instance pods that cannot start: `alert`, unless the scope itself sets `onPending`. */
-  onPendingInstance: Response;
-  ifCannotStop: 'alert' | 'terminate';
-  localDisks: 'keep' | 'discard';
-  maxActionsPerHour: number;
-}
+export const Mode = z.enum(['dry-run', 'enforce']);
+export type Mode = z.infer<typeof Mode>;
 
 /** What the pure policy needs to know of a scope. */
 export interface ScopeRules {
@@ -50,6 +14,8 @@ export interface ScopeRules {
 }
 
 const response = z.enum(['alert', 'stop', 'terminate']);
+export type Response = z.infer<typeof response>;
+
 const threshold = z.number().min(0);
 /** To turn a wait off is not to wait for ever. */
 const wait = durationOrZeroOrOff.transform((duration) => (duration === Infinity ? 0 : duration));
@@ -64,6 +30,8 @@ const busyAbove = z.strictObject({
   networkKBps: key(threshold, 100, 'Network traffic, in kilobytes a second.'),
   diskKBps: key(threshold, 500, 'Disk traffic, in kilobytes a second.'),
 });
+
+export type BusyThresholds = z.output<typeof busyAbove>;
 
 const rules = z.strictObject({
   idleAfter: key(durationOrOff, '1h', 'How long a target must be `idle` before `onIdle` applies.'),
@@ -119,6 +87,12 @@ const rules = z.strictObject({
   ),
   maxActionsPerHour: key(z.int().min(0), 20, 'The budget of each scope.'),
 });
+
+export interface Policy extends z.output<typeof rules> {
+  busyAbove: BusyThresholds;
+  /** For instance pods that cannot start: `alert`, unless the scope itself sets `onPending`. */
+  onPendingInstance: Response;
+}
 
 export const policySchema = rules
   .extend({ busyAbove: busyAbove.partial().describe('A target is `busy` above any one of these.') })

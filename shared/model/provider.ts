@@ -1,7 +1,8 @@
+import { z } from 'zod';
 import type { Deadline } from './deadline.ts';
-import type { AssessContext, Assessment, Evidence, Observation, Sight } from './observation.ts';
+import type { AssessContext, Assessment, Observation, Sight } from './observation.ts';
 import type { ScopeRules } from './policy.ts';
-import type { Action, Block, GroupRef, Json, Target } from './target.ts';
+import { Action, type Block, type GroupRef, type Json, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
 
 export interface ListingPage {
@@ -30,15 +31,16 @@ export type Reread =
   | { state: 'gone' }
   | { state: 'cannot-tell'; message: string };
 
-export interface OrderedMember {
-  target: Target;
-  action: Action;
+export const OrderedMember = z.object({
+  target: Target,
+  action: Action,
   /** The `Evidence.life` that the decision was taken on. */
-  life?: Evidence['life'];
-  hostKey?: string;
+  life: z.string().optional(),
+  hostKey: z.string().optional(),
   /** The outcome of the latest call for it is known, and was `called`. */
-  called?: boolean;
-}
+  called: z.boolean().optional(),
+});
+export type OrderedMember = z.infer<typeof OrderedMember>;
 
 /** One open action, on a target or on members of one group. */
 export interface Order {
@@ -75,13 +77,14 @@ export type Confirmation =
 /** A value for each target, by id. */
 export type ByTarget<T> = Map<string, T>;
 
-export interface Price {
+export const Price = z.object({
   /** US dollars. */
-  hourly: number;
-  source: string;
+  hourly: z.number(),
+  source: z.string(),
   /** It moves with the market, as a spot price does, so it is cached only briefly. */
-  fluctuates?: boolean;
-}
+  fluctuates: z.boolean().optional(),
+});
+export type Price = z.infer<typeof Price>;
 
 export interface Finding {
   check: string;

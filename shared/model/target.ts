@@ -1,13 +1,24 @@
-import type { Duration, Instant } from './time.ts';
+import { z } from 'zod';
+import { Duration, Instant } from './time.ts';
 
 export type Json = string | number | boolean | null | undefined | readonly Json[] | { readonly [key: string]: Json };
+/** A provider's own, so it is not checked. */
+export const Json = z.custom<Json>();
+
+/**
+ * A word that only describes, so that one from a later release can be shown and written back as it is. A word that
+ * decides what is done is a `z.enum`, and an unknown one has its row left alone.
+ */
+export const anyWord = <Known extends string>() => z.string() as z.ZodType as z.ZodType<Known>;
 
 /**
  * `jump` is a jump pod or its Service. A `scheduler` stands for its Dask cluster: it is reported, never ended.
  */
-export type TargetKind = 'instance' | 'host' | 'pod' | 'jump' | 'worker' | 'scheduler';
+export const TargetKind = z.enum(['instance', 'host', 'pod', 'jump', 'worker', 'scheduler']);
+export type TargetKind = z.infer<typeof TargetKind>;
 
-export type Action = 'stop' | 'terminate' | 'delete';
+export const Action = z.enum(['stop', 'terminate', 'delete']);
+export type Action = z.infer<typeof Action>;
 
 export type BlockCode =
   | 'dry-run'
@@ -32,83 +43,89 @@ export type BlockCode =
   | 'bills-when-off'
   | 'unsupported';
 
-/** Why an action does not happen. The message is a plain sentence that includes the fix. */
-export interface Block {
-  code: BlockCode;
-  message: string;
-}
+/** Why an action does not happen, whatever its code. The message is a plain sentence that includes the fix. */
+export const Block = z.object({
+  code: anyWord<BlockCode>(),
+  message: z.string(),
+});
+export type Block = z.infer<typeof Block>;
 
 /** What a policy's `stop` or `terminate` means for one target. Only a `cannot-stop` block falls to `ifCannotStop`. */
-export type Ability = { action: Action; wipesLocalDisks?: boolean; note?: string } | { block: Block };
+export const Ability = z.union([z.object({ action: Action, wipesLocalDisks: z.boolean().optional(), note: z.string().optional() }), z.object({ block: Block })]);
+export type Ability = z.infer<typeof Ability>;
 
 /** From `lastcall:KEY` tags or `lastcall/KEY` annotations. */
-export interface TargetSettings {
-  protect?: boolean;
-  holdUntil?: Instant;
-  deadline?: Instant;
+export const TargetSettings = z.object({
+  protect: z.boolean().optional(),
+  holdUntil: Instant.optional(),
+  deadline: Instant.optional(),
   /** `off` is spelt out because a target travels as JSON. */
-  idleAfter?: Duration | 'off';
-  progressFile?: string;
-  owner?: string;
-  sshUser?: string;
-  sshPort?: number;
+  idleAfter: z.union([Duration, z.literal('off')]).optional(),
+  progressFile: z.string().optional(),
+  owner: z.string().optional(),
+  sshUser: z.string().optional(),
+  sshPort: z.number().optional(),
   /** One sentence for each setting that could not be read. Any entry blocks actions. */
-  unreadable?: string[];
-}
+  unreadable: z.array(z.string()).optional(),
+});
+export type TargetSettings = z.infer<typeof TargetSettings>;
 
-export interface GroupRef {
+export const GroupRef = z.object({
   /** Unique across providers, accounts, regions and namespaces, and distinct from every target id. */
-  id: string;
-  name: string;
+  id: z.string(),
+  name: z.string(),
   /**
    * Absent, the members live and die together. Present, they form a pool: each idle member can go alone, at least
    * `keep` stay (orphans excepted), and one scale-down counts once against the budget.
    */
-  pool?: { keep: number };
-}
+  pool: z.object({ keep: z.number() }).optional(),
+});
+export type GroupRef = z.infer<typeof GroupRef>;
 
 /** What an orchestrator may launch replacements into. */
-export interface FleetRef {
-  id: string;
+export const FleetRef = z.object({
+  id: z.string(),
   /** The orchestrator's own command that ends it for good. */
-  command: string;
-}
+  command: z.string(),
+});
+export type FleetRef = z.infer<typeof FleetRef>;
 
 /** One instance, host, pod or worker as its provider listed it. Plain JSON with no secret: it is queued and stored. */
-export interface Target {
+export const Target = z.object({
   /** Unique across providers and the same in every scope. It starts with the provider's key: `ec2:us-east-1:i-0abc`. */
-  id: string;
-  name: string;
+  id: z.string(),
+  name: z.string(),
   /** Other names that an operator may type, such as the Name tag. */
-  aliases?: string[];
-  kind: TargetKind;
+  aliases: z.array(z.string()).optional(),
+  kind: TargetKind,
   /** Changes when the provider can tell that this is a new life: a launch time, a pod uid and container id. */
-  life: string;
-  startedAt?: Instant;
-  owner?: string;
-  orchestrator?: string;
+  life: z.string(),
+  startedAt: Instant.optional(),
+  owner: z.string().optional(),
+  orchestrator: z.string().optional(),
   /** The account and region, or the cluster and namespace. */
-  place?: string;
+  place: z.string().optional(),
   /** The group that it is decided and ended with. */
-  group?: GroupRef;
+  group: GroupRef.optional(),
   /** Further groups that it is in. Each vetoes its end as `group` does. */
-  otherGroups?: GroupRef[];
+  otherGroups: z.array(GroupRef).optional(),
   /** The ids of other targets whose holds count for it too, as a Dask scheduler's does for its workers. */
-  heldWith?: string[];
+  heldWith: z.array(z.string()).optional(),
   /** Equal for targets that are reached in the same way. A stall counts only on a route that has been seen to work. */
-  route?: string;
-  fleet?: FleetRef;
-  settings: TargetSettings;
-  abilities: { stop: Ability; terminate: Ability };
+  route: z.string().optional(),
+  fleet: FleetRef.optional(),
+  settings: TargetSettings,
+  abilities: z.object({ stop: Ability, terminate: Ability }),
   /** What goes on billing after the action. */
-  stillBills?: string[];
+  stillBills: z.array(z.string()).optional(),
   /** It runs on capacity that is paid for whether or not it does, so ending it saves nothing. */
-  paidAnyway?: boolean;
+  paidAnyway: z.boolean().optional(),
   /** How an owner with no access to lastcall holds it: a command in which `{until}` stands for the time. */
-  holdCommand?: string;
+  holdCommand: z.string().optional(),
   /** The provider's own; nothing else reads it. Keep it small. */
-  detail: Json;
-}
+  detail: Json.optional(),
+});
+export type Target = z.infer<typeof Target>;
 
 export function groupsOf({ group, otherGroups = [] }: Pick<Target, 'group' | 'otherGroups'>): GroupRef[] {
   return group ? [group, ...otherGroups] : otherGroups;

@@ -1,8 +1,12 @@
+import { z } from 'zod';
+
 /** Milliseconds since the Unix epoch. */
-export type Instant = number;
+export const Instant = z.number();
+export type Instant = z.infer<typeof Instant>;
 
 /** Milliseconds. A setting that is `off` is `Infinity`, so it never runs out. */
-export type Duration = number;
+export const Duration = z.number();
+export type Duration = z.infer<typeof Duration>;
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;

@@ -1,13 +1,12 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { z } from 'zod';
+import { AuditEntry } from '../model/audit.ts';
 import { messageOf } from '../model/errors.ts';
-import type { RecordKind, Records } from '../model/records.ts';
+import { Item } from '../model/heartbeat.ts';
+import { RECORD_KINDS, type RecordKind, type Records } from '../model/records.ts';
 import { printable } from '../model/text.ts';
 import { DICTIONARY } from './dictionary.ts';
 import type { Row } from './rows.ts';
-import { auditSchema } from './schemas/audit.ts';
-import { itemSchema } from './schemas/item.ts';
-import { recordSchemas } from './schemas/records.ts';
 import type { Key } from './table.ts';
 
 /** From one version's JSON to the next one's. What it cannot make sense of, it passes on for the schema to report. */
@@ -127,16 +126,14 @@ function distrustOldVerdicts(stored: unknown): unknown {
 }
 
 /** Heartbeats and groups share one, since a lease is taken before it is known which of the two a row holds. */
-export const itemFormat = formatOf(itemSchema, [distrustOldVerdicts]);
+export const itemFormat = formatOf(Item, [distrustOldVerdicts]);
 
 /** Version 2 may hold any event, which a reader of version 1 would call damaged. */
-export const auditFormat = formatOf(auditSchema, [(entry) => entry]);
-
-/** Every kind of record is still at version 1, so a hold or pause binds any release that shares the table. */
-const recordMigrations: Partial<Record<RecordKind, Migration[]>> = {};
+export const auditFormat = formatOf(AuditEntry, [(entry) => entry]);
 
 export function recordFormat<K extends RecordKind>(kind: K): Format<Records[K]> {
-  return formatOf<Records[K]>(recordSchemas[kind], recordMigrations[kind]);
+  const { schema, migrations } = RECORD_KINDS[kind];
+  return formatOf(schema, migrations);
 }
 
 /** The format that this release has for a row with this key, if it has one. */
@@ -144,5 +141,5 @@ export function formatAt({ pk }: Key): { version: number } | undefined {
   const [kind = ''] = pk.split('#');
   if (kind === 'item') return itemFormat;
   if (kind === 'audit' || kind === 'entry') return auditFormat;
-  return Object.hasOwn(recordSchemas, kind) ? recordFormat(kind as RecordKind) : undefined;
+  return Object.hasOwn(RECORD_KINDS, kind) ? recordFormat(kind as RecordKind) : undefined;
 }

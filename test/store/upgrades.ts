@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
+import { RECORD_KINDS } from '../../shared/model/records.ts';
 import { DAY } from '../../shared/model/time.ts';
 import { formatAt } from '../../shared/store/format.ts';
-import { recordSchemas } from '../../shared/store/schemas/records.ts';
 import { itemKey, recordKey } from '../../shared/store/table.ts';
 import { entry, heartbeat, save, START, testTime, times } from './samples.ts';
 
@@ -23,7 +23,7 @@ export function upgrades(newTable) {
   describe('format', () => {
     test('every version of every kind of row is in a fixture', () => {
       const rows = readdirSync(folder).flatMap((name) => fixture(name).rows);
-      for (const kind of ['item', 'audit', ...Object.keys(recordSchemas)]) {
+      for (const kind of ['item', 'audit', ...Object.keys(RECORD_KINDS)]) {
         const versions = new Set(rows.flatMap(({ pk, v }) => (pk.split('#')[0] === kind && v) || []));
         expect({ kind, versions }).toEqual({
           kind,
