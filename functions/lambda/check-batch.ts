@@ -5,28 +5,16 @@ import { z } from 'zod';
 import { checkDuration } from '../../shared/engine/engine.ts';
 import { runJob } from '../../shared/engine/jobs.ts';
 import { messageOf } from '../../shared/model/errors.ts';
-import type { CheckJob, GroupJob, Job } from '../../shared/model/job.ts';
-import { exactly } from '../../shared/store/schemas/exact.ts';
-import { groupRef, target } from '../../shared/store/schemas/target.ts';
+import { Job } from '../../shared/model/job.ts';
 import { type Invocation, requireFinished } from './invocation.ts';
 import { MESSAGES_AT_ONCE } from './limits.ts';
 import { count, log } from './telemetry.ts';
-
-const issued = { scope: z.string(), issuedAt: z.number() };
-const flag = z.boolean().optional();
-const groups = z.array(z.object({ group: groupRef, members: z.array(z.string()) }));
-const jobSchema = z.union([
-  exactly<CheckJob>()(
-    z.object({ type: z.literal('check'), ...issued, targets: z.array(target), reread: flag, fromEvent: flag }),
-  ),
-  exactly<GroupJob>()(z.object({ type: z.literal('groups'), ...issued, groups })),
-]);
 
 export const sqsEventSchema = z.object({ Records: z.array(z.object({ messageId: z.string(), body: z.string() })) });
 
 function jobOf({ body }: SQSRecord): Job {
   try {
-    return jobSchema.parse(JSON.parse(body));
+    return Job.parse(JSON.parse(body));
   } catch {
     throw new Error('it is not a check that this release can read');
   }

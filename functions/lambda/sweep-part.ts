@@ -1,19 +1,15 @@
 import { z } from 'zod';
-import { sweep, type SweepCursor } from '../../shared/engine/sweep/sweep.ts';
+import { sweep, SweepCursor } from '../../shared/engine/sweep/sweep.ts';
 import { pingDeadMan } from '../../shared/runbook/dead-man.ts';
 import { sendDigestIfDue } from '../../shared/runbook/digest.ts';
 import { hourlyPrices } from '../../shared/runbook/prices.ts';
-import { exactly } from '../../shared/store/schemas/exact.ts';
 import { functionName, invokeLater } from '../../shared/transport/lambda.ts';
 import { type Invocation, requireFinished } from './invocation.ts';
 import { MOST_SWEEP_PARTS } from './limits.ts';
 import { count } from './telemetry.ts';
 
-const scopePosition = z.object({ cursor: z.string().optional(), listed: z.number(), errors: z.array(z.string()) });
-const cursor = exactly<SweepCursor>()(z.object({ startedAt: z.number(), scopes: z.record(z.string(), scopePosition) }));
-
 /** The schedule's event has neither key. */
-export const sweepEventSchema = z.object({ from: cursor.optional(), part: z.int().min(1).default(1) });
+export const sweepEventSchema = z.object({ from: SweepCursor.optional(), part: z.int().min(1).default(1) });
 
 /** As much of a sweep as fits into this invocation. It starts the next one for the rest. */
 export async function sweepPart(invocation: Invocation, { from, part }: z.output<typeof sweepEventSchema>) {

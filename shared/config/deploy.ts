@@ -29,7 +29,9 @@ export const deploySchema = z
       /^[^\s@]+@[^\s@]+\.[^\s@]+$/,
       'is not an email address. Write one such as ops@example.com.',
     ).describe('Who is told when lastcall itself fails. AWS first sends this address a link to confirm.'),
-    alarmTopic: topic.describe("An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`."),
+    alarmTopic: topic.describe(
+      "An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`.",
+    ),
     eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.").meta({
       default: DEPLOY_DEFAULTS.eventBus,
       description: 'The bus on which Kubernetes events arrive.',

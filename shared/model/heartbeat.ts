@@ -59,7 +59,17 @@ export type BlockedStretch = z.infer<typeof BlockedStretch>;
 export const Decision = z.object({
   step: Step,
   /** Each member's next or last action. Only a pool's members have blocks of their own. */
-  intents: z.array(z.object({ id: z.string(), cause: Cause, action: Action.optional(), dueAt: Instant, blocks: z.array(Block).optional() })).optional(),
+  intents: z
+    .array(
+      z.object({
+        id: z.string(),
+        cause: Cause,
+        action: Action.optional(),
+        dueAt: Instant,
+        blocks: z.array(Block).optional(),
+      }),
+    )
+    .optional(),
   blocks: z.array(Block).optional(),
   /** Since when an action has been due and blocked. */
   blockedSince: Instant.optional(),

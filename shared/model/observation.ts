@@ -20,7 +20,7 @@ export interface Sight {
 export type Observation<Seen extends Sight = Sight> = Seen | NoObservation;
 
 /** Each has an entry in policy/rules/reasons.ts. A new one needs no new store format. */
-export const VERDICTS_THAT_END = ['idle', 'quiet', 'stuck', 'hung', 'pending', 'orphaned'] as const;
+export const VERDICTS_THAT_END = ['stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned'] as const;
 
 export const Verdict = z.enum(['busy', ...VERDICTS_THAT_END, 'unknown']);
 export type Verdict = z.infer<typeof Verdict>;

@@ -94,7 +94,13 @@ const kinds = {
   /** By jump host, `host:port`. */
   hostKey: kind(z.object({ key: z.string().optional() }), forGood),
   /** By price key. A lookup that found nothing is kept too, and one that failed beside the last price. */
-  price: kind(z.object({ at: Instant, price: Price.optional(), failure: z.object({ at: Instant, message: z.string() }).optional() })),
+  price: kind(
+    z.object({
+      at: Instant,
+      price: Price.optional(),
+      failure: z.object({ at: Instant, message: z.string() }).optional(),
+    }),
+  ),
   /** Key `all`. By a digest of the sink's address. */
   sinks: kind(z.object({ failing: z.record(z.string(), SinkFailure) })),
   /** When something that should happen once in a while last did: the digest, a check prompted by an event. */

@@ -51,7 +51,10 @@ export const Block = z.object({
 export type Block = z.infer<typeof Block>;
 
 /** What a policy's `stop` or `terminate` means for one target. Only a `cannot-stop` block falls to `ifCannotStop`. */
-export const Ability = z.union([z.object({ action: Action, wipesLocalDisks: z.boolean().optional(), note: z.string().optional() }), z.object({ block: Block })]);
+export const Ability = z.union([
+  z.object({ action: Action, wipesLocalDisks: z.boolean().optional(), note: z.string().optional() }),
+  z.object({ block: Block }),
+]);
 export type Ability = z.infer<typeof Ability>;
 
 /** From `lastcall:KEY` tags or `lastcall/KEY` annotations. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { Verdict } from '../model/observation.ts';
 
 const time = z.iso.datetime();
-const verdict = z.enum(['busy', 'stuck', 'quiet', 'idle', 'hung', 'pending', 'orphaned', 'unknown']);
 
 /** Estimates in US dollars. An amount that is not known is absent, never 0. */
 const targetMoneySchema = z.object({
@@ -50,7 +50,7 @@ const targetViewSchema = z.object({
   alias: z.string().optional().describe("An instance's Name tag."),
   scope: z.string(),
   kind: z.string(),
-  verdict,
+  verdict: Verdict,
   reasons: z.array(z.string()),
   cause: z.string().optional().describe('Why it is `unknown`, in words that it shares with others.'),
   step: z.enum(['watching', 'warned', 'acting', 'confirmed']),
@@ -91,7 +91,7 @@ const targetViewSchema = z.object({
     .optional()
     .describe("What is no job and yet closes with the machine, such as a notebook's variables."),
   timeline: z
-    .array(z.object({ at: time, verdict }))
+    .array(z.object({ at: time, verdict: Verdict }))
     .optional()
     .describe('The latest 24 changes of verdict, oldest first. A stretch with no sweep is `unknown`.'),
   money: targetMoneySchema.optional().describe('Estimates in US dollars. An unknown amount is absent, never 0.'),
@@ -112,7 +112,7 @@ const historyEntrySchema = z.object({
   cause: z.string().optional(),
   action: z.string().optional(),
   blockedBy: z.array(z.string()).optional().describe('For `would-be-blocked`.'),
-  verdict: verdict.optional().describe('For `no-longer-due`, unless the target had gone.'),
+  verdict: Verdict.optional().describe('For `no-longer-due`, unless the target had gone.'),
   reasons: z.array(z.string()),
   by: z.string().optional(),
   savesHourly: z

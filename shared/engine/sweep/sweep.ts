@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { chunks, groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
@@ -26,10 +27,14 @@ const REMEMBERED_IDS = 20_000;
 const REVIEW_TIME = 2 * MINUTE;
 
 /** Where a sweep that outgrew one invocation goes on. */
-export interface SweepCursor {
-  startedAt: Instant;
-  scopes: Record<string, { cursor?: string; listed: number; errors: string[] }>;
-}
+export const SweepCursor = z.object({
+  startedAt: z.number(),
+  scopes: z.record(
+    z.string(),
+    z.object({ cursor: z.string().optional(), listed: z.number(), errors: z.array(z.string()) }),
+  ),
+});
+export type SweepCursor = z.infer<typeof SweepCursor>;
 
 export interface SweepResult {
   errors: ScopeError[];

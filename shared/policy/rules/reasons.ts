@@ -1,6 +1,6 @@
-// Every reason to end something. A new one is an entry here, its keys in the policy, and a name in `Cause`.
+// Every reason to end something. A new one is an entry here, its keys in the policy, and a word in `VERDICTS_THAT_END`.
 import type { Cause, Heartbeat } from '../../model/heartbeat.ts';
-import type { Verdict } from '../../model/observation.ts';
+import type { Verdict, VERDICTS_THAT_END } from '../../model/observation.ts';
 import type { Policy, Response } from '../../model/policy.ts';
 import { type Duration, formatDuration, formatInstant, type Instant } from '../../model/time.ts';
 import { TRAITS } from '../kinds.ts';
@@ -54,7 +54,7 @@ const REASONS: Partial<Record<Verdict | Cause, Reason>> = {
   },
   pending: cannotStart,
   orphaned: cannotStart,
-};
+} satisfies Record<(typeof VERDICTS_THAT_END)[number], Reason>;
 
 export function reasonFor(word: Verdict | Cause): Reason | undefined {
   return REASONS[word];
