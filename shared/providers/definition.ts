@@ -6,7 +6,7 @@ import type { Hint, Provider } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { JumpHost } from '../model/ssh.ts';
 import type { Clock } from '../model/time.ts';
-import type { AwsRole } from '../transport/aws-credentials.ts';
+import type { AwsRole } from '../transport/aws.ts';
 import type { JumpChain, SshClient } from '../transport/ssh/port.ts';
 
 export type { ScopeSettings };

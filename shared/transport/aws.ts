@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import type { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
 import type { Deadline } from '../model/deadline.ts';
 import { SECOND } from '../model/time.ts';
 import { readBytes, TooLarge } from './read-limited.ts';
@@ -67,4 +68,26 @@ export function awsErrorCode(error: unknown): string | undefined {
 /** Absent for a plain name, which lies in the client's own region. */
 export function regionOfArn(nameOrArn: string): string | undefined {
   return /^arn:[^:]+:[^:]+:([^:]+):/.exec(nameOrArn)?.[1];
+}
+
+export interface AwsRole {
+  roleArn?: string | undefined;
+  externalId?: string | undefined;
+}
+
+type AwsCredentials = ReturnType<typeof fromTemporaryCredentials>;
+
+/**
+ * The `credentials` of an SDK client: the assumed role's, or with no role `undefined`, which is the SDK's own chain.
+ * Makes no call. Each client assumes the role at its first use, in its own region, and again before that runs out.
+ *
+ * @example new EC2Client({ region, credentials: credentialsFor(config) });
+ */
+export function credentialsFor({ roleArn, externalId }: AwsRole): AwsCredentials | undefined {
+  if (roleArn === undefined) return undefined;
+  const params = { RoleArn: roleArn, RoleSessionName: 'lastcall', ExternalId: externalId };
+  return async (caller) => {
+    const { fromTemporaryCredentials } = await import('@aws-sdk/credential-providers');
+    return fromTemporaryCredentials({ params })(caller);
+  };
 }

@@ -8,7 +8,7 @@ export type FunctionKind = 'sweep' | 'check' | 'events' | 'runbook';
 export const functionName = (stack: string, kind: FunctionKind) => `${stack}-${kind}`;
 
 /** With no region, the SDK finds it as usual. */
-export interface FunctionAddress {
+interface FunctionAddress {
   name: string;
   region?: string | undefined;
 }

@@ -1,3 +1,4 @@
+import { readFile, stat } from 'node:fs/promises';
 export class TooLarge extends Error {}
 
 /** Gives up, and ends the stream, as soon as it passes the limit. */
@@ -14,4 +15,31 @@ export async function readBytes(stream: AsyncIterable<Buffer>, limitBytes: numbe
 
 export async function readText(stream: AsyncIterable<Buffer>, limitBytes: number): Promise<string> {
   return (await readBytes(stream, limitBytes)).toString();
+}
+
+const PROBLEMS: Record<string, string> = {
+  ENOENT: 'does not exist; correct the path',
+  EACCES: 'may not be read by this user; correct its owner or mode',
+};
+
+const reading = new Map<string, Promise<string>>();
+
+/** An error's message goes after the file's name. Those who ask while the file is being read share that read. */
+export function readTextFile(path: string, maxBytes: number): Promise<string> {
+  const id = `${maxBytes} ${path}`;
+  const text = reading.get(id) ?? readRegularFile(path, maxBytes).finally(() => reading.delete(id));
+  reading.set(id, text);
+  return text;
+}
+
+/** Refuses pipes and devices, whose reads can hang. */
+async function readRegularFile(path: string, maxBytes: number): Promise<string> {
+  const explain = (error: unknown) => {
+    const { code = 'unknown error' } = error as NodeJS.ErrnoException;
+    throw new Error(PROBLEMS[code] ?? `could not be read (${code})`);
+  };
+  const file = await stat(path).catch(explain);
+  if (!file.isFile()) throw new Error('is not a regular file; correct the path');
+  if (file.size > maxBytes) throw new Error(`is larger than ${maxBytes / 1024} KiB; correct the path`);
+  return readFile(path, 'utf8').catch(explain);
 }

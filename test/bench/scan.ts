@@ -1,5 +1,5 @@
 import { PROBE_COMMAND, probeScript } from '../../shared/machines/probe/script.ts';
-import { LOGINS_AT_ONCE } from '../../shared/transport/ssh/turns.ts';
+import { LOGINS_AT_ONCE } from '../../shared/transport/ssh/limits.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { ensureTool } from '../rig/tools.js';
 import { amount, atMost, note } from './figures.ts';

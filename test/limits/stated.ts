@@ -21,13 +21,12 @@ import { LONGEST_ARGUMENT } from '../../shared/runbook/request.ts';
 import { MAX_BODY_BYTES, MAX_JSON_BYTES } from '../../shared/store/format.ts';
 import { LARGEST_AWS_REPLY } from '../../shared/transport/aws.ts';
 import { LARGEST_EVENT, MOST_HINTS } from '../../shared/providers/events.ts';
-import { LARGEST_FRAME } from '../../shared/transport/kubernetes/channels.ts';
+import { LARGEST_EVENT, MOST_HINTS } from '../../shared/transport/events.ts';
 import { LARGEST_REPLY } from '../../shared/transport/kubernetes/connection.ts';
-import { LARGEST_OUTPUT } from '../../shared/transport/kubernetes/exec-plugin.ts';
-import { LARGEST_EXEC_OUTPUT } from '../../shared/transport/kubernetes/exec.ts';
-import { LARGEST_KUBECONFIG } from '../../shared/transport/kubernetes/kubeconfig.ts';
-import { MAX_OUTPUT_BYTES } from '../../shared/transport/ssh/execute.ts';
+import { LARGEST_KUBECONFIG, LARGEST_OUTPUT } from '../../shared/transport/kubernetes/kubeconfig.ts';
+import { LARGEST_EXEC_OUTPUT, LARGEST_FRAME } from '../../shared/transport/kubernetes/pod-streams.ts';
 import { MAX_KEY_BYTES } from '../../shared/transport/ssh/keyring.ts';
+import { MAX_OUTPUT_BYTES } from '../../shared/transport/ssh/run.ts';
 import { MAX_KNOWN_HOSTS_BYTES } from '../../shared/transport/ssh/trust.ts';
 
 const count = (value) => value.toLocaleString('en-US');

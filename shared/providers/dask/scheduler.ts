@@ -6,7 +6,7 @@ import { messageOf } from '../../model/errors.ts';
 import { type Instant, SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { parseJson, statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
-import { portForward } from '../../transport/kubernetes/port-forward.ts';
+import { portForward } from '../../transport/kubernetes/pod-streams.ts';
 import type { Cluster } from './inventory.ts';
 import { needsOf } from './needs.ts';
 import { isLive, type Pod } from './objects.ts';

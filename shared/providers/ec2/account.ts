@@ -3,8 +3,7 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
-import { type AwsRole, credentialsFor } from '../../transport/aws-credentials.ts';
-import { awsCall, awsErrorCode, withReplyLimit } from '../../transport/aws.ts';
+import { awsCall, awsErrorCode, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
 
 const FIXES: [RegExp, string][] = [

@@ -1,7 +1,6 @@
 import type { EC2InstanceConnectClient } from '@aws-sdk/client-ec2-instance-connect';
 import type { Deadline } from '../../model/deadline.ts';
-import { type AwsRole, credentialsFor } from '../../transport/aws-credentials.ts';
-import { awsCall, withReplyLimit } from '../../transport/aws.ts';
+import { awsCall, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
 import { explain } from './account.ts';
 
 export interface Login {

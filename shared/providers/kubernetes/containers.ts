@@ -1,5 +1,5 @@
 // A probe sees one container's processes and cgroup, and a pod's work may run in any of them.
-import { fits } from '../../transport/ssh/wildcards.ts';
+import { fitsWildcards } from '../../model/text.ts';
 import type { KubernetesConfig } from './config.ts';
 import type { Pod } from './objects.ts';
 import { runsWorkBesideSshd } from './orchestrators.ts';
@@ -63,7 +63,8 @@ export function otherContainers(pod: Pod, instances: KubernetesConfig['instances
   const statuses = [...status.containerStatuses, ...status.initContainerStatuses, ...status.ephemeralContainerStatuses];
   const lasting = spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always');
   const isAmong = (patterns: string[], { name, image }: { name: string; image?: string }) =>
-    name !== instances?.container && patterns.some((pattern) => fits(pattern, name) || fits(pattern, imageName(image)));
+    name !== instances?.container &&
+    patterns.some((pattern) => fitsWildcards(pattern, name) || fitsWildcards(pattern, imageName(image)));
   const present = [...spec.containers, ...lasting, ...spec.ephemeralContainers]
     .filter((container) => !isAmong(BACKGROUND_SIDECARS, container))
     .flatMap((container) => {

@@ -1,13 +1,12 @@
 import { SSH_PORT } from '../../config/address.ts';
 import { resolveHost } from '../../machines/jump-hosts.ts';
 import type { Deadline } from '../../model/deadline.ts';
+import { messageOf } from '../../model/errors.ts';
 import type { NoObservation } from '../../model/observation.ts';
 import type { Target } from '../../model/target.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { messageOf } from '../../model/errors.ts';
 import { summaryOf } from '../../transport/kubernetes/errors.ts';
-import { execInPod } from '../../transport/kubernetes/exec.ts';
-import { portForward } from '../../transport/kubernetes/port-forward.ts';
+import { execInPod, portForward } from '../../transport/kubernetes/pod-streams.ts';
 import type { PodRef } from '../../transport/kubernetes/resources.ts';
 import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';

@@ -15,7 +15,7 @@ export interface Query extends Ref {
   limit?: number;
 }
 
-export interface Page<T> {
+interface Page<T> {
   items: T[];
   /** Only its absence ends a listing: a page may be empty and yet have one. */
   next?: string;
@@ -23,7 +23,7 @@ export interface Page<T> {
 }
 
 /** `conflict`: a precondition failed, and the object is as it was. `accepted` only starts a deletion. */
-export type WriteResult = 'accepted' | 'gone' | 'conflict';
+type WriteResult = 'accepted' | 'gone' | 'conflict';
 
 type Named = Ref & { name: string };
 

@@ -1,14 +1,14 @@
 import { once } from 'node:events';
-import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
+import { type IncomingMessage, type OutgoingHttpHeaders, request as httpRequest } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
+import { isLoopback } from '../../model/text.ts';
 import { type Duration, formatDuration, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import { readText, TooLarge } from '../read-limited.ts';
 import { type Call, KubernetesError, refusal, unanswered, unreadable } from './errors.ts';
 import type { Login } from './login.ts';
-import { isLoopback } from '../loopback.ts';
-import { readText, TooLarge } from '../read-limited.ts';
 import { pathOf, type Ref } from './resources.ts';
 
 export const LARGEST_REPLY = 64 * 1024 * 1024;

@@ -3,11 +3,10 @@ import { STSClient } from '@aws-sdk/client-sts';
 import type { Cluster } from '@kubernetes/client-node';
 import type { Deadline } from '../../model/deadline.ts';
 import { MINUTE } from '../../model/time.ts';
-import { credentialsFor } from '../aws-credentials.ts';
-import { awsCall, withReplyLimit } from '../aws.ts';
+import { awsCall, credentialsFor, withReplyLimit } from '../aws.ts';
 import type { Login } from './login.ts';
 
-export interface EksCluster {
+interface EksCluster {
   name: string;
   region: string;
   roleArn?: string;

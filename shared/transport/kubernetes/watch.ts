@@ -20,7 +20,7 @@ const eventSchema = z.object({
   }),
 });
 
-export interface Watcher<T> {
+interface Watcher<T> {
   /** Everything there is: at the start, and whenever changes may have been missed. */
   listed(items: T[]): void;
   changed(item: T, deleted: boolean): void;

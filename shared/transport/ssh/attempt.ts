@@ -1,8 +1,39 @@
 import type { Deadline } from '../../model/deadline.ts';
 import type { ProbePhase } from '../../model/ssh.ts';
-import { type Duration, formatDuration, type Instant } from '../../model/time.ts';
-import { countdown, tolerance } from './countdown.ts';
+import { type Clock, type Duration, formatDuration, type Instant, SECOND } from '../../model/time.ts';
 import { noTimeLeft, silent, SshFailure, unseen } from './failure.ts';
+
+const TICK = 250;
+const TIMER_JITTER = 50;
+
+/** How much of a timeout may go to something other than the server before its expiry stops being evidence. */
+function tolerance(timeout: Duration): Duration {
+  return Math.max(2 * SECOND, timeout / 3);
+}
+
+/**
+ * A timer that notices when this process was not running: suspended, frozen by Lambda or short of CPU. Short pauses
+ * are given back, since the answer may be waiting unread. After more than the tolerance it reports `frozen`.
+ */
+export function countdown(clock: Clock, duration: Duration, expire: (frozen: boolean) => void): () => void {
+  let left = duration;
+  let paused = 0;
+  let cancel: () => void;
+  const tick = () => {
+    const step = Math.min(TICK, left);
+    const due = clock.now() + step;
+    cancel = clock.after(step, () => {
+      const late = Math.max(0, clock.now() - due);
+      if (late > TIMER_JITTER) paused += late;
+      const frozen = paused > tolerance(duration);
+      left -= late > TIMER_JITTER && !frozen ? 0 : step + late;
+      if (left > 0) tick();
+      else expire(frozen);
+    });
+  };
+  tick();
+  return () => cancel();
+}
 
 /** One timeout's worth of work on one server. It knows how far the work has come, and so what running out means. */
 export class Attempt {
@@ -12,7 +43,7 @@ export class Attempt {
   readonly deadline: Deadline;
   phase: ProbePhase = 'connect';
   /** Set while running out would say nothing about the server. */
-  excuse: SshFailure | undefined;
+  otherCause: SshFailure | undefined;
   /** The timeout ran out, not the caller's deadline. */
   timedOut = false;
   /** The server's banner has arrived, on any of the attempt's connections. */
@@ -51,14 +82,14 @@ export class Attempt {
   }
 
   /** Waits for something on our side, such as the agent or the store. */
-  async aside<T>(excuse: SshFailure, work: Promise<T>): Promise<T> {
+  async waitOnOurSide<T>(otherCause: SshFailure, work: Promise<T>): Promise<T> {
     const began = this.deadline.clock.now();
-    const before = this.excuse;
-    this.excuse = excuse;
+    const before = this.otherCause;
+    this.otherCause = otherCause;
     try {
       return await this.within(work);
     } finally {
-      this.excuse = before;
+      this.otherCause = before;
       this.#spentElsewhere += this.deadline.clock.now() - began;
     }
   }
@@ -85,10 +116,10 @@ export class Attempt {
 
   #ranOut(): SshFailure {
     const { phase, server } = this;
-    if (this.excuse) {
-      const { failure } = this.excuse;
+    if (this.otherCause) {
+      const { failure } = this.otherCause;
       const when = `timed out in ${phase} after ${formatDuration(this.timeout)}`;
-      return failure.kind === 'unseen' ? unseen(failure.cause, `${when}: ${failure.message}`) : this.excuse;
+      return failure.kind === 'unseen' ? unseen(failure.cause, `${when}: ${failure.message}`) : this.otherCause;
     }
     // The tolerance alone would let the retries take all of a short timeout.
     const allowed = Math.min(tolerance(this.timeout), this.wasDropped ? this.timeout / 2 : Infinity);

@@ -3,7 +3,7 @@ import type { Secrets } from '../../model/secrets.ts';
 import { serverName } from './failure.ts';
 import type { HostKeys, JumpKeyPins, SshClient } from './port.ts';
 
-export interface SshDependencies {
+interface SshDependencies {
   secrets: Secrets;
   jumpKeys: JumpKeyPins;
   log: Log;

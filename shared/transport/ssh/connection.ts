@@ -1,11 +1,10 @@
 import type { Duplex } from 'node:stream';
 import ssh2, { type Algorithms, type AuthenticationType, type Client } from 'ssh2';
 import type { Attempt } from './attempt.ts';
-import { Dropped } from './dial.ts';
+import { Dropped, type Path } from './dial.ts';
 import { quoted, unseen } from './failure.ts';
-import { hostKeyOf } from './known-hosts.ts';
-import type { Offer } from './offer.ts';
-import { hostKeyAlgorithms, type Trust } from './trust.ts';
+import type { KeyOffer } from './offer.ts';
+import { hostKeyAlgorithms, hostKeyOf, type Trust } from './trust.ts';
 
 /** P-256 first, because it takes Node less CPU than Curve25519. */
 const KEY_EXCHANGES: Algorithms['kex'] = [
@@ -23,14 +22,14 @@ const GREETING_KEPT = 1024;
 
 export interface Credentials {
   user: string;
-  offer: Offer;
+  offer: KeyOffer;
   trust: Trust;
   /** Called once the server has proved that it holds the key, and before any key of ours is offered. */
   verified?: (hostKey: string, attempt: Attempt) => Promise<void> | void;
 }
 
 /** The server hung up after rejecting some keys, as at its `MaxAuthTries`. */
-export class OutOfTries extends Error {
+class OutOfTries extends Error {
   override readonly name = 'OutOfTries';
 }
 
@@ -140,10 +139,10 @@ export class Connection {
         this.#stream.off('data', read);
         attempt.phase = 'key exchange';
         attempt.greeted = true;
-        attempt.excuse = undefined;
+        attempt.otherCause = undefined;
       } else {
         greeting = greeting.slice(-GREETING_KEPT);
-        if (!'SSH-'.startsWith(greeting.slice(0, 4))) attempt.excuse = notSsh(attempt.server, greeting);
+        if (!'SSH-'.startsWith(greeting.slice(0, 4))) attempt.otherCause = notSsh(attempt.server, greeting);
       }
     };
     this.#stream.on('data', read);
@@ -158,4 +157,40 @@ function notSsh(server: string, greeting: string) {
 function beforeBanner(server: string, greeting: string, reason: string): Error {
   const overloaded = greeting === '' || /MaxStartups|Not allowed at this time/.test(greeting);
   return overloaded ? new Dropped(quoted(greeting) || reason) : notSsh(server, greeting);
+}
+
+const FIRST_RETRY = 50;
+const SLOWEST_RETRY = 800;
+
+export async function connectOnce(attempt: Attempt, path: Path, credentials: Credentials): Promise<Connection> {
+  const connection = new Connection(await path.open(attempt));
+  attempt.phase = 'banner';
+  attempt.otherCause ??= path.noBanner;
+  attempt.reachedServer();
+  try {
+    await attempt.within(connection.logIn(attempt, credentials));
+    return connection;
+  } catch (error) {
+    connection.destroy();
+    throw error;
+  }
+}
+
+/** Connects again, within the same timeout, after a drop before the banner or too many rejected keys. */
+export async function logIn(attempt: Attempt, path: Path, credentials: Credentials): Promise<Connection> {
+  for (let drops = 0; ;) {
+    await credentials.offer.ready(attempt);
+    try {
+      return await connectOnce(attempt, path, credentials);
+    } catch (error) {
+      if (error instanceof OutOfTries) continue;
+      if (!(error instanceof Dropped)) throw error;
+      const dropped = `${attempt.server} dropped the connection before its banner (${error.message})`;
+      attempt.otherCause = unseen('connection dropped', `${dropped}; check that sshd runs there, and its MaxStartups`);
+      attempt.wasDropped = true;
+      if (++drops === path.drops) throw attempt.otherCause;
+      const delay = Math.min(FIRST_RETRY * 2 ** drops, SLOWEST_RETRY) * (0.5 + Math.random());
+      await attempt.within(new Promise<void>((wake) => attempt.onEnd(attempt.deadline.clock.after(delay, wake))));
+    }
+  }
 }

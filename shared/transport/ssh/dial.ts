@@ -1,9 +1,78 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { LookupAddress } from 'node:dns';
 import { connect, isIP, type TcpNetConnectOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { z } from 'zod';
 import type { Attempt } from './attempt.ts';
-import { connectFailure, quoted, type SshFailure, unseen } from './failure.ts';
+import { type Address, connectFailure, quoted, type SshFailure, unseen } from './failure.ts';
 import type { Tunnel } from './port.ts';
-import type { Resolver } from './resolver.ts';
+
+const LOOKUP_THREADS = 256;
+
+const PROGRAM = `
+  process.on('message', (host) => require('node:dns').lookup(host, { all: true }, (error, addresses) =>
+    process.send({ host, addresses, code: error?.code }, () => {})));
+  process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));`;
+
+const answer = z.object({
+  host: z.string(),
+  addresses: z.array(z.object({ address: z.string(), family: z.number() })).default([]),
+  code: z.string().default('no address'),
+});
+
+type Settle = (outcome: LookupAddress[] | Error) => void;
+
+/**
+ * The system's name lookup, in a child process that starts with the first name. In this process, two hung lookups
+ * would block all others and the exit, and cannot be cancelled. `dns.resolve` can, but it ignores the hosts file,
+ * search domains and mDNS. Keeps nothing alive: the caller's timer does.
+ */
+export class Resolver {
+  readonly #open = new Map<string, Settle[]>();
+  #child: ChildProcess | undefined;
+
+  lookup(host: string): Promise<LookupAddress[]> {
+    return new Promise((resolve, reject) => {
+      const child = (this.#child ??= this.#start());
+      const waiting = this.#open.get(host) ?? [];
+      waiting.push((outcome) => (Array.isArray(outcome) ? resolve(outcome) : reject(outcome)));
+      this.#open.set(host, waiting);
+      // A child that could not be started has no channel, and reports why in a moment.
+      if (waiting.length === 1 && child.connected) child.send(host);
+    });
+  }
+
+  close(): void {
+    if (this.#child) this.#stop(this.#child, new Error('the lookup was cancelled'));
+  }
+
+  #start(): ChildProcess {
+    const child = spawn(process.execPath, ['--input-type=commonjs', '-e', PROGRAM], {
+      env: { ...process.env, NODE_OPTIONS: '', UV_THREADPOOL_SIZE: String(LOOKUP_THREADS) },
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
+    child.on('message', (message) => {
+      const { data } = answer.safeParse(message);
+      if (!data) return;
+      const outcome = data.addresses.length > 0 ? data.addresses : new Error(data.code);
+      for (const settle of this.#open.get(data.host) ?? []) settle(outcome);
+      this.#open.delete(data.host);
+    });
+    child.on('error', (error) => this.#stop(child, error));
+    child.on('exit', () => this.#stop(child, new Error('the lookup process ended')));
+    child.unref();
+    child.channel?.unref();
+    return child;
+  }
+
+  #stop(child: ChildProcess, reason: Error): void {
+    if (this.#child !== child) return;
+    this.#child = undefined;
+    if (child.pid !== undefined) child.kill('SIGKILL');
+    for (const settle of [...this.#open.values()].flat()) settle(reason);
+    this.#open.clear();
+  }
+}
 
 /** A way to get a stream to a server. The stream is the caller's to destroy; one that comes late is destroyed here. */
 export interface Path {
@@ -34,7 +103,7 @@ async function lookUp(host: string, resolver: Resolver, attempt: Attempt): Promi
   const lookup = resolver.lookup(host).catch((error: unknown) => {
     throw unseen('name not resolved', `${host} could not be resolved (${quoted(error)}); check the name and DNS`);
   });
-  const addresses = await attempt.aside(unseen('DNS timed out', `no answer for ${host}; check DNS`), lookup);
+  const addresses = await attempt.waitOnOurSide(unseen('DNS timed out', `no answer for ${host}; check DNS`), lookup);
   return {
     lookup: (_host, _options, found) => process.nextTick(found, null, addresses),
     autoSelectFamily: true,
@@ -42,7 +111,7 @@ async function lookUp(host: string, resolver: Resolver, attempt: Attempt): Promi
   };
 }
 
-export function directPath({ host, port }: { host: string; port: number }, resolver: Resolver): Path {
+export function directPath({ host, port }: Address, resolver: Resolver): Path {
   return {
     async open(attempt) {
       const options = isIP(host) ? {} : await lookUp(host, resolver, attempt);
@@ -73,7 +142,7 @@ export function tunnelPath(tunnel: Tunnel): Path {
     drops: 3,
     open(attempt) {
       attempt.phase = 'connect';
-      attempt.excuse ??= noBanner;
+      attempt.otherCause ??= noBanner;
       const opening = tunnel.open(attempt.deadline).catch((error: unknown) => {
         throw unseen('tunnel failed', `the tunnel to ${tunnel.name} could not be opened: ${quoted(error)}`);
       });

@@ -1,5 +1,5 @@
 import { messageOf } from '../../model/errors.ts';
-import type { ProbeFailure } from '../../model/ssh.ts';
+import type { ProbeFailure, SshAddress } from '../../model/ssh.ts';
 import { printable } from '../../model/text.ts';
 
 const LONGEST_QUOTE = 200;
@@ -33,7 +33,9 @@ export function failureOf(error: unknown): ProbeFailure {
   return (error instanceof SshFailure ? error : unseen('ssh error', quoted(error))).failure;
 }
 
-export function serverName({ host, port }: { host: string; port: number }): string {
+export type Address = Pick<SshAddress, 'host' | 'port'>;
+
+export function serverName({ host, port }: Address): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 

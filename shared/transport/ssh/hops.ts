@@ -1,24 +1,45 @@
+import { LRUCache } from 'lru-cache';
 import { Deadline } from '../../model/deadline.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import type { JumpHost } from '../../model/ssh.ts';
 import type { Duration } from '../../model/time.ts';
 import { Attempt } from './attempt.ts';
-import type { Connection, Credentials } from './connection.ts';
-import { directPath, type Path, streamWithin, tunnelPath } from './dial.ts';
+import { type Connection, type Credentials, logIn } from './connection.ts';
+import { directPath, type Path, Resolver, streamWithin, tunnelPath } from './dial.ts';
 import { jumpFailure, quoted, serverName, unseen } from './failure.ts';
-import { JumpPool, type JumpUse, type Opening } from './jump-pool.ts';
-import { Jump } from './jump.ts';
-import { Keyring, type Keys } from './keyring.ts';
-import { logIn } from './login.ts';
-import { Memo } from './memo.ts';
-import { Offer } from './offer.ts';
-import type { JumpKeyPins, SshRoute } from './port.ts';
-import { Resolver } from './resolver.ts';
-import { hopsTo, loginId, routeTo, serverId } from './route.ts';
+import { Jump, JumpPool, type JumpUse, type Opening } from './jump-pool.ts';
+import { chooseFiles, Keyring, type Keys } from './keyring.ts';
+import { ConnectionLimits } from './limits.ts';
+import { KeyOffer } from './offer.ts';
+import type { JumpChain, JumpKeyPins, SshRoute } from './port.ts';
 import { algorithmOf, changedKey, KnownHostsFiles, pinnedTrust, type Trust } from './trust.ts';
-import { Turns } from './turns.ts';
 
-const FAVOURITES_KEPT = 10_000;
+/** Tells servers apart: the same address behind another jump host or tunnel is another server. */
+export function serverId(route: Pick<SshRoute, 'host' | 'port' | 'jump' | 'tunnel'>): string {
+  const { jump, tunnel } = route;
+  if (jump) return `${serverId({ ...jump, tunnel })} > ${serverName(route).toLowerCase()}`;
+  return tunnel ? `tunnel ${tunnel.name}` : serverName(route).toLowerCase();
+}
+
+/** The route whose target is the jump host. */
+export function routeTo({ identityFiles, ...host }: JumpHost, route: JumpChain): SshRoute {
+  const { identity, tags, knownHostsFile, tunnel } = route;
+  const own = { ...identity, identityFiles: identityFiles ?? identity.identityFiles };
+  const jump = host.jump && { ...host.jump, identityFiles: host.jump.identityFiles ?? identity.identityFiles };
+  return { ...host, jump, identity: own, tags, knownHostsFile, tunnel };
+}
+
+/** Routes that would log in the same way at every hop have the same id. */
+function loginId(route: SshRoute): string {
+  const { user, identity, tags, knownHostsFile, jump } = route;
+  const { files } = chooseFiles(identity.identityFiles, tags);
+  const own = JSON.stringify([serverId(route), user, files, identity.passphrase, identity.agent, knownHostsFile]);
+  return jump ? loginId(routeTo(jump, route)) + own : own;
+}
+
+const hopsTo = ({ jump }: { jump?: JumpHost }): number => (jump ? 1 + hopsTo(jump) : 1);
+
+const ACCOUNTS_KEPT = 10_000;
 /** For this many timeouts, a jump host that stalled fails its targets without another try. */
 const STALL_REMEMBERED = 3;
 /** Opening a jump host waits in turn for its keys, its turn and its login, besides the hop before it. */
@@ -27,12 +48,12 @@ const WAITS_PER_HOP = 4;
 /** Logs in to servers, directly or through the jump hosts that it keeps open. */
 export class Hops {
   readonly keyring: Keyring;
-  readonly turns = new Turns();
+  readonly limits = new ConnectionLimits();
   readonly #jumpKeys: JumpKeyPins;
   readonly #knownHosts = new KnownHostsFiles();
   readonly #resolver = new Resolver();
   readonly #pool = new JumpPool();
-  readonly #favourites = new Memo<string>(FAVOURITES_KEPT);
+  readonly #acceptedKeys = new LRUCache<string, string>({ max: ACCOUNTS_KEPT });
 
   constructor(secrets: Secrets, jumpKeys: JumpKeyPins) {
     this.#jumpKeys = jumpKeys;
@@ -52,9 +73,9 @@ export class Hops {
     hold: (use: JumpUse) => void,
   ): Promise<Connection> {
     const account = `${route.user}@${serverId(route)}`;
-    const offer = new Offer(route.user, keys, route.identity.agent, this.#favourites.get(account));
+    const offer = new KeyOffer(route.user, keys, route.identity.agent, this.#acceptedKeys.get(account));
     const connection = await logIn(attempt, this.path(route, hold), { user: route.user, offer, trust, verified });
-    if (offer.lateWinner) this.#favourites.set(account, offer.lateWinner);
+    if (offer.acceptedAfterOthers) this.#acceptedKeys.set(account, offer.acceptedAfterOthers);
     return connection;
   }
 
@@ -82,7 +103,7 @@ export class Hops {
       noBanner,
       open: async (attempt) => {
         attempt.phase = 'connect';
-        attempt.excuse ??= noBanner;
+        attempt.otherCause ??= noBanner;
         const using = this.useJump(jump, route, attempt.timeout, attempt.deadline);
         using.then(hold, () => undefined);
         return streamWithin(attempt, (await attempt.within(using)).jump.forward(route));
@@ -125,7 +146,7 @@ export class Hops {
     const preparing = deadline.atMost(timeout);
     const keys = await this.keyring.load(route.identity, route.tags, preparing);
     const trust = vouchedFor ? pinnedTrust(server, undefined) : await this.trust(route, preparing);
-    const releaseTurn = await this.turns.handshake(serverId(route), deadline);
+    const releaseTurn = await this.limits.handshake(serverId(route), deadline);
     const attempt = new Attempt(server, timeout, deadline);
     opening.abort = () => attempt.end();
     let otherKind: string | undefined;
@@ -154,6 +175,6 @@ export class Hops {
     const pinning = this.#jumpKeys.pin(attempt.server, hostKey, attempt.deadline).catch((error: unknown) => {
       throw failed(quoted(error));
     });
-    return attempt.aside(failed('no answer'), pinning);
+    return attempt.waitOnOurSide(failed('no answer'), pinning);
   }
 }

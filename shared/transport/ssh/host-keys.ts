@@ -3,12 +3,11 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Duration } from '../../model/time.ts';
 import { Attempt } from './attempt.ts';
+import { connectOnce } from './connection.ts';
 import { serverName } from './failure.ts';
-import type { Hops } from './hops.ts';
-import { connectOnce } from './login.ts';
-import { Offer } from './offer.ts';
+import { type Hops, routeTo, serverId } from './hops.ts';
+import { KeyOffer } from './offer.ts';
 import type { HostKeys, JumpChain, JumpKeyPins, SshRoute } from './port.ts';
-import { routeTo, serverId } from './route.ts';
 
 function hopsOn(chain: JumpChain): SshRoute[] {
   const last = chain.jump && routeTo(chain.jump, chain);
@@ -23,7 +22,7 @@ export function hostKeysOver(hops: Hops, pins: JumpKeyPins): HostKeys {
 
   /** Hangs up after the key exchange, so it needs no key of ours and offers none. */
   async function presented(route: SshRoute, like: string[], timeout: Duration, deadline: Deadline): Promise<string> {
-    const endTurn = await hops.turns.handshake(serverId(route), deadline);
+    const endTurn = await hops.limits.handshake(serverId(route), deadline);
     const attempt = new Attempt(serverName(route), timeout, deadline);
     attempt.onEnd(endTurn);
     return new Promise<string>((resolve, reject) => {
@@ -31,7 +30,7 @@ export function hostKeysOver(hops: Hops, pins: JumpKeyPins): HostKeys {
         resolve(hostKey);
         throw new Error('the host key is all that was wanted');
       };
-      const offer = new Offer(route.user, { usable: [], problems: [] }, true, undefined);
+      const offer = new KeyOffer(route.user, { usable: [], problems: [] }, true, undefined);
       const trust = { expected: like, objection: () => undefined };
       const path = hops.path(route, ({ release }) => attempt.onEnd(release));
       connectOnce(attempt, path, { user: route.user, offer, trust, verified }).catch(reject);

@@ -1,7 +1,64 @@
-import type { Deadline } from '../../model/deadline.ts';
+import type { Duplex } from 'node:stream';
+import { type Deadline, DeadlineExceeded } from '../../model/deadline.ts';
 import { type Clock, type Instant, SECOND } from '../../model/time.ts';
-import { noTimeLeft } from './failure.ts';
-import type { Jump } from './jump.ts';
+import { countdown } from './attempt.ts';
+import type { Connection } from './connection.ts';
+import { Dropped } from './dial.ts';
+import { type Address, forwardFailure, noTimeLeft, serverName } from './failure.ts';
+
+export const JUMP_ANSWERS_WITHIN = 5 * SECOND;
+
+/** An open connection to a jump host. */
+export class Jump {
+  readonly server: string;
+  readonly connection: Connection;
+  #answer: Promise<boolean> | undefined;
+
+  constructor(server: string, connection: Connection) {
+    this.server = server;
+    this.connection = connection;
+  }
+
+  forward(to: Address): Promise<Duplex> {
+    const { connection, server } = this;
+    return new Promise((resolve, reject) => {
+      const broke = () => reject(new Dropped(`the connection to jump host ${server} broke`));
+      try {
+        connection.client.forwardOut('127.0.0.1', 0, to.host, to.port, (error, channel) => {
+          if (!error) resolve(channel);
+          else if (connection.open) reject(forwardFailure(serverName(to), server, error));
+          else broke();
+        });
+      } catch {
+        connection.destroy();
+        broke();
+      }
+    });
+  }
+
+  /** Whether it still answers. If not, the connection is dropped, which fails everything over it at once. */
+  answers(clock: Clock): Promise<boolean> {
+    const { connection } = this;
+    if (!connection.open) return Promise.resolve(false);
+    return (this.#answer ??= new Promise<boolean>((resolve) => {
+      const settle = () => {
+        cancel();
+        resolve(connection.open);
+      };
+      const giveUp = () => {
+        connection.destroy('it stopped answering');
+        settle();
+      };
+      const cancel = countdown(clock, JUMP_ANSWERS_WITHIN, giveUp);
+      try {
+        // ssh2 has no public ping. Cancelling a forwarding that does not exist changes nothing and must be answered.
+        connection.client.unforwardIn('127.0.0.1', 0, settle);
+      } catch {
+        giveUp();
+      }
+    }).finally(() => (this.#answer = undefined)));
+  }
+}
 
 /** A connection that has lain unused for longer may have been forgotten by a NAT, or frozen with the Lambda. */
 export const JUMP_KEPT_IDLE = 30 * SECOND;
@@ -43,17 +100,11 @@ export class JumpPool {
     const release = () => {
       if (--entry.users === 0) this.#rest(id, entry, clock);
     };
-    let cancel: (() => void) | undefined;
-    const expiry = new Promise<never>((_resolve, reject) => {
-      cancel = clock.after(deadline.remaining, () => reject(noTimeLeft('waiting for the jump host')));
-    });
     try {
-      return { jump: await Promise.race([entry.ready, expiry]), release };
+      return { jump: await deadline.run('the jump host', () => entry.ready), release };
     } catch (error) {
       release();
-      throw error;
-    } finally {
-      cancel?.();
+      throw error instanceof DeadlineExceeded ? noTimeLeft('waiting for the jump host') : error;
     }
   }
 

@@ -1,16 +1,97 @@
 import type { Deadline } from '../../model/deadline.ts';
 import { Attempt } from './attempt.ts';
-import { execute, Transcript } from './execute.ts';
-import { failureOf, isJumpFailure, noTimeLeft, serverName, unseen } from './failure.ts';
-import type { Hops } from './hops.ts';
-import type { JumpUse } from './jump-pool.ts';
-import type { Jump } from './jump.ts';
+import type { Connection } from './connection.ts';
+import { failureOf, isJumpFailure, noTimeLeft, quoted, serverName, unseen } from './failure.ts';
+import { type Hops, serverId } from './hops.ts';
+import type { Jump, JumpUse } from './jump-pool.ts';
 import { noUsableKey } from './offer.ts';
 import type { SshCommand, SshResult, SshRoute } from './port.ts';
-import { serverId } from './route.ts';
+
+/** Of standard output and standard error together. */
+export const MAX_OUTPUT_BYTES = 1024 * 1024;
+
+/** What has arrived so far, which outlives a failure. */
+class Transcript {
+  greeted = false;
+  started = false;
+  exitStatus: number | undefined;
+  hostKey: string | undefined;
+  readonly #chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  #room = MAX_OUTPUT_BYTES;
+
+  /** False if it did not all fit. */
+  add(stream: 'stdout' | 'stderr', chunk: Buffer): boolean {
+    if (this.#room > 0) this.#chunks[stream].push(chunk.subarray(0, this.#room));
+    this.#room -= chunk.length;
+    return this.#room >= 0;
+  }
+
+  get result(): SshResult {
+    const { greeted, started, exitStatus, hostKey } = this;
+    return {
+      stdout: Buffer.concat(this.#chunks.stdout).toString(),
+      stderr: Buffer.concat(this.#chunks.stderr).toString(),
+      started,
+      ...(greeted && { greeted }),
+      ...(exitStatus !== undefined && { exitStatus }),
+      ...(hostKey !== undefined && { hostKey }),
+    };
+  }
+}
+
+export function execute(
+  attempt: Attempt,
+  connection: Connection,
+  { command, stdin }: SshCommand,
+  transcript: Transcript,
+  onOutput: () => void,
+): Promise<void> {
+  const { server } = attempt;
+  attempt.phase = 'exec';
+  const finished = new Promise<void>((resolve, reject) => {
+    const settle = (reason: string) => {
+      if (transcript.exitStatus !== undefined) resolve();
+      else reject(unseen('cut-off output', `the session on ${server} ended in ${attempt.phase} (${reason})`));
+    };
+    // Output that came with the last packet is still on its way through the channel's stream.
+    void connection.ended.then((reason) => setImmediate(settle, reason));
+    if (!connection.open) return;
+
+    connection.client.exec(command, (error, channel) => {
+      if (error) {
+        const fix = "check the user's shell and sshd's MaxSessions";
+        if (connection.open) reject(unseen('command refused', `${server} runs no command (${quoted(error)}); ${fix}`));
+        return;
+      }
+      transcript.started = true;
+      attempt.phase = 'output';
+      let ending = 'no exit status';
+      const collect = (stream: 'stdout' | 'stderr') => (chunk: Buffer) => {
+        onOutput();
+        if (transcript.add(stream, chunk)) return;
+        const printed = `${server} printed more than ${MAX_OUTPUT_BYTES / 1024} KiB`;
+        reject(unseen('too much output', `${printed}; quieten the user's shell start-up files`));
+      };
+      channel.stderr.on('data', collect('stderr'));
+      channel.on('data', collect('stdout'));
+      channel.on('error', (failure: unknown) => settle(quoted(failure)));
+      channel.on('end', () => (attempt.phase = 'close'));
+      channel.on('exit', (status: number | null, signal?: string) => {
+        attempt.phase = 'close';
+        if (status === null) ending = `killed by ${quoted(signal)}`;
+        else transcript.exitStatus = status;
+      });
+      channel.on('close', () => setImmediate(settle, ending));
+      // After `end`, ssh2 would close the channel at the server's EOF, which can come before the exit status.
+      if (stdin) channel.write(stdin, () => channel.eof());
+      else channel.eof();
+    });
+  });
+  return attempt.within(finished);
+}
 
 /** What one run holds until it is over. Anything that arrives after that is given back at once. */
-class Holdings {
+class HeldResources {
   /** The jump connection that it last went over. */
   jump: Jump | undefined;
   #releases: (() => void)[] | undefined = [];
@@ -33,7 +114,7 @@ class Holdings {
 }
 
 /** A timeout behind a jump host is the target's only if the jump host still answers. */
-async function ruleOut(jump: Jump, deadline: Deadline): Promise<void> {
+async function requireJumpAnswers(jump: Jump, deadline: Deadline): Promise<void> {
   const answer = jump.answers(deadline.clock);
   const answers = await deadline
     .run('checking the jump host', () => answer)
@@ -43,13 +124,13 @@ async function ruleOut(jump: Jump, deadline: Deadline): Promise<void> {
   if (!answers) throw unseen('jump host lost', `jump host ${jump.server} stopped answering; check that machine`);
 }
 
-async function converse(
+async function logInAndExecute(
   hops: Hops,
   route: SshRoute,
   command: SshCommand,
   deadline: Deadline,
   transcript: Transcript,
-  held: Holdings,
+  held: HeldResources,
 ): Promise<void> {
   const { timeout } = command;
   const server = route.tunnel && !route.jump ? route.tunnel.name : serverName(route);
@@ -60,9 +141,9 @@ async function converse(
   if (keys.usable.length === 0 && !route.identity.agent && !route.provisionKey) throw noUsableKey(keys.problems);
   const trust = await hops.trust(route, deadline.atMost(timeout));
   if (route.jump) held.addJump(await hops.useJump(route.jump, route, timeout, deadline));
-  const endHandshake = held.add(await hops.turns.handshake(serverId(route), deadline));
-  held.add(await hops.turns.connection(deadline));
-  const endLogin = held.add(await hops.turns.login(timeout, deadline));
+  const endHandshake = held.add(await hops.limits.handshake(serverId(route), deadline));
+  held.add(await hops.limits.connection(deadline));
+  const endLogin = held.add(await hops.limits.login(timeout, deadline));
   if (route.provisionKey) {
     const { usable, problems } = await hops.keyring.provision(route.provisionKey, deadline.atMost(timeout));
     keys.usable.unshift(...usable);
@@ -81,7 +162,7 @@ async function converse(
   } catch (error) {
     attempt.end();
     if (held.jump && (attempt.timedOut || !held.jump.connection.open) && !isJumpFailure(failureOf(error))) {
-      await ruleOut(held.jump, deadline);
+      await requireJumpAnswers(held.jump, deadline);
     }
     throw error;
   } finally {
@@ -92,9 +173,9 @@ async function converse(
 
 export async function run(hops: Hops, route: SshRoute, command: SshCommand, deadline: Deadline): Promise<SshResult> {
   const transcript = new Transcript();
-  const held = new Holdings();
+  const held = new HeldResources();
   try {
-    await converse(hops, route, command, deadline, transcript, held);
+    await logInAndExecute(hops, route, command, deadline, transcript, held);
     return transcript.result;
   } catch (error) {
     return { ...transcript.result, failure: failureOf(error) };

@@ -1,10 +1,57 @@
+import { createHash, createHmac } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { ServerHostKeyAlgorithm } from 'ssh2';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import { serverName, type SshFailure, unseen } from './failure.ts';
-import { entriesFor, type KnownHost, parseKnownHosts } from './known-hosts.ts';
-import { Memo, Underway } from './memo.ts';
-import { readTextFile } from './text-file.ts';
+import { fitsWildcards } from '../../model/text.ts';
+import { readTextFile } from '../read-limited.ts';
+import { type Address, serverName, type SshFailure, unseen } from './failure.ts';
+
+/** `ssh-ed25519 SHA256:…`: a key's algorithm, and its fingerprint as `ssh-keygen -l` prints it. */
+export function hostKeyOf(blob: Buffer): string {
+  const algorithm = blob.toString('latin1', 4, blob.length < 4 ? 4 : 4 + Math.min(blob.readUInt32BE(0), 64));
+  const fingerprint = createHash('sha256').update(blob).digest('base64').replace(/=+$/, '');
+  return `${algorithm.replace(/[^\w@.-]/g, '?')} SHA256:${fingerprint}`;
+}
+
+interface KnownHost {
+  line: number;
+  marker: string | undefined;
+  hostKey: string;
+  matches: (name: string) => boolean;
+}
+
+function matcher(hosts: string): KnownHost['matches'] {
+  if (hosts.startsWith('|1|')) {
+    const [salt = '', hash] = hosts.slice(3).split('|');
+    return (name) => createHmac('sha1', Buffer.from(salt, 'base64')).update(name).digest('base64') === hash;
+  }
+  const patterns = hosts.toLowerCase().split(',');
+  const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map((pattern) => pattern.slice(1));
+  return (name) =>
+    patterns.some((each) => fitsWildcards(each, name)) && !excluded.some((each) => fitsWildcards(each, name));
+}
+
+/** Like OpenSSH, passes over the lines that it cannot read. */
+export function parseKnownHosts(text: string): KnownHost[] {
+  return text.split('\n').flatMap((line, index) => {
+    const fields = line.trim().split(/\s+/);
+    const marker = fields[0]?.startsWith('@') ? fields.shift() : undefined;
+    const [hosts, algorithm, key] = fields;
+    if (!hosts || !algorithm || !key || hosts.startsWith('#')) return [];
+    const hostKey = hostKeyOf(Buffer.from(key, 'base64'));
+    return hostKey.startsWith(`${algorithm} `) ? [{ line: index + 1, marker, hostKey, matches: matcher(hosts) }] : [];
+  });
+}
+
+/** Like OpenSSH, takes the keys of the bare name when none is listed for the port. A revocation of either holds. */
+export function entriesFor(entries: KnownHost[], { host, port }: Address): KnownHost[] {
+  const named = (name: string) => entries.filter(({ matches }) => matches(name.toLowerCase()));
+  const bare = named(host);
+  const withPort = port === 22 ? [] : named(`[${host}]:${port}`);
+  const portIsListed = withPort.some(({ marker }) => marker === undefined);
+  return [...withPort, ...bare.filter(({ marker }) => !portIsListed || marker === '@revoked')];
+}
 
 export const MAX_KNOWN_HOSTS_BYTES = 16 * 1024 * 1024;
 const FILES_KEPT = 16;
@@ -71,21 +118,25 @@ function listedTrust(server: string, file: string, entries: KnownHost[]): Trust 
 
 /** Reads a file afresh, and searches it again only if it has changed: a hashed one costs an HMAC a line. */
 export class KnownHostsFiles {
-  readonly #reads = new Underway<string>();
-  readonly #files = new Memo<{ text: string; entries: KnownHost[]; servers: Memo<Trust> }>(FILES_KEPT);
+  readonly #files = new LRUCache<string, { text: string; trusts: LRUCache<string, Trust, Address> }>({
+    max: FILES_KEPT,
+  });
 
-  async trust(file: string, address: { host: string; port: number }, deadline: Deadline): Promise<Trust> {
+  async trust(file: string, address: Address, deadline: Deadline): Promise<Trust> {
     const text = await deadline
-      .run('reading it', () => this.#reads.join(file, () => readTextFile(file, MAX_KNOWN_HOSTS_BYTES)))
+      .run('reading it', () => readTextFile(file, MAX_KNOWN_HOSTS_BYTES))
       .catch((error: unknown) => {
         throw unseen('known_hosts cannot be read', `known_hosts file ${file}: ${messageOf(error)}`);
       });
-    const kept = this.#files.get(file);
-    const { entries, servers } =
-      kept?.text === text
-        ? kept
-        : this.#files.set(file, { text, entries: parseKnownHosts(text), servers: new Memo(SERVERS_KEPT) });
-    const server = serverName(address);
-    return servers.get(server) ?? servers.set(server, listedTrust(server, file, entriesFor(entries, address)));
+    let kept = this.#files.get(file);
+    if (kept?.text !== text) {
+      const entries = parseKnownHosts(text);
+      const trusts = new LRUCache<string, Trust, Address>({
+        max: SERVERS_KEPT,
+        memoMethod: (server, _stale, { context }) => listedTrust(server, file, entriesFor(entries, context)),
+      });
+      this.#files.set(file, (kept = { text, trusts }));
+    }
+    return kept.trusts.memo(serverName(address), { context: address });
   }
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { openCluster } from '../../../shared/providers/kubernetes/access.ts';
-import { portForward } from '../../../shared/transport/kubernetes/port-forward.ts';
+import { portForward } from '../../../shared/transport/kubernetes/pod-streams.ts';
 import { NODE } from '../../rig/kubernetes/kubelet.ts';
 import * as make from '../../rig/kubernetes/objects.ts';
 import { startMachines, startQuietFleet } from '../../rig/machines.ts';

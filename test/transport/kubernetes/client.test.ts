@@ -6,7 +6,7 @@ import { Deadline } from '../../../shared/model/deadline.ts';
 import { systemClock } from '../../../shared/model/time.ts';
 import { openCluster } from '../../../shared/providers/kubernetes/access.ts';
 import { LARGEST_REPLY } from '../../../shared/transport/kubernetes/connection.ts';
-import { portForward } from '../../../shared/transport/kubernetes/port-forward.ts';
+import { portForward } from '../../../shared/transport/kubernetes/pod-streams.ts';
 import { PODS } from '../../../shared/transport/kubernetes/resources.ts';
 import { watchResource } from '../../../shared/transport/kubernetes/watch.ts';
 import { until } from '../../rig/wait.ts';

@@ -1,9 +1,8 @@
 import { connect } from 'node:net';
-import { PassThrough, Duplex } from 'node:stream';
+import { Duplex, PassThrough } from 'node:stream';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { SECOND } from '../../../shared/model/time.ts';
-import { JUMP_KEPT_IDLE } from '../../../shared/transport/ssh/jump-pool.ts';
-import { JUMP_ANSWERS_WITHIN } from '../../../shared/transport/ssh/jump.ts';
+import { JUMP_ANSWERS_WITHIN, JUMP_KEPT_IDLE } from '../../../shared/transport/ssh/jump-pool.ts';
 import { freePort } from '../../rig/ports.ts';
 import { makeKey, startFleet, startSshd } from '../../rig/sshd.ts';
 import { startStalling } from '../../rig/stalling.ts';

@@ -6,7 +6,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { SECOND } from '../../../shared/model/time.ts';
-import { parsePrivateKey } from '../../../shared/transport/ssh/private-key.ts';
+import { parsePrivateKey } from '../../../shared/transport/ssh/keyring.ts';
 import { scratchFolder } from '../../rig/scratch.ts';
 import { makeKey, startSshd } from '../../rig/sshd.ts';
 import { describeWith } from '../../rig/suite.ts';

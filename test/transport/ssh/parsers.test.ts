@@ -2,9 +2,8 @@ import { generateKeyPairSync } from 'node:crypto';
 import { dirname, normalize } from 'node:path';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { chooseFiles } from '../../../shared/transport/ssh/keyring.ts';
-import { entriesFor, parseKnownHosts } from '../../../shared/transport/ssh/known-hosts.ts';
-import { KeyProblem, parsePrivateKey } from '../../../shared/transport/ssh/private-key.ts';
+import { chooseFiles, KeyProblem, parsePrivateKey } from '../../../shared/transport/ssh/keyring.ts';
+import { entriesFor, parseKnownHosts } from '../../../shared/transport/ssh/trust.ts';
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 22, numRuns: 200 });
 const textOf = (...units) => fc.string({ unit: fc.constantFrom(...units), maxLength: 8 });

@@ -1,14 +1,14 @@
 import { expect, test } from '@jest/globals';
 import { Deadline } from '../../../shared/model/deadline.ts';
 import { HOUR, SECOND } from '../../../shared/model/time.ts';
-import { LOGINS_AT_ONCE, OPEN_CONNECTIONS, Turns } from '../../../shared/transport/ssh/turns.ts';
+import { ConnectionLimits, LOGINS_AT_ONCE, OPEN_CONNECTIONS } from '../../../shared/transport/ssh/limits.ts';
 import { steppedClock } from './harness.ts';
 
 const settle = () => new Promise(setImmediate);
 
 function queueUp(count, take) {
   const clock = steppedClock();
-  const turns = new Turns();
+  const turns = new ConnectionLimits();
   const admitted = [];
   const refused = [];
   for (let n = 0; n < count; n++) {

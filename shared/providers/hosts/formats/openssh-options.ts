@@ -1,5 +1,5 @@
 import { groupBy } from '../../../model/collections.ts';
-import { fits } from '../../../transport/ssh/wildcards.ts';
+import { fitsWildcards } from '../../../model/text.ts';
 import { localUser } from '../entry.ts';
 import { MAX_PATTERN_BLOCKS } from '../limits.ts';
 import { fault } from '../source.ts';
@@ -106,6 +106,6 @@ function match({ words }: Directive, { alias, user, final, options }: Subject): 
 }
 
 function listed(patterns: string[], name: string): boolean {
-  const hits = patterns.filter((pattern) => fits(pattern.replace(/^!/, '').toLowerCase(), name));
+  const hits = patterns.filter((pattern) => fitsWildcards(pattern.replace(/^!/, '').toLowerCase(), name));
   return hits.length > 0 && !hits.some((pattern) => pattern.startsWith('!'));
 }

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { HOUR, MINUTE } from '../../../../shared/model/time.ts';
-import { credentialsFor } from '../../../../shared/transport/aws-credentials.ts';
+import { credentialsFor } from '../../../../shared/transport/aws.ts';
 import { awsError, MOTO_ACCOUNT, noAnswer, rewrite } from '../../../rig/moto.ts';
 import { until } from '../../../rig/wait.ts';
 import { ec2Reply, editInstance, inState } from '../replies.ts';

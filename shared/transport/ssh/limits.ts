@@ -10,7 +10,7 @@ export const LOGINS_AT_ONCE = 32;
 export const OPEN_CONNECTIONS = 512;
 
 /** Gives a turn up. Calling it again does nothing. */
-export type Release = () => void;
+type Release = () => void;
 
 function take(limit: LimitFunction, doing: string, deadline: Deadline): Promise<Release> {
   return new Promise((resolve, reject) => {
@@ -29,7 +29,7 @@ function take(limit: LimitFunction, doing: string, deadline: Deadline): Promise<
 }
 
 /** Who may connect when. Taken in the order of the methods, so that a queue at one server holds up no other. */
-export class Turns {
+export class ConnectionLimits {
   readonly #servers = new Map<string, { limit: LimitFunction; callers: number }>();
   readonly #connections = pLimit(OPEN_CONNECTIONS);
   readonly #logins = pLimit(LOGINS_AT_ONCE);
