@@ -2,6 +2,7 @@
 import { lookup } from 'node:dns/promises';
 import { isIPv6, SocketAddress } from 'node:net';
 import type { Deadline } from '../model/deadline.ts';
+import type { JumpHost } from '../model/ssh.ts';
 import type { Block, Target } from '../model/target.ts';
 import { type Duration, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { serverName } from '../transport/ssh/failure.ts';
@@ -133,4 +134,10 @@ export function createJumpHosts(chains: () => Promise<JumpChain[]>, openHostKeys
       return block ? { ...target, abilities: { stop: { block }, terminate: { block } } } : target;
     },
   };
+}
+
+/** A `Target.route`: all that the way to a machine has in common with the way to its neighbours in `network`. */
+export function routeName(network: string, { port, jump }: { port: number; jump?: JumpHost }): string {
+  const via = (hop?: JumpHost): string => (hop ? ` via ${serverName(hop)}${via(hop.jump)}` : '');
+  return `port ${port} at ${network}${via(jump)}`;
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseNvidiaSmi } from '../../shared/machines/probe/parse-gpu.ts';
-import { parseSessions } from '../../shared/machines/probe/parse-sessions.ts';
+import { parseSessions } from '../../shared/machines/probe/parse-sample.ts';
 import { parseProbe } from '../../shared/machines/probe/parse.ts';
 import { waitsWithin } from '../../shared/machines/probe/script.ts';
 import { assess } from './support.ts';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { tellTerminals } from '../../shared/machines/probe/probe.ts';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
-import { tellTerminals } from '../../shared/machines/probe/tell.ts';
 import { freePort } from '../rig/ports.ts';
 import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';

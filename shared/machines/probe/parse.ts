@@ -7,8 +7,7 @@ import type { MachineObservation } from '../observation.ts';
 import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND } from './blocks.ts';
 import { parseGpus } from './parse-gpu.ts';
 import { parseProcesses } from './parse-processes.ts';
-import { parseSample } from './parse-sample.ts';
-import { parseSessions } from './parse-sessions.ts';
+import { parseSample, parseSessions } from './parse-sample.ts';
 import { type ProbeOptions, waitsWithin } from './script.ts';
 
 /** What running the script gave, over ssh or any other way. */

@@ -1,7 +1,6 @@
 import { SSH_PORT } from '../../config/address.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
-import { probeMachine } from '../../machines/probe/probe.ts';
-import { tellTerminals } from '../../machines/probe/tell.ts';
+import { probeMachine, tellTerminals } from '../../machines/probe/probe.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
 import type { ByTarget, Look } from '../../model/provider.ts';

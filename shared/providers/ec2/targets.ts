@@ -1,6 +1,6 @@
 import { SSH_PORT } from '../../config/address.ts';
 import { readTargetSettings } from '../../config/target-settings.ts';
-import { routeName } from '../../machines/routes.ts';
+import { routeName } from '../../machines/jump-hosts.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { JumpHost } from '../../model/ssh.ts';

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { didYouMean } from '../../config/suggest.ts';
-import { inAnyLogin } from '../../machines/probe/login.ts';
+import { inAnyLogin } from '../../machines/probe/script.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Finding } from '../../model/provider.ts';

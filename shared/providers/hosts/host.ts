@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { formatAddress, linkJumps, SSH_PORT } from '../../config/address.ts';
 import { readTargetSettings } from '../../config/target-settings.ts';
-import { routeName } from '../../machines/routes.ts';
+import { routeName } from '../../machines/jump-hosts.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshSettings } from '../../model/ssh.ts';
 import type { Ability, Block, Target } from '../../model/target.ts';

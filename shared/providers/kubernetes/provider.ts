@@ -1,6 +1,6 @@
 import { assessWithContainers } from '../../machines/containers.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
-import { tellTerminals } from '../../machines/probe/tell.ts';
+import { tellTerminals } from '../../machines/probe/probe.ts';
 import type { Provider } from '../../model/provider.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { SECOND } from '../../model/time.ts';
