@@ -16,7 +16,7 @@ const mayImport = {
   alerts: ['model', 'transport'],
   providers: ['model', 'transport', 'machines', 'config'],
 };
-const folders = [...Object.keys(mayImport), 'compose', 'demo', 'functions', 'infra', 'test'];
+const folders = [...Object.keys(mayImport), 'compose', 'demo', 'cli', 'lambda', 'functions', 'infra', 'test'];
 /** The folders that may not import just any package. */
 const packagesOf = { model: ['zod', 'node:crypto'], policy: ['node:crypto'] };
 

@@ -1,5 +1,5 @@
-import { followEvent } from './lambda/follow-event.ts';
-import { instrumented, within } from './lambda/invocation.ts';
+import { followEvent } from '../shared/lambda/events.ts';
+import { instrumented, within } from '../shared/lambda/invocation.ts';
 
 export const handler = instrumented().handler((event, context) =>
   within(context, (invocation) => followEvent(invocation, event)),

@@ -1,4 +1,4 @@
-import { answer } from './lambda/answer.ts';
-import { instrumented } from './lambda/invocation.ts';
+import { instrumented } from '../shared/lambda/invocation.ts';
+import { answer } from '../shared/lambda/runbook.ts';
 
 export const handler = instrumented().handler(answer);

@@ -1,5 +1,5 @@
-import { instrumented, within } from './lambda/invocation.ts';
-import { sweepEventSchema, sweepPart } from './lambda/sweep-part.ts';
+import { instrumented, within } from '../shared/lambda/invocation.ts';
+import { sweepEventSchema, sweepPart } from '../shared/lambda/sweep.ts';
 
 export const handler = instrumented().handler((event, context) =>
   within(context, (invocation) => sweepPart(invocation, sweepEventSchema.parse(event ?? {}))),

@@ -15,7 +15,7 @@ const dist = join(process.argv[2] ?? '.', 'dist');
 
 await rm(dist, { recursive: true, force: true });
 await build({
-  entryPoints: { lastcall: 'functions/cli/main.ts' },
+  entryPoints: { lastcall: 'functions/cli.ts' },
   outdir: dist,
   bundle: true,
   // Each SDK stays in a chunk of its own, loaded only by the commands that use it.

@@ -1,5 +1,5 @@
-import { print } from '../functions/cli/print.ts';
-import { invokeStack } from '../functions/cli/stack.ts';
+import { print } from '../shared/cli/output.ts';
+import { invokeStack } from '../shared/cli/stack.ts';
 import { deployable, survey } from './stack/account.ts';
 import { osls, OSLS_PACKAGE, packageStack } from './stack/osls.ts';
 import { planStack } from './stack/plan.ts';

@@ -1,4 +1,4 @@
-import { invokeStack } from '../functions/cli/stack.ts';
+import { invokeStack } from '../shared/cli/stack.ts';
 import { messageOf } from '../shared/model/errors.ts';
 import { printable } from '../shared/model/text.ts';
 import { deployable, survey } from './stack/account.ts';

@@ -1,9 +1,9 @@
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../functions/lambda/metric-names.ts';
 import type { Config } from '../../shared/config/load.ts';
+import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../shared/lambda/contract.ts';
+import { LONGEST_DELAY } from '../../shared/model/job.ts';
 import { type Duration, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { regionOfArn } from '../../shared/transport/aws.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
-import { LONGEST_DELAY } from '../../shared/model/job.ts';
 import { attribute, FUNCTIONS, logicalName, ref, type Resources } from './template.ts';
 
 const PERIOD = (5 * MINUTE) / SECOND;

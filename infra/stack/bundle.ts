@@ -1,7 +1,7 @@
 import { cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { BUNDLED_CONFIG, encodeConfig } from '../../functions/lambda/bundled-config.ts';
+import { BUNDLED_CONFIG, encodeConfig } from '../../shared/lambda/contract.ts';
 import type { FunctionKind } from '../../shared/transport/lambda.ts';
 import { ROOT } from './folders.ts';
 import type { StackPlan } from './plan.ts';

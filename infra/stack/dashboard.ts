@@ -1,4 +1,4 @@
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../functions/lambda/metric-names.ts';
+import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../shared/lambda/contract.ts';
 import { type Duration, SECOND } from '../../shared/model/time.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
 import { FUNCTIONS, localArn, type Resource } from './template.ts';

@@ -1,5 +1,5 @@
-import { MESSAGES_AT_ONCE } from '../../functions/lambda/limits.ts';
 import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
+import { MESSAGES_AT_ONCE } from '../../shared/lambda/contract.ts';
 import { counted } from '../../shared/model/text.ts';
 import { MINUTE, SECOND } from '../../shared/model/time.ts';
 import { tableDefinition, timeToLive } from '../../shared/store/table.ts';

@@ -1,4 +1,4 @@
-import { alertPermissions } from '../../shared/alerts/permissions.ts';
+import { alertPermissions } from '../../shared/alerts/aws-sinks.ts';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { groupBy, uniqueBy } from '../../shared/model/collections.ts';
 import { UsageError } from '../../shared/model/errors.ts';

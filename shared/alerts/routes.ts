@@ -3,9 +3,8 @@ import type { AlertSettings, OwnerSinks } from '../model/alert-settings.ts';
 import type { Alert } from '../model/alert.ts';
 import { groupBy } from '../model/collections.ts';
 import type { Secrets } from '../model/secrets.ts';
-import { eventBridgeSink } from './eventbridge.ts';
+import { eventBridgeSink, snsSink } from './aws-sinks.ts';
 import type { Sink } from './sink.ts';
-import { snsSink } from './sns.ts';
 import { webhookSink } from './webhook.ts';
 
 export interface Route {

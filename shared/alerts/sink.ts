@@ -1,7 +1,7 @@
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Finding } from '../model/provider.ts';
-import { SECOND } from '../model/time.ts';
+import { type Duration, SECOND } from '../model/time.ts';
 
 /** A call that takes longer is given up and not repeated, so that a hanging sink costs this much and no more. */
 export const LONGEST_SINK_CALL = 10 * SECOND;
@@ -24,4 +24,26 @@ export interface Sink {
   /** Sends no message. Rejects if one would be lost. */
   check(deadline: Deadline): Promise<Health>;
   close?(): void;
+}
+
+const MOST_ATTEMPTS = 4;
+const FIRST_PAUSE = 250;
+
+/** A refusal that may not be repeated a moment later. */
+export class PassingFailure extends Error {
+  override readonly name = 'PassingFailure';
+}
+
+/** Repeats the attempt after a `PassingFailure`, with growing pauses, for as long as the deadline allows. */
+export async function retrying(deadline: Deadline, attempt: () => Promise<void>): Promise<void> {
+  for (let attempts = 1; ; attempts++) {
+    try {
+      await attempt();
+      return;
+    } catch (error) {
+      const pause: Duration = FIRST_PAUSE * 2 ** (attempts - 1);
+      if (!(error instanceof PassingFailure) || attempts === MOST_ATTEMPTS || pause >= deadline.remaining) throw error;
+      await deadline.sleep(pause);
+    }
+  }
 }

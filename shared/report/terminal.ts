@@ -1,10 +1,21 @@
-import type { Reply } from './reply.ts';
-import { moment, paragraph, type Screen } from './screen.ts';
-import { findingLines } from './terminal-doctor.ts';
-import { explanation } from './terminal-explain.ts';
-import { commonWorkLines, coverageLines, fleetTable, overdueLines, scopeTable, tally } from './terminal-fleet.ts';
-import { dryRunLines, historyTable } from './terminal-history.ts';
-import { totalsLines } from './terminal-money.ts';
+import { groupBy } from '../model/collections.ts';
+import { counted } from '../model/text.ts';
+import { formatDuration, SECOND } from '../model/time.ts';
+import { explanation } from './explain.ts';
+import { ESTIMATE_NOTE, formatDollars, formatSum } from './money.ts';
+import type {
+  CommonWork,
+  Coverage,
+  DryRunSummary,
+  HistoryEntry,
+  MoneyTotals,
+  Reply,
+  ScopedFinding,
+  Sum,
+  TargetView,
+} from './reply.ts';
+import { brief, heading, lengthOf, marked, moment, painted, paragraph, type Screen, table } from './screen.ts';
+import { commonWorkWords } from './work.ts';
 
 type Section = string[];
 
@@ -57,4 +68,211 @@ function pauseLines({ paused }: Reply, screen: Screen): Section {
   const end = until ? moment(screen, until) : '"lastcall resume"';
   const text = `Paused${signed} at ${moment(screen, since)}. No action is taken until ${end}.`;
   return paragraph(screen, { text, style: 'yellow' });
+}
+
+export function fleetTable(targets: TargetView[], screen: Screen): string[] {
+  if (targets.length === 0) return [];
+  const hasScopes = new Set(targets.map(({ scope }) => scope)).size > 1;
+  const hasPrices = targets.some(({ money }) => money?.hourly !== undefined);
+  const rows = targets.map((view) => [
+    view.name,
+    marked(view.verdict),
+    view.since && view.step !== 'confirmed' ? lengthOf(Date.parse(view.since), screen.now) : '',
+    hasPrices ? formatDollars(view.money?.hourly) : '',
+    marked(view.step),
+    view.alias ?? '',
+    view.owner ?? '',
+    hasScopes ? view.scope : '',
+    view.blockedBy.join(', '),
+    [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join('; '),
+  ]);
+  return table(
+    screen,
+    ['TARGET', 'VERDICT', 'FOR', 'EST/H', 'STEP', 'NAME', 'OWNER', 'SCOPE', 'BLOCKED BY', 'WHY'],
+    rows,
+  );
+}
+
+function comingAction({ step, intent, blockedBy }: TargetView, { now }: Screen): string[] {
+  if (step !== 'warned' || blockedBy.length > 0 || !intent?.action || !intent.actAt) return [];
+  const at = Date.parse(intent.actAt);
+  return [`${intent.action} ${at > now ? `in ${lengthOf(now, at)}` : 'is due'}`];
+}
+
+export function tally({ targets, command, scopes }: Reply, screen: Screen): string[] {
+  if (targets.length === 0) {
+    const isNew = command === 'status' && scopes?.every(({ sweptAt }) => sweptAt === undefined);
+    return paragraph(screen, `No targets.${isNew ? ' "lastcall sweep" records them; "lastcall scan" looks now.' : ''}`);
+  }
+  const parts = [...groupBy(targets, ({ verdict, step }) => (step === 'confirmed' ? 'ended' : verdict))]
+    .sort(([, one], [, other]) => other.length - one.length)
+    .map(([word, same]) => `${same.length} ${word}`);
+  return paragraph(screen, `${counted(targets.length, 'target')}: ${parts.join(', ')}.`);
+}
+
+export function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
+  const rows = scopes.map(({ name, mode, sweptAt, overdue, breaker }) => [
+    name,
+    mode,
+    {
+      text: sweptAt ? `${lengthOf(Date.parse(sweptAt), screen.now)} ago` : 'never',
+      style: overdue ? ('red' as const) : undefined,
+    },
+    breaker ? { text: `open: ${breaker}`, style: 'red' as const } : 'closed',
+  ]);
+  return table(screen, ['SCOPE', 'MODE', 'LAST SWEPT', 'BREAKER'], rows);
+}
+
+export function overdueLines(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
+  const late = scopes.flatMap(({ name, sweptAt, overdue }) =>
+    overdue && sweptAt ? [`${name} for ${lengthOf(Date.parse(sweptAt), screen.now)}`] : [],
+  );
+  const text = `A SWEEP IS OVERDUE: nothing has watched ${late.join(', ')}. What is shown is that old, and nothing is warned or ended. Start "lastcall sweep --watch" again, or check the stack's schedule.`;
+  return late.length > 0 ? paragraph(screen, { text, style: 'red' }) : [];
+}
+
+export function commonWorkLines(common: CommonWork, screen: Screen): string[] {
+  const { finding, advice } = commonWorkWords(common);
+  // Never wrapped, so that it can be pasted.
+  return [...paragraph(screen, `${finding}. ${advice}`), `  ${painted(screen, { text: common.line, style: 'bold' })}`];
+}
+
+export function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen: Screen): string[] {
+  const gap = seen < listed ? ' The rest cannot be judged, and so is never found idle:' : '';
+  const causes = unseen.map(({ cause, count, examples }) => {
+    const more = count > examples.length ? ` and ${count - examples.length} more` : '';
+    return `${count} ${cause}: ${examples.join(', ')}${more}`;
+  });
+  const failed = `There may be more in ${failedScopes.join(', ')}, which could not be read in full.`;
+  return [
+    ...paragraph(screen, `Coverage: ${seen} of ${counted(listed, 'target')} seen.${gap}`),
+    ...causes.flatMap((text) => paragraph(screen, text, 2)),
+    ...(failedScopes.length > 0 ? paragraph(screen, failed) : []),
+  ];
+}
+
+export function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
+  const { perDay, quietPerDay, stuckPerDay, wasted, savesHourly, wouldSaveHourly } = totals;
+  const sums: [string, Sum, string][] = [
+    ['Idle and hung targets burn', perDay, 'a day'],
+    ['Wasted so far:', wasted, ''],
+    ['Quiet targets, whose work is alive, cost', quietPerDay, 'a day'],
+    ['Stuck targets cost', stuckPerDay, 'a day'],
+    ['Coming actions save', savesHourly, 'an hour'],
+    ['Under enforce, actions would save', wouldSaveHourly, 'an hour'],
+  ];
+  const priced = sums.filter(([, { dollars, targets }]) => targets > 0 && dollars !== undefined);
+  if (priced.length === 0) {
+    const unknown = `Idle and hung targets burn ${formatSum(perDay)}. A scope's hourlyCost gives one.`;
+    return perDay.targets > 0 ? paragraph(screen, unknown) : [];
+  }
+  return [
+    ...sums.flatMap(([what, sum, per]) =>
+      sum.targets > 0 ? paragraph(screen, `${what} ${formatSum(sum, per)}.`) : [],
+    ),
+    ...paragraph(screen, { text: ESTIMATE_NOTE, style: 'dim' }),
+  ];
+}
+
+export function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
+  if (entries.length === 0) return ['No history.'];
+  const rows = entries.map(({ at, event, name, action, by, savesHourly, stillBills, ...entry }) => [
+    brief(at),
+    marked(event),
+    name ?? '',
+    action ?? '',
+    by ?? '',
+    [
+      ...whyOf(entry),
+      ...(savesHourly === undefined ? [] : [`worth about ${formatDollars(savesHourly)} an hour`]),
+      ...(stillBills ? [`still billing: ${stillBills.join(', ')}`] : []),
+    ].join('; '),
+  ]);
+  return table(screen, ['TIME', 'EVENT', 'TARGET', 'ACTION', 'BY', 'WHY'], rows);
+}
+
+export function whyOf({
+  blockedBy,
+  verdict,
+  reasons,
+}: Pick<HistoryEntry, 'blockedBy' | 'verdict' | 'reasons'>): string[] {
+  return [
+    ...(blockedBy ? [`blocked by ${blockedBy.join(', ')}`] : []),
+    ...(verdict ? [`now ${verdict}`] : []),
+    ...reasons,
+  ];
+}
+
+export function dryRunLines(summary: DryRunSummary, screen: Screen): string[] {
+  const { from, complete, wouldWarn, wouldAct } = summary;
+  const counts = `would have sent ${counted(wouldWarn, 'warning')} and taken ${counted(wouldAct, 'action')}`;
+  const rest = complete ? '' : ' Older entries were not counted.';
+  return [
+    ...paragraph(screen, `Since ${moment(screen, from)}, enforce ${counts}.${rest}`),
+    ...paragraph(screen, { text: adviceOn(summary), style: summary.wouldHaveInterrupted > 0 ? 'red' : undefined }),
+    ...blockedLines(summary, screen),
+    ...quietLines(summary, screen),
+  ];
+}
+
+function blockedLines({ blocked }: DryRunSummary, screen: Screen): string[] {
+  if (blocked.length === 0) return [];
+  const lead = 'These were due too, and blocked. Lifting a block arms an action that was not rehearsed above:';
+  const lines = blocked.map(({ cause, code, count, examples }) => {
+    const more = count > examples.length ? ` and ${count - examples.length} more` : '';
+    return `${count} ${cause}, blocked by ${code}: ${examples.join(', ')}${more}`;
+  });
+  return [
+    ...paragraph(screen, { text: lead, style: 'yellow' }),
+    ...lines.flatMap((line) => paragraph(screen, line, 2)),
+  ];
+}
+
+function quietLines({ onQuietStop }: DryRunSummary, screen: Screen): string[] {
+  if (!onQuietStop) return [];
+  const { stops, savedSeconds, saved, wokeUp, woke, unstoppable } = onQuietStop;
+  const saving =
+    stops > 0 ? `, saving ${formatDuration(savedSeconds * SECOND)} of running time and ${formatSum(saved)}` : '';
+  const left = unstoppable > 0 ? ` That leaves out ${counted(unstoppable, 'target')} that it could not stop.` : '';
+  const waking =
+    wokeUp > 0
+      ? `In ${wokeUp} of them the work woke up again, and would have been lost: ${woke.join(', ')}.`
+      : 'That work has not been seen to wake up, though each stop would have ended it.';
+  return [
+    ...paragraph(screen, `"onQuiet: stop" would have made ${counted(stops, 'stop')}${saving}.${left}`),
+    ...(stops > 0 ? paragraph(screen, { text: waking, style: wokeUp > 0 ? 'red' : undefined }) : []),
+  ];
+}
+
+function adviceOn({ wouldAct, wouldHaveInterrupted, interrupted, blocked }: DryRunSummary): string {
+  if (wouldHaveInterrupted > 0) {
+    const times = wouldHaveInterrupted === 1 ? 'Once' : `${wouldHaveInterrupted} times`;
+    const fix = 'Before you arm it, raise idleAfter, or give those a progress file, a hold or protect.';
+    return `${times}, a target that would have been ended went back to work: ${interrupted.join(', ')}. ${fix}`;
+  }
+  if (wouldAct > 0) return 'None of those targets has been seen at work since.';
+  return `No ${blocked.length > 0 ? 'unblocked ' : ''}action has come due yet, so this does not show whether arming is safe.`;
+}
+
+const FINDING_INDENT = '  warning  '.length;
+
+export function findingLines(findings: ScopedFinding[], screen: Screen): string[][] {
+  const count = (wanted: ScopedFinding['state']) => findings.filter(({ state }) => state === wanted).length;
+  const outcome = `${count('ok')} ok, ${counted(count('warning'), 'warning')}, ${count('failed')} failed`;
+  return [
+    ...[...groupBy(findings, ({ scope }) => scope)].map(([scope, own]) => [
+      ...heading(screen, scope === undefined ? 'lastcall' : `Scope ${scope}`),
+      ...own.flatMap((finding) => linesOf(finding, screen)),
+    ]),
+    paragraph(screen, `${counted(findings.length, 'check')}: ${outcome}.`),
+  ];
+}
+
+function linesOf({ state, check, message, fix }: ScopedFinding, screen: Screen): string[] {
+  const [first = '', ...rest] = paragraph(screen, `${check}: ${message}`, FINDING_INDENT);
+  return [
+    `  ${painted(screen, marked(state))}${first.slice(2 + state.length)}`,
+    ...rest,
+    ...(fix ? paragraph(screen, { text: `Fix: ${fix}`, style: 'bold' }, FINDING_INDENT) : []),
+  ];
 }

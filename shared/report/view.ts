@@ -1,11 +1,11 @@
 import type { AuditEntry } from '../model/audit.ts';
-import { uniqueBy } from '../model/collections.ts';
+import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
 import type { Block, BlockCode, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { holdKeys, ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from '../policy/rules/objections.ts';
-import type { HistoryEntry, TargetView } from './reply.ts';
+import type { Coverage, HistoryEntry, Reply, TargetView } from './reply.ts';
 
 type StoredIntent = NonNullable<Decision['intents']>[number];
 
@@ -113,4 +113,23 @@ function timesOf(target: Target, step: Step, intent: StoredIntent, decision: Dec
 
 export function historyEntryOf({ id: _id, otherGroups: _others, at, ...entry }: AuditEntry): HistoryEntry {
   return { at: isoTime(at), ...entry };
+}
+
+const EXAMPLES = 5;
+
+/** How much of the fleet a scan saw. An `unknown` target is never ended, so it can bill forever. */
+export function coverageOf({ targets = [], errors = [] }: Partial<Pick<Reply, 'targets' | 'errors'>>): Coverage {
+  const unknown = targets.filter(({ verdict, step }) => verdict === 'unknown' && step !== 'confirmed');
+  return {
+    listed: targets.length,
+    seen: targets.length - unknown.length,
+    unseen: [...groupBy(unknown, ({ cause }) => cause ?? 'other')]
+      .map(([cause, same]) => ({
+        cause,
+        count: same.length,
+        examples: same.slice(0, EXAMPLES).map(({ name }) => name),
+      }))
+      .sort((one, other) => other.count - one.count),
+    failedScopes: [...new Set(errors.map(({ scope }) => scope))].filter(Boolean),
+  };
 }

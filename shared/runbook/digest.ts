@@ -8,10 +8,9 @@ import { isEnded, longestGap } from '../policy/window.ts';
 import { Digest } from '../report/digest.ts';
 import { historyEntryOf } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
-import { withSavings } from './prices-in-history.ts';
 import { PriceBook } from './prices.ts';
 import { pauseOf } from './status.ts';
-import { heartbeatsAmong, viewsOf } from './views.ts';
+import { heartbeatsAmong, viewsOf, withSavings } from './views.ts';
 
 const SENT = 'digest';
 const TRIED = 'digest-attempt';

@@ -10,7 +10,7 @@ import type { TargetView } from '../report/reply.ts';
 import { brief } from '../report/screen.ts';
 import { find, type Found, runFor } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './request.ts';
+import type { Arguments } from './run.ts';
 import { viewsOf } from './views.ts';
 
 const MOST_NAMED = 10;

@@ -1,12 +1,12 @@
+import type { Run } from '../engine/engine.ts';
 import { heartbeatOf, releaseLease, waitForLease } from '../engine/leases.ts';
 import { observe } from '../engine/observe.ts';
-import type { Run } from '../engine/engine.ts';
 import { UsageError } from '../model/errors.ts';
 import type { Target } from '../model/target.ts';
 import { find, runFor } from './find.ts';
+import { recorded } from './holds.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import { recorded } from './reprieves.ts';
-import type { Arguments } from './request.ts';
+import type { Arguments } from './run.ts';
 
 /** Trusts the key that a target, or a jump host given as `host:port`, presents now. */
 export async function repinCommand(context: CommandContext, args: Arguments['repin']): Promise<Answer> {

@@ -3,10 +3,10 @@ import { isolated, startRun } from '../engine/engine.ts';
 import { scan } from '../engine/scan.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
 import { decodeCursor, encodeCursor } from '../model/text.ts';
-import { coverageOf } from '../report/coverage.ts';
+import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './request.ts';
+import type { Arguments } from './run.ts';
 import { chosenScopes, viewsOf } from './views.ts';
 
 /** The scopes whose listings go on, and where. */

@@ -8,12 +8,11 @@ import { lasts } from '../policy/rules/objections.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
-import { dryRunSummary } from './dry-run.ts';
 import { find, type Found, runFor } from './find.ts';
+import { dryRunSummary } from './history.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import { withSavings } from './prices-in-history.ts';
-import type { Arguments } from './request.ts';
-import { chosenScopes, heartbeatsAmong, viewsOf } from './views.ts';
+import type { Arguments } from './run.ts';
+import { chosenScopes, heartbeatsAmong, viewsOf, withSavings } from './views.ts';
 
 const HISTORY_LENGTH = 200;
 const EXPLAINED_HISTORY = 20;

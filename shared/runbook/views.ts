@@ -1,12 +1,13 @@
-import { groupBy } from '../model/collections.ts';
+import { didYouMean } from '../config/suggest.ts';
 import { readControls } from '../engine/controls.ts';
+import { CALL_TIME } from '../engine/engine.ts';
+import { groupBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
-import { moneyOf } from '../report/money.ts';
-import type { TargetView } from '../report/reply.ts';
+import { moneyOf, savesMoney, savingOf } from '../report/money.ts';
+import type { HistoryEntry, TargetView } from '../report/reply.ts';
 import { viewOf } from '../report/view.ts';
-import { didYouMean } from '../config/suggest.ts';
 import type { CommandContext } from './installation.ts';
 import { PriceBook } from './prices.ts';
 
@@ -62,4 +63,26 @@ const collator = new Intl.Collator('en', { numeric: true });
 
 function byName(one: TargetView, other: TargetView): number {
   return collator.compare(one.name, other.name);
+}
+
+/** At today's price. It stays unknown once the target's heartbeat has expired, or if that cannot be read. */
+export async function withSavings(
+  context: CommandContext,
+  entries: HistoryEntry[],
+  book = new PriceBook(context),
+): Promise<HistoryEntry[]> {
+  const ids = [...new Set(entries.filter(savesMoney).flatMap(({ target }) => target ?? []))];
+  if (ids.length === 0) return entries;
+  const store = await context.installation.store();
+  const read = await store.items(ids, context.deadline.atMost(CALL_TIME)).catch(() => undefined);
+  const heartbeats = heartbeatsAmong(read?.items ?? []);
+  await book.load(heartbeats);
+  const byId = new Map<string | undefined, (typeof heartbeats)[number]>(heartbeats.map((each) => [each.id, each]));
+  return entries.map((entry) => {
+    const heartbeat = savesMoney(entry) ? byId.get(entry.target) : undefined;
+    if (!heartbeat) return entry;
+    const { target } = heartbeat;
+    const stillBills = target.stillBills?.length ? target.stillBills : undefined;
+    return { ...entry, savesHourly: savingOf(target, entry.cause, book.quote(heartbeat)), stillBills };
+  });
 }

@@ -4,7 +4,7 @@ import { messageOf, UsageError } from '../model/errors.ts';
 import type { Readiness, Scope } from '../model/provider.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './request.ts';
+import type { Arguments } from './run.ts';
 
 const POLL = SECOND / 2;
 

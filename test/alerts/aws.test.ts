@@ -9,8 +9,8 @@ import { CreateQueueCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/c
 import { PutParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { createAlerts } from '../../shared/alerts/alerts.ts';
+import { alertPermissions } from '../../shared/alerts/aws-sinks.ts';
 import { alertEventSchema } from '../../shared/alerts/event.ts';
-import { alertPermissions } from '../../shared/alerts/permissions.ts';
 import { MINUTE } from '../../shared/model/time.ts';
 import { createSecrets } from '../../shared/transport/secrets.ts';
 import { awsError, MOTO_ACCOUNT, noAnswer, rewrite, startMoto } from '../rig/moto.ts';

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { alertPermissions } from '../../shared/alerts/aws-sinks.ts';
+import { split } from '../../shared/alerts/dispatch.ts';
 import { alertEventSchema, toEvent } from '../../shared/alerts/event.ts';
 import { messageLines } from '../../shared/alerts/message.ts';
-import { alertPermissions } from '../../shared/alerts/permissions.ts';
-import { split } from '../../shared/alerts/split.ts';
-import { webhookFormat } from '../../shared/alerts/webhook-formats.ts';
+import { webhookFormat } from '../../shared/alerts/webhook.ts';
 import { fleet, target, warning } from './examples.ts';
 
 // These URLs only choose a body. Nothing is sent to them.

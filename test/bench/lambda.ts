@@ -2,9 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { MESSAGES_AT_ONCE } from '../../functions/lambda/limits.ts';
 import { FUNCTIONS } from '../../infra/stack/template.ts';
 import { BATCH_SIZE } from '../../shared/engine/engine.ts';
+import { MESSAGES_AT_ONCE } from '../../shared/lambda/contract.ts';
 import { groupBy } from '../../shared/model/collections.ts';
 import { NODE_24 } from '../rig/lambda-function.ts';
 import { packagedFile, unpack } from '../rig/lambda-package.ts';

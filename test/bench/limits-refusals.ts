@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { deflateRawSync } from 'node:zlib';
-import { LONGEST_ARGUMENT } from '../../shared/runbook/request.ts';
+import { LONGEST_ARGUMENT } from '../../shared/runbook/run.ts';
 import { MAX_JSON_BYTES } from '../../shared/store/format.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { itemKey } from '../../shared/store/table.ts';

@@ -4,12 +4,12 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { createProgram } from '../../functions/cli/program.ts';
+import { createProgram } from '../../shared/cli/main.ts';
 import { configJsonSchema } from '../../shared/config/schema.ts';
 import { choicesOf, keysOf, shapeBelow, shapeOf } from '../../shared/config/shape.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { replySchema } from '../../shared/report/reply.ts';
-import { parseRequest } from '../../shared/runbook/request.ts';
+import { parseRequest } from '../../shared/runbook/run.ts';
 
 const contract = parse(readFileSync(new URL('contract.yml', import.meta.url), 'utf8'));
 

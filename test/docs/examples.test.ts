@@ -6,16 +6,16 @@ import { beforeAll, describe, expect, test } from '@jest/globals';
 import { parse as parseShell } from 'shell-quote';
 import { parse as parseYaml, parseAllDocuments } from 'yaml';
 import { z } from 'zod';
-import { createProgram } from '../../functions/cli/program.ts';
 import { alertEventSchema, EVENT_SOURCE, toEvent } from '../../shared/alerts/event.ts';
 import { messageLines } from '../../shared/alerts/message.ts';
+import { createProgram } from '../../shared/cli/main.ts';
 import { parseConfig } from '../../shared/config/load.ts';
 import { configJsonSchema } from '../../shared/config/schema.ts';
 import { readHostsFile } from '../../shared/providers/hosts/file.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { replySchema } from '../../shared/report/reply.ts';
 import { renderReply } from '../../shared/report/terminal.ts';
-import { parseRequest } from '../../shared/runbook/request.ts';
+import { parseRequest } from '../../shared/runbook/run.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 

@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import { ScanCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
-import { invokeStack, parseStackOption } from '../../functions/cli/stack.ts';
 import { alertEventSchema } from '../../shared/alerts/event.ts';
+import { invokeStack, parseStackOption } from '../../shared/cli/stack.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { FORWARDER_SOURCE } from '../../shared/transport/events.ts';
 import { startKubernetes } from '../rig/kubernetes/cluster.ts';

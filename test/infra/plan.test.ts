@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { BUNDLED_CONFIG, encodeConfig, readBundledConfig } from '../../functions/lambda/bundled-config.ts';
 import { assumedRoleTemplates } from '../../infra/stack/assumed-roles.ts';
 import { derive } from '../../infra/stack/derived.ts';
 import { FUNCTIONS, logicalName } from '../../infra/stack/template.ts';
+import { BUNDLED_CONFIG, encodeConfig, readBundledConfig } from '../../shared/lambda/contract.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { allows, onInstance, statementsOf } from '../rig/lambda-iam.ts';
 import { planOf } from '../rig/lambda-package.ts';

@@ -1,8 +1,8 @@
 // What passes between the CLI, the functions and the queue.
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { invokeStack, parseStackOption } from '../../functions/cli/stack.ts';
-import { pageOfTargets, withinLimit } from '../../functions/lambda/paging.ts';
+import { invokeStack, parseStackOption } from '../../shared/cli/stack.ts';
+import { pageOfTargets, withinLimit } from '../../shared/lambda/paging.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { BYTES_PER_CALL, packJobs } from '../../shared/transport/sqs.ts';
 import { startFrontDoor } from '../rig/lambda-front-door.ts';

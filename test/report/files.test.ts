@@ -2,7 +2,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { MOST_HISTORY, writeReport } from '../../functions/cli/report.ts';
+import { MOST_HISTORY, writeReport } from '../../shared/cli/report.ts';
 import { renderCsv } from '../../shared/report/csv.ts';
 import { configFolder, runCli } from '../rig/cli.ts';
 import { createMemoryStore } from '../rig/memory-store.ts';

@@ -1,4 +1,4 @@
-import { writeReport } from '../../functions/cli/report.ts';
+import { writeReport } from '../../shared/cli/report.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { standInWatchdog } from '../rig/stand-in.ts';
 

@@ -3,12 +3,11 @@
 import { parseConfig } from '../../shared/config/load.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
-import { parseRequest } from '../../shared/runbook/request.ts';
-import { runCommand } from '../../shared/runbook/run.ts';
+import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { assess } from './assess.ts';
+import { milliseconds, skippingClock } from './clock.ts';
 import { createMemoryStore } from './memory-store.ts';
 import { processOf } from './processes.ts';
-import { milliseconds, skippingClock } from './clock.ts';
 
 const FAILURES = {
   stalled: { kind: 'stalled', phase: 'banner' },

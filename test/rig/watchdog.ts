@@ -5,8 +5,7 @@ import { compose } from '../../shared/compose/installation.ts';
 import { loadConfig } from '../../shared/config/load.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
-import { parseRequest } from '../../shared/runbook/request.ts';
-import { runCommand } from '../../shared/runbook/run.ts';
+import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { milliseconds, skippingClock } from './clock.ts';
 import { scratchFolder } from './scratch.ts';
 

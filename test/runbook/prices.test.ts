@@ -2,10 +2,9 @@ import { describe, expect, test } from '@jest/globals';
 import { billsOf } from '../../shared/providers/ec2/still-bills.ts';
 import { formatDollars, formatSum } from '../../shared/report/money.ts';
 import { replySchema } from '../../shared/report/reply.ts';
-import { moneyFacts } from '../../shared/report/terminal-money.ts';
+import { moneyFacts } from '../../shared/report/explain.ts';
 import { LOOKUP_TIME } from '../../shared/runbook/prices.ts';
-import { parseRequest } from '../../shared/runbook/request.ts';
-import { runCommand } from '../../shared/runbook/run.ts';
+import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
 
 const priceList = { large: 30, small: 2, spot: 0.5 };

@@ -1,11 +1,11 @@
 // One warm `check` function that gets every message. As on Lambda, each invocation opens and closes its own store.
 import { createReadStream } from 'node:fs';
-import { MESSAGES_AT_ONCE } from '../../../functions/lambda/limits.ts';
 import { runJob } from '../../../shared/engine/jobs.ts';
+import { MESSAGES_AT_ONCE } from '../../../shared/lambda/contract.ts';
 import { openStore } from '../../../shared/store/open.ts';
-import { standInEngine } from './stand-in.ts';
 import { deadline, job } from './job.ts';
 import { startMeter } from './meter.ts';
+import { standInEngine } from './stand-in.ts';
 
 /** Reads no further ahead than one chunk, which readline would. */
 async function* batchesOf(file) {

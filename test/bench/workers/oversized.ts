@@ -1,5 +1,5 @@
 import { connect } from 'node:net';
-import { withinLimit } from '../../../functions/lambda/paging.ts';
+import { withinLimit } from '../../../shared/lambda/paging.ts';
 import { TunnelAgent } from '../../../shared/providers/dask/scheduler-http.ts';
 import { hintsOf } from '../../../shared/providers/events.ts';
 import { deadline, job } from './job.ts';

@@ -1,0 +1,133 @@
+import { randomUUID } from 'node:crypto';
+import { chmod, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, extname, join, resolve } from 'node:path';
+import { getSystemErrorMap } from 'node:util';
+import { z } from 'zod';
+import { uniqueBy } from '../model/collections.ts';
+import { messageOf, UsageError } from '../model/errors.ts';
+import { counted, printable } from '../model/text.ts';
+import { renderCsv } from '../report/csv.ts';
+import { renderPage } from '../report/html/page.ts';
+import { totalsOf } from '../report/money.ts';
+import type { Reply } from '../report/reply.ts';
+
+const HISTORY_DAYS = 30;
+export const MOST_HISTORY = 10_000;
+
+export interface ReportOptions {
+  html?: string | undefined;
+  csv?: string | undefined;
+  scope?: string | undefined;
+}
+
+/** Runs one runbook command, here or in a stack. The payload is as a manual invoke's. */
+export type Ask = (payload: { command: string; [argument: string]: unknown }) => Promise<Reply>;
+
+/**
+ * The reply has the files' names in `message`, the totals, and no targets. Rejects with a `UsageError` before anything is
+ * read if the files are ill chosen. Each file is replaced whole or not at all.
+ */
+export async function writeReport(ask: Ask, options: ReportOptions, now = Date.now()): Promise<Reply> {
+  const [html, csv] = await Promise.all([placeFor('--html', options.html), placeFor('--csv', options.csv)]);
+  if (!html && !csv) throw new UsageError('report needs a file to write. Give --html FILE, --csv FILE or both.');
+  if (html?.path === csv?.path) throw new UsageError('--html and --csv name the same file. Give each its own.');
+
+  const status = await allPages(ask, { command: 'status', scope: options.scope, timelines: html !== undefined });
+  if (status.failed) return { command: 'report', targets: [], errors: status.errors, message: 'Nothing was written.' };
+  const trail = html && (await allPages(ask, { command: 'history', since: `${HISTORY_DAYS}d` }, MOST_HISTORY));
+  const errors = [...status.errors, ...(trail?.errors ?? [])];
+  if (trail?.failed) return { command: 'report', targets: [], errors, message: 'Nothing was written.' };
+
+  const { targets, scopes, paused, store } = status;
+  const history = (trail?.history ?? []).filter(({ scope }) => !options.scope || !scope || scope === options.scope);
+  const period = { days: HISTORY_DAYS, complete: trail?.next === undefined };
+  const facts = { targets, scopes, paused, store, errors: [...errors], history, period, now };
+  const written: string[] = [];
+  for (const [place, render] of [
+    [html, () => renderPage(facts)],
+    [csv, () => renderCsv(targets)],
+  ] as const) {
+    if (!place) continue;
+    try {
+      await replace(place, render());
+      written.push(place.typed);
+    } catch (error) {
+      const message = `${place.typed} was not written: ${causeOf(error)}. An earlier file of that name is unchanged.`;
+      errors.push({ scope: '', message });
+    }
+  }
+  const hint = targets.length === 0 ? ' A report shows what sweeps recorded, so run "lastcall sweep" first.' : '';
+  const message =
+    written.length > 0 ? `Wrote ${written.join(' and ')}: ${counted(targets.length, 'target')}.${hint}` : undefined;
+  return { command: 'report', targets: [], errors, message, money: totalsOf(targets), store };
+}
+
+/** A page that failed as a whole names no store. A report without it would pass for a smaller fleet. */
+async function allPages(ask: Ask, payload: Parameters<Ask>[0], mostEntries?: number) {
+  const pages: Reply[] = [];
+  let [cursor, entries]: [string | undefined, number] = [undefined, 0];
+  do {
+    const page = await ask({ ...payload, limit: mostEntries && mostEntries - entries, cursor });
+    pages.push(page);
+    entries += page.history?.length ?? 0;
+    cursor = page.next;
+  } while (cursor !== undefined && entries < (mostEntries ?? Infinity));
+  return {
+    ...pages.at(-1),
+    targets: uniqueBy(
+      pages.flatMap(({ targets }) => targets),
+      ({ id }) => id,
+    ),
+    history: pages.flatMap(({ history = [] }) => history),
+    errors: uniqueBy(
+      pages.flatMap(({ errors }) => errors),
+      ({ message }) => message,
+    ),
+    failed: pages.some(({ store }) => store === undefined),
+  };
+}
+
+interface Place {
+  typed: string;
+  /** Past any link, so that the link stays one. */
+  path: string;
+  mode?: number;
+}
+
+const ENDINGS = { '--html': ['.html', '.htm'], '--csv': ['.csv'] };
+
+async function placeFor(option: keyof typeof ENDINGS, typed: string | undefined): Promise<Place | undefined> {
+  if (typed === undefined) return undefined;
+  const refuse = (why: string) => new UsageError(printable(`${option} is ${JSON.stringify(typed)}, ${why}`));
+  const path = await realpath(typed).catch(() => resolve(typed));
+  const [file, folder] = await Promise.all([path, dirname(path)].map((each) => stat(each).catch(() => undefined)));
+  if (typed === '-' || typed.endsWith('/') || file?.isFile() === false) {
+    throw refuse(`which is not a plain file. Give a name such as report.${option.slice(2)}.`);
+  }
+  const endings = ENDINGS[option];
+  // A slip such as `--csv hosts.txt` must not cost the user that file.
+  if (file && file.size > 0 && !endings.includes(extname(path).toLowerCase())) {
+    throw refuse(
+      `which exists and would be replaced. Give a name that ends in ${endings.join(' or ')}, or delete it first.`,
+    );
+  }
+  if (!folder?.isDirectory()) throw refuse(`but there is no folder ${dirname(path)}. Create it first.`);
+  return { typed, path, mode: file?.mode };
+}
+
+async function replace({ path, mode }: Place, content: string): Promise<void> {
+  const draft = join(dirname(path), `.lastcall-${randomUUID()}`);
+  try {
+    await writeFile(draft, content, { flag: 'wx', mode, flush: true });
+    if (mode !== undefined) await chmod(draft, mode);
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+/** The system's words, without the name of the draft. */
+function causeOf(error: unknown): string {
+  const errno = z.object({ errno: z.number() }).safeParse(error).data?.errno;
+  return getSystemErrorMap().get(errno ?? 0)?.[1] ?? messageOf(error);
+}

@@ -1,0 +1,149 @@
+import { existsSync } from 'node:fs';
+import { hostname, userInfo } from 'node:os';
+import { resolve } from 'node:path';
+import { compose, type ComposeOptions } from '../compose/installation.ts';
+import { type Config, loadConfig } from '../config/load.ts';
+import { Deadline } from '../model/deadline.ts';
+import { UsageError } from '../model/errors.ts';
+import { shellWord } from '../model/text.ts';
+import { HOUR, SECOND, systemClock } from '../model/time.ts';
+import { providerDefinitions } from '../providers/registry.ts';
+import type { Reply } from '../report/reply.ts';
+import { find } from '../runbook/find.ts';
+import { ELSEWHERE } from '../runbook/holds.ts';
+import { parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
+import { layout } from '../store/embedded/folder.ts';
+import { type Invocation, type Payload, unlessInterrupted } from './invocation.ts';
+import { createLogs, note } from './output.ts';
+import type { StackAddress } from './stack.ts';
+import { clearProgress, showProgress } from './streams.ts';
+
+/** Every call has a shorter deadline of its own; this one bounds a command over a very large fleet. */
+const LONGEST_COMMAND = 6 * HOUR;
+const PROGRESS_EVERY = SECOND / 2;
+const SIGNED = new Set(['hold', 'release', 'pause', 'resume', 'reap', 'repin']);
+const FOR_A_RUNNING_ONE = new Set([...SIGNED, 'explain']);
+
+/** Where runbook commands go. */
+export interface Session {
+  /** Absent with `--stack`, which needs none. */
+  config?: Config;
+  /** Present if the commands go to a stack. */
+  stack?: string;
+  run: (payload: Payload) => Promise<Reply>;
+}
+
+/** A new config would be a new installation, which is no help to a command that is meant for one that runs. */
+export async function readConfig({ config: file, command }: Invocation): Promise<Config> {
+  if (existsSync(file)) return loadConfig(file, providerDefinitions);
+  const fix = FOR_A_RUNNING_ONE.has(command)
+    ? ELSEWHERE
+    : 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
+  throw new UsageError(`There is no config at ${resolve(file)}. ${fix}`);
+}
+
+/** A stack that cannot be reached is an error, and never a reason to run here. */
+export async function openSession(invocation: Invocation): Promise<Session> {
+  if (invocation.stack !== undefined) {
+    const { parseStackOption } = await import('./stack.ts');
+    return stackSession(parseStackOption(invocation.stack), invocation);
+  }
+  const config = await readConfig(invocation);
+  if (config.stack !== undefined && !invocation.local) return { ...stackSession(config, invocation), config };
+  return { config, run: (payload) => runHere(config, parseRequest(signed(payload)), invocation) };
+}
+
+function signed(payload: Payload): Payload {
+  return SIGNED.has(payload.command) ? { by: userName(), ...payload } : payload;
+}
+
+const userName = () => process.env['USER'] || userInfo().username;
+
+function stackSession(address: StackAddress, invocation: Invocation): Session {
+  return {
+    stack: address.stack,
+    async run(payload) {
+      // Bad usage is refused here, with no call.
+      parseRequest(payload);
+      const { invokeStack } = await import('./stack.ts');
+      const waiting = () => `${payload.command}: waiting for stack ${address.stack ?? ''}`;
+      return attended(invocation, waiting, () => invokeStack(address, signed(payload)));
+    },
+  };
+}
+
+/** A run that cannot see the stack's holds and pause would end what they keep. */
+export function disarmedBesideStack(config: Config, invocation: Invocation): Config {
+  const { stack, store, scopes } = config;
+  if (stack === undefined || 'table' in store || scopes.every(({ settings }) => settings.mode === 'dry-run'))
+    return config;
+  note(
+    `This is a dry run, since --local cannot see the holds and pause of stack ${stack}. To act from here, set store.table to the stack's table, or take "stack" out of the config.`,
+    invocation,
+  );
+  return { ...config, scopes: scopes.map((scope) => ({ ...scope, settings: { ...scope.settings, mode: 'dry-run' } })) };
+}
+
+async function runHere(written: Config, request: Request, invocation: Invocation): Promise<Reply> {
+  const { command } = request;
+  const config = command === 'sweep' || command === 'reap' ? disarmedBesideStack(written, invocation) : written;
+  await refuseUnknownTarget(config, request, invocation);
+  const installation = compose(config, {
+    ...createLogs(invocation, READ_ONLY.has(command) ? ['warn', 'error'] : ['error']),
+    readOnly: READ_ONLY.has(command),
+    ...reachOf(config),
+    signal: invocation.signal,
+  });
+  let progress = 'working';
+  const context = {
+    installation,
+    deadline: Deadline.after(systemClock, LONGEST_COMMAND),
+    onProgress: (done: number, total: number) => void (progress = `looked at ${done} of ${total} targets`),
+  };
+  try {
+    return await attended(
+      invocation,
+      () => `${command}: ${progress}`,
+      () => runCommand(context, request),
+    );
+  } finally {
+    await installation.close();
+  }
+}
+
+/** A command that writes creates the embedded store before it looks for its target, and bad usage must touch nothing. */
+async function refuseUnknownTarget(config: Config, { command, args }: Request, invocation: Invocation): Promise<void> {
+  const target = 'target' in args && !READ_ONLY.has(command) ? args.target : undefined;
+  if (target === undefined || 'table' in config.store || existsSync(layout(config.store.path).data)) return;
+  const installation = compose(config, { ...createLogs(invocation, ['warn', 'error']), readOnly: true });
+  const deadline = Deadline.after(systemClock, LONGEST_COMMAND);
+  try {
+    await unlessInterrupted(invocation.signal, () => find({ installation, deadline }, target));
+  } finally {
+    await installation.close();
+  }
+}
+
+/** For the commands in alerts, which must reach the store that this process acts from. */
+export function reachOf({ file, stack, store }: Config): Pick<ComposeOptions, 'command' | 'commandWorks'> {
+  return {
+    command: `LASTCALL_CONFIG=${shellWord(file)} lastcall${stack === undefined ? '' : ' --local'}`,
+    commandWorks:
+      'table' in store
+        ? `on ${hostname()}, or with a copy of its config and access to table ${store.table}`
+        : `only on ${hostname()}, for the user who runs lastcall there`,
+  };
+}
+
+/** Shows progress once the work takes a while, and gives up on Ctrl-C. */
+async function attended<T>({ signal }: Invocation, progress: () => string, work: () => Promise<T>): Promise<T> {
+  const startedAt = Date.now();
+  const show = () => showProgress(`${progress()} (${Math.floor((Date.now() - startedAt) / SECOND)}s)`);
+  const timer = setInterval(show, PROGRESS_EVERY);
+  try {
+    return await unlessInterrupted(signal, work);
+  } finally {
+    clearInterval(timer);
+    clearProgress();
+  }
+}

@@ -1,0 +1,54 @@
+import type { Context } from 'aws-lambda';
+import { z } from 'zod';
+import { startRun } from '../engine/engine.ts';
+import { listSlice } from '../engine/sweep/sweep.ts';
+import { UsageError } from '../model/errors.ts';
+import type { Reply } from '../report/reply.ts';
+import { failedReply, parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
+import { functionName, invokeLater } from '../transport/lambda.ts';
+import { MOST_SWEPT_INLINE, PAGE_ROWS } from './contract.ts';
+import { type Invocation, log, within } from './invocation.ts';
+import { pageOfTargets, withinLimit } from './paging.ts';
+
+const named = z.object({ command: z.string().max(100) }).catch({ command: '' });
+
+/** A mistyped payload is answered, not thrown: it is no fault of the function, and must not raise its alarm. */
+export async function answer(payload: unknown, context: Context): Promise<Reply & { usageError?: true }> {
+  try {
+    const request = parseRequest(payload);
+    const readOnly = READ_ONLY.has(request.command);
+    const reply = await within(context, (invocation) => run(invocation, request), { readOnly });
+    log.info(`runbook: ${request.command}`, { outcome: reply.message, errors: reply.errors.length });
+    return reply;
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return { ...failedReply(named.parse(payload).command, error), usageError: true };
+  }
+}
+
+async function run(invocation: Invocation, request: Request): Promise<Reply> {
+  const { command, args } = request;
+  if (command === 'status' || command === 'scan') {
+    return pageOfTargets(args, (page) => runCommand(invocation, { command, args: { ...args, ...page } }));
+  }
+  if (command === 'history') {
+    const limit = args.limit && Math.min(args.limit, PAGE_ROWS);
+    return withinLimit(await runCommand(invocation, { command, args: { ...args, limit } }));
+  }
+  if (command === 'sweep' && (await isLargeFleet(invocation))) return startSweep(invocation);
+  return withinLimit(await runCommand(invocation, request));
+}
+
+async function isLargeFleet({ installation, deadline }: Invocation): Promise<boolean> {
+  const engine = await installation.engine();
+  const slices = await Promise.all(
+    engine.scopes.map((scope) => listSlice(startRun(engine, scope, deadline), undefined, MOST_SWEPT_INLINE + 1)),
+  );
+  return slices.flatMap(({ targets }) => targets).length > MOST_SWEPT_INLINE;
+}
+
+async function startSweep({ installation, deadline, stack }: Invocation): Promise<Reply> {
+  await invokeLater({ name: functionName(stack, 'sweep') }, {}, deadline);
+  const message = `There are over ${MOST_SWEPT_INLINE} targets, so the sweep has been started and its checks go through the queue. "status" shows what they find.`;
+  return { command: 'sweep', targets: [], errors: [], message, store: (await installation.store()).name };
+}
