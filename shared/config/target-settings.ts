@@ -53,16 +53,15 @@ const lettersOf = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
  * Reads EC2 tags or Kubernetes annotations. A typo must never cost someone their protection, so whatever looks meant
  * for lastcall and cannot be read goes to `unreadable`, which blocks actions.
  */
-export function readTargetSettings(
-  tags: Readonly<Record<string, string | undefined>>,
-  prefix: 'lastcall:' | 'lastcall/',
-): TargetSettings {
+export function readTargetSettings(tags: Readonly<Record<string, string | undefined>>, prefix: string): TargetSettings {
   const settings: TargetSettings = {};
   const unreadable: string[] = [];
   const earlier = new Map<string, { key: string; meaning: string }>();
 
   for (const [key, written = ''] of Object.entries(tags)) {
-    const typedName = /^lastcall[:/](.*)$/s.exec(lettersOf(key))?.[1];
+    const typedName = key.startsWith(prefix)
+      ? lettersOf(key.slice(prefix.length))
+      : /^lastcall[:/](.*)$/s.exec(lettersOf(key))?.[1];
     const [name, read] = Object.entries(READERS).find(([known]) => lettersOf(known) === typedName) ?? [];
     if (name === undefined || read === undefined) {
       const meant = typedName === undefined ? behindMistypedPrefix(key) : suggest(typedName, TARGET_SETTING_KEYS);

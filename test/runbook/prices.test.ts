@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { billsOf } from '../../shared/providers/ec2/still-bills.ts';
+import { billsOf } from '../../shared/providers/ec2/instance.ts';
 import { formatDollars, formatSum } from '../../shared/report/money.ts';
 import { replySchema } from '../../shared/report/reply.ts';
 import { moneyFacts } from '../../shared/report/explain.ts';

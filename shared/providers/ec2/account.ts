@@ -1,10 +1,28 @@
-import { EC2Client } from '@aws-sdk/client-ec2';
+import * as sdk from '@aws-sdk/client-ec2';
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
 import { awsCall, awsErrorCode, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
+import { explain as explainFault } from '../vm/vm.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
+
+/** Named one by one, so that a bundle holds no other. */
+const COMMANDS = {
+  DescribeFleets: sdk.DescribeFleetsCommand,
+  DescribeInstanceAttribute: sdk.DescribeInstanceAttributeCommand,
+  DescribeInstances: sdk.DescribeInstancesCommand,
+  DescribeInstanceStatus: sdk.DescribeInstanceStatusCommand,
+  DescribeInstanceTypes: sdk.DescribeInstanceTypesCommand,
+  DescribeSpotFleetRequests: sdk.DescribeSpotFleetRequestsCommand,
+  DescribeSpotInstanceRequests: sdk.DescribeSpotInstanceRequestsCommand,
+  DescribeSpotPriceHistory: sdk.DescribeSpotPriceHistoryCommand,
+  StopInstances: sdk.StopInstancesCommand,
+  TerminateInstances: sdk.TerminateInstancesCommand,
+};
+
+export type Call = keyof typeof COMMANDS;
+export type Input<Name extends Call> = InstanceType<(typeof COMMANDS)[Name]>['input'];
 
 const FIXES: [RegExp, string][] = [
   [/^(ExpiredToken|RequestExpired)/, 'The AWS credentials have expired. Renew them, for example with aws sso login.'],
@@ -23,19 +41,15 @@ const FIXES: [RegExp, string][] = [
   [/^(RequestLimitExceeded|Throttling)/, 'AWS is throttling this account. If that lasts, lengthen the interval.'],
 ];
 
-export function fixFor(error: unknown): string | undefined {
-  return FIXES.find(([codes]) => codes.test(awsErrorCode(error) ?? ''))?.[1];
-}
-
-export function whatFailed(error: unknown): string {
+export function fault(error: unknown): { message: string; fix?: string } {
   const code = awsErrorCode(error) ?? 'Error';
-  const message = printable(messageOf(error)).replace(/ ?Encoded authorization failure message.*/, '');
+  const said = printable(messageOf(error)).replace(/ ?Encoded authorization failure message.*/, '');
   const ours = ['Error', 'DeadlineExceeded'].includes(code);
-  return `${ours ? '' : `${code}: `}${message.replace(/\.$/, '')}.`;
+  const message = `${ours ? '' : `${code}: `}${said.replace(/\.$/, '')}.`;
+  return { message, fix: FIXES.find(([codes]) => codes.test(code))?.[1] };
 }
 
-/** A failed call as a sentence or two, with its fix where one is known. */
-export const explain = (error: unknown): string => [whatFailed(error), fixFor(error) ?? []].flat().join(' ');
+export const explain = (error: unknown): string => explainFault({ fault }, error);
 
 const identitySchema = z.object({ Account: z.string(), Arn: z.string() });
 
@@ -53,24 +67,23 @@ export async function callerIdentity(role: AwsRole, region: string, deadline: De
 /** The account that one scope looks at. */
 export class Account {
   readonly #config: Ec2Config;
-  readonly #clients = new Map<string, EC2Client>();
+  readonly #clients = new Map<string, sdk.EC2Client>();
   #homeId: string | undefined;
 
   constructor(config: Ec2Config) {
     this.#config = config;
   }
 
-  /** @example account.call(region, 'StopInstances', deadline, (ec2, options) => ec2.send(command, options)); */
-  call<T>(
-    region: string,
-    name: string,
-    deadline: Deadline,
-    send: (ec2: EC2Client, options: { abortSignal: AbortSignal }) => Promise<T>,
-  ): Promise<T> {
+  /** The reply is outside data, for the caller to parse. */
+  async call<Name extends Call>(region: string, name: Name, input: Input<Name>, deadline: Deadline) {
     const client =
-      this.#clients.get(region) ?? withReplyLimit(new EC2Client({ region, credentials: credentialsFor(this.#config) }));
+      this.#clients.get(region) ??
+      withReplyLimit(new sdk.EC2Client({ region, credentials: credentialsFor(this.#config) }));
     this.#clients.set(region, client);
-    return awsCall(`ec2:${name}`, deadline, (options) => send(client, options));
+    // The compiler cannot tie a name to its command, so any one stands for them all.
+    const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input as object);
+    const reply = await awsCall(`ec2:${name}`, deadline, (options) => client.send(command, options));
+    return reply as unknown as Record<string, unknown>;
   }
 
   async id(region: string, deadline: Deadline): Promise<string> {

@@ -1,10 +1,20 @@
-import { DescribeInstancesCommand, type DescribeInstancesRequest, type Filter } from '@aws-sdk/client-ec2';
+// EC2's reads of instances, in the shapes that `VmCloud` asks for.
+import type { Filter } from '@aws-sdk/client-ec2';
+import pLimit from 'p-limit';
 import { z } from 'zod';
+import { chunks } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { Account } from './account.ts';
-import { type Instance, instanceSchema } from './instance.ts';
+import { awsErrorCode } from '../../transport/aws.ts';
+import type { Answer, VmCloud } from '../vm/cloud.ts';
+import { type Account, explain, type Input } from './account.ts';
+import { type Ec2Vm, instanceSchema, toVm } from './instance.ts';
+import { lookUp } from './lookup.ts';
+import type { Ec2Config } from './schema.ts';
+import { escapeWildcards, widened } from './wildcards.ts';
 
 const INSTANCES_PER_PAGE = 250;
+const IDS_PER_FILTER = 200;
+const SECOND_READS_AT_ONCE = 4;
 
 const replySchema = z.object({
   Reservations: z.array(
@@ -13,53 +23,104 @@ const replySchema = z.object({
   NextToken: z.string().optional(),
 });
 
-export interface InstancePage {
-  instances: Instance[];
-  /** A sentence for each description that could not be read. */
-  unreadable: string[];
-  nextToken: string | undefined;
-}
+const check = z.object({ Status: z.string().optional() }).optional();
+const statusesSchema = z.array(
+  z.object({ InstanceId: z.string(), InstanceStatus: check, SystemStatus: check, AttachedEbsStatus: check }),
+);
 
-export async function describe(
-  account: Account,
-  region: string,
-  request: DescribeInstancesRequest,
-  deadline: Deadline,
-): Promise<InstancePage> {
-  const command = new DescribeInstancesCommand(request);
-  const reply = replySchema.safeParse(
-    await account.call(region, 'DescribeInstances', deadline, (ec2, options) => ec2.send(command, options)),
-  );
-  // The SDK takes any 200, such as a proxy's sign-in page, for a reply with nothing in it.
-  if (!reply.success) throw new Error('the reply to ec2:DescribeInstances is not a list of instances');
+const inState = (...Values: string[]): Filter => ({ Name: 'instance-state-name', Values });
 
-  const { Reservations, NextToken } = reply.data;
-  const page: InstancePage = { instances: [], unreadable: [], nextToken: NextToken === '' ? undefined : NextToken };
-  for (const { OwnerId, Instances } of Reservations) {
-    for (const described of Instances) {
-      const { data, error } = instanceSchema.safeParse(described);
-      const fields = error?.issues.map(({ path }) => path.join('.')).join(', ') ?? '';
-      if (data) page.instances.push({ ...data, region, account: OwnerId });
-      else page.unreadable.push(`EC2 described ${described.InstanceId ?? 'an instance'} with no readable ${fields}`);
+type Reads = Pick<VmCloud<Ec2Vm>, 'list' | 'tagged' | 'describe' | 'locate' | 'witnesses'>;
+
+export function createReads(account: Account, config: Ec2Config): Reads {
+  async function read(region: string, input: Input<'DescribeInstances'>, deadline: Deadline) {
+    const reply = replySchema.safeParse(await account.call(region, 'DescribeInstances', input, deadline));
+    // The SDK takes any 200, such as a proxy's sign-in page, for a reply with nothing in it.
+    if (!reply.success) throw new Error('the reply to ec2:DescribeInstances is not a list of instances');
+
+    const vms: Ec2Vm[] = [];
+    const unreadable: string[] = [];
+    for (const { OwnerId, Instances } of reply.data.Reservations) {
+      for (const described of Instances) {
+        const { data, error } = instanceSchema.safeParse(described);
+        const fields = error?.issues.map(({ path }) => path.join('.')).join(', ') ?? '';
+        if (data) vms.push(toVm(data, OwnerId, region));
+        else unreadable.push(`EC2 described ${described.InstanceId ?? 'an instance'} with no readable ${fields}`);
+      }
     }
+    return { vms, unreadable, nextToken: reply.data.NextToken === '' ? undefined : reply.data.NextToken };
   }
-  return page;
-}
 
-export const pageRequest = (Filters: Filter[], NextToken: string | undefined): DescribeInstancesRequest => ({
-  Filters,
-  NextToken,
-  MaxResults: INSTANCES_PER_PAGE,
-});
+  const readPage = (region: string, Filters: Filter[], NextToken: string | undefined, deadline: Deadline) =>
+    read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline);
 
-/** Every page. An empty one may still carry a token. */
-export async function describeAll(account: Account, region: string, filters: Filter[], deadline: Deadline) {
-  const pages: InstancePage[] = [];
-  let token: string | undefined;
-  do {
-    const page = await describe(account, region, pageRequest(filters, token), deadline);
-    pages.push(page);
-    token = page.nextToken;
-  } while (token !== undefined);
-  return { instances: pages.flatMap((page) => page.instances), unreadable: pages.flatMap((page) => page.unreadable) };
+  /** An empty page may still carry a token. */
+  async function readAll(region: string, filters: Filter[], deadline: Deadline) {
+    const pages = [];
+    let token: string | undefined;
+    do {
+      const page = await readPage(region, filters, token, deadline);
+      pages.push(page);
+      token = page.nextToken;
+    } while (token !== undefined);
+    return { vms: pages.flatMap((page) => page.vms), unreadable: pages.flatMap((page) => page.unreadable) };
+  }
+
+  /** A second read, of another kind, for an instance that a filter did not find. */
+  async function readAlone(region: string, id: string, deadline: Deadline): Promise<Answer<Ec2Vm>> {
+    const page = await read(region, { InstanceIds: [id] }, deadline).catch((error: unknown) => {
+      if (awsErrorCode(error) !== 'InvalidInstanceID.NotFound') throw error;
+    });
+    return page?.unreadable[0] ? { failure: page.unreadable[0] } : { value: page?.vms[0] };
+  }
+
+  // Types are not among them, since EC2-compatible endpoints do not all take wildcards in those.
+  const scopeFilters = [
+    inState('pending', 'running', 'stopping', 'shutting-down'),
+    ...Object.entries(config.tags).map(([key, patterns]) => ({ Name: `tag:${key}`, Values: patterns.map(widened) })),
+  ];
+
+  return {
+    list: (region, token, deadline) => readPage(region, scopeFilters, token, deadline),
+
+    tagged(region, { key, value, endedToo }, deadline) {
+      const tag = { Name: value === undefined ? 'tag-key' : `tag:${key}`, Values: [escapeWildcards(value ?? key)] };
+      return readAll(region, endedToo ? [tag] : [tag, inState('pending', 'running')], deadline);
+    },
+
+    async describe(region, ids, deadline) {
+      const limit = pLimit(SECOND_READS_AT_ONCE);
+      const failed = (error: unknown) => ({ failure: explain(error) });
+      const answers = chunks(ids, IDS_PER_FILTER).flatMap((Values) => {
+        const batch = readAll(region, [{ Name: 'instance-id', Values }], deadline);
+        const find = async (id: string): Promise<Answer<Ec2Vm>> => {
+          const value = (await batch).vms.find((vm) => vm.id === id);
+          return value ? { value } : limit(readAlone, region, id, deadline);
+        };
+        return Values.map(async (id) => [id, await find(id).catch(failed)] as const);
+      });
+      return new Map(await Promise.all(answers));
+    },
+
+    async locate({ kind, region = '', instanceId = '' }, deadline) {
+      if (kind !== 'instance' || !config.regions.includes(region)) return [];
+      const { vms } = await readAll(region, [{ Name: 'instance-id', Values: [instanceId] }], deadline);
+      // A filter would take an id of `*` for every instance.
+      return vms.filter(({ id }) => id === instanceId);
+    },
+
+    witnesses: (region, ids, deadline) =>
+      lookUp(ids, async (InstanceIds) => {
+        const reply = await account.call(region, 'DescribeInstanceStatus', { InstanceIds }, deadline);
+        return statusesSchema.parse(reply['InstanceStatuses']).flatMap((one) => {
+          const checks = {
+            instance: one.InstanceStatus,
+            system: one.SystemStatus,
+            'attached EBS': one.AttachedEbsStatus,
+          };
+          const [impaired] = Object.entries(checks).find(([, result]) => result?.Status === 'impaired') ?? [];
+          return impaired ? [[one.InstanceId, `EC2's ${impaired} status check is impaired`] as const] : [];
+        });
+      }),
+  };
 }

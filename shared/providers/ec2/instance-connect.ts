@@ -1,13 +1,8 @@
 import type { EC2InstanceConnectClient } from '@aws-sdk/client-ec2-instance-connect';
 import type { Deadline } from '../../model/deadline.ts';
 import { awsCall, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
+import type { VmRef } from '../vm/cloud.ts';
 import { explain } from './account.ts';
-
-export interface Login {
-  region: string;
-  instanceId: string;
-  user: string;
-}
 
 // RSA, because about one in 256 of the Ed25519 keys that ssh2 generates is malformed.
 async function generateKey() {
@@ -24,7 +19,7 @@ export function createInstanceConnect(role: AwsRole) {
 
   return {
     /** Resolves to the private key. */
-    async push({ region, instanceId, user }: Login, deadline: Deadline): Promise<string> {
+    push: async ({ region, id }: VmRef, user: string, deadline: Deadline): Promise<string> => {
       const { EC2InstanceConnectClient, SendSSHPublicKeyCommand } =
         await import('@aws-sdk/client-ec2-instance-connect');
       const key = await (generated ??= generateKey());
@@ -33,7 +28,7 @@ export function createInstanceConnect(role: AwsRole) {
         withReplyLimit(new EC2InstanceConnectClient({ region, credentials: credentialsFor(role) }));
       clients.set(region, client);
       const command = new SendSSHPublicKeyCommand({
-        InstanceId: instanceId,
+        InstanceId: id,
         InstanceOSUser: user,
         SSHPublicKey: key.public,
       });

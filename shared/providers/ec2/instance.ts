@@ -1,5 +1,11 @@
+// EC2's description of an instance, and the machine that it stands for.
 import { z } from 'zod';
-import { type Instant, MINUTE } from '../../model/time.ts';
+import type { Block, Target } from '../../model/target.ts';
+import { printable, shellWord } from '../../model/text.ts';
+import type { Instant } from '../../model/time.ts';
+import type { Orchestrated, Vm, VmRef } from '../vm/cloud.ts';
+
+export const KEY = 'ec2';
 
 const optionalText = z
   .string()
@@ -48,19 +54,55 @@ export const instanceSchema = z.object({
   Operator: z.object({ Managed: z.boolean().optional(), Principal: optionalText }).optional(),
 });
 
-export type Instance = z.output<typeof instanceSchema> & { region: string; account: string };
+type Instance = z.output<typeof instanceSchema>;
 
-export type Tags = Readonly<Record<string, string>>;
+export type Ec2Vm = Vm & { instance: Instance };
 
-/** Safe for a key that the user chose, such as `constructor`. */
-export const tagValue = (tags: Tags, key: string): string | undefined =>
-  Object.hasOwn(tags, key) ? tags[key] : undefined;
+/** Kubernetes' cloud provider wants it on every node, so kops, Cluster API and a kubeadm cluster that uses it all have it. */
+const KUBERNETES_CLUSTER = 'kubernetes.io/cluster/';
 
-export const lifeOf = (instance: Instance): string => instance.LaunchTime.toISOString();
+const CONTROLLER_TAGS = {
+  // Each of these may run on an Auto Scaling group or a fleet, and is the one to ask.
+  'eks:nodegroup-name': 'EKS node group',
+  'karpenter.sh/nodepool': 'Karpenter node pool',
+  'karpenter.sh/provisioner-name': 'Karpenter provisioner',
+  'aws:elasticmapreduce:job-flow-id': 'EMR cluster',
+  'aws:pcs:cluster-id': 'AWS PCS cluster',
+  AWSBatchServiceTag: 'AWS Batch service',
+  'aws:autoscaling:groupName': 'Auto Scaling group',
+};
 
-export const isUp = ({ State }: Instance): boolean => State.Name === 'pending' || State.Name === 'running';
+function controllerOf({ Tags, Operator }: Instance): string | undefined {
+  if (Operator?.Managed) return Operator.Principal ?? 'an AWS service';
+  const [tag, kind] = Object.entries(CONTROLLER_TAGS).find(([key]) => key in Tags) ?? [];
+  return tag && kind && `the ${kind} ${printable(Tags[tag] ?? '')}`;
+}
 
-export const isDown = ({ State }: Instance): boolean => State.Name === 'stopped' || State.Name === 'terminated';
+/** A NAT instance or a VPN gateway is quiet for hours, and cannot forward a packet with the check on. */
+function forwarding({ SourceDestCheck, NetworkInterfaces }: Instance): Block | undefined {
+  if (SourceDestCheck !== false && NetworkInterfaces.every((card) => card.SourceDestCheck !== false)) return undefined;
+  const message =
+    'Its source/destination check is off, so other machines may be routed through it, as through a NAT instance. ' +
+    'If none is, turn the check on; otherwise tag it lastcall:idle-after=off.';
+  return { code: 'in-use', message };
+}
+
+// Its compute nodes end themselves some minutes after the head has gone.
+function parallelCluster({ Tags }: Instance, account: string, region: string): Orchestrated | undefined {
+  const clusterTag = 'parallelcluster:cluster-name';
+  const cluster = Tags[clusterTag];
+  if (!cluster) return undefined;
+  const name = shellWord(printable(cluster));
+  return {
+    orchestrator: 'ParallelCluster',
+    clusterTag,
+    head: Tags['parallelcluster:node-type'] === 'HeadNode',
+    fleet: {
+      id: `${KEY}:parallelcluster:${account}:${region}:${cluster}`,
+      command: `pcluster update-compute-fleet --region ${region} --cluster-name ${name} --status STOP_REQUESTED`,
+    },
+  };
+}
 
 /** EC2 gives it only in prose: `User initiated (2026-01-31 09:30:00 GMT)`. */
 export function stateChangedAt({ StateTransitionReason = '' }: Instance): Instant | undefined {
@@ -68,27 +110,77 @@ export function stateChangedAt({ StateTransitionReason = '' }: Instance): Instan
   return Date.parse(`${day ?? ''}T${time ?? ''}Z`) || undefined;
 }
 
-/** How long an instance may be `stopping` or `shutting-down` before it counts as stuck. */
-export const STUCK_AFTER = 30 * MINUTE;
-
-/** What an operator can do about an instance that is stuck in this state. Absent for the states that do not stick. */
-export function unsticking(state: string, region: string, instanceId: string): string | undefined {
+export function unsticking({ region, id }: VmRef, state: string): string {
   if (state === 'shutting-down') return 'Its volumes bill until it is gone. If it stays so, ask AWS Support to end it.';
-  if (state !== 'stopping') return undefined;
-  const force = `aws ec2 stop-instances --force --region ${region} --instance-ids ${instanceId}`;
+  const force = `aws ec2 stop-instances --force --region ${region} --instance-ids ${id}`;
   return `It bills in full if it is hibernating. If it stays so, force it, which can lose unwritten data: ${force}`;
 }
 
-export function ipv6Of({ Ipv6Address, NetworkInterfaces }: Instance): string[] {
-  const others = NetworkInterfaces.flatMap((card) => card.Ipv6Addresses.map((address) => address.Ipv6Address));
-  return [Ipv6Address, ...others].filter((address) => address !== undefined);
-}
-
-export function publicAddressesOf({ NetworkInterfaces }: Instance): { address: string; elastic: boolean }[] {
+function publicAddressesOf({ NetworkInterfaces }: Instance): { address: string; elastic: boolean }[] {
   return NetworkInterfaces.flatMap((card) => [card, ...card.PrivateIpAddresses]).flatMap(({ Association }) =>
     Association?.PublicIp === undefined
       ? []
       : // An address that EC2 lent out is owned by `amazon`, an Elastic IP by an account.
         [{ address: Association.PublicIp, elastic: /^\d+$/.test(Association.IpOwnerId ?? '') }],
   );
+}
+
+/** Each entry reads right after either action. */
+export function billsOf(instance: Instance): Pick<Target, 'stillBills' | 'paidAnyway'> {
+  const volumes = instance.BlockDeviceMappings.flatMap(({ Ebs }) =>
+    Ebs ? [`EBS volume ${Ebs.VolumeId} (${Ebs.DeleteOnTermination ? 'unless' : 'even if'} it is terminated)`] : [],
+  );
+  const elasticIps = publicAddressesOf(instance).filter(({ elastic }) => elastic);
+  const reserved = reservedCapacity(instance);
+  return {
+    stillBills: [...volumes, ...new Set(elasticIps.map(({ address }) => `Elastic IP ${address}`)), ...reserved],
+    ...(reserved.length > 0 && { paidAnyway: true }),
+  };
+}
+
+function reservedCapacity({ CapacityReservationId, InstanceLifecycle, Placement }: Instance): string[] {
+  if (Placement?.Tenancy === 'host') return ['its Dedicated Host, at the full rate'];
+  const kind = InstanceLifecycle === 'capacity-block' ? 'Capacity Block' : 'capacity reservation';
+  return CapacityReservationId ? [`${kind} ${CapacityReservationId}, at the full rate`] : [];
+}
+
+export function toVm(instance: Instance, account: string, region: string): Ec2Vm {
+  const { InstanceId: id, Tags: tags, NetworkInterfaces: cards, Placement } = instance;
+  const ipv6 = [instance.Ipv6Address, ...cards.flatMap((card) => card.Ipv6Addresses.map((one) => one.Ipv6Address))];
+  return {
+    instance,
+    id,
+    region,
+    account,
+    type: instance.InstanceType,
+    state: instance.State.Name,
+    tags,
+    alias: tags['Name'],
+    addresses: { private: instance.PrivateIpAddress, public: instance.PublicIpAddress, ipv6: ipv6.find(Boolean) },
+    otherNames: [
+      instance.PrivateDnsName,
+      instance.PublicDnsName,
+      ...cards.flatMap((card) => card.PrivateIpAddresses.map((one) => one.PrivateIpAddress)),
+      ...publicAddressesOf(instance).map(({ address }) => address),
+      ...ipv6,
+    ].filter((name) => name !== undefined),
+    network: instance.VpcId,
+    launchedAt: instance.LaunchTime.getTime(),
+    stateSince: stateChangedAt(instance),
+    billsWhileEnding: /hibernate/i.test(instance.StateReason?.Code ?? ''),
+    manager: controllerOf(instance),
+    blocks: { both: forwarding(instance) },
+    orchestrated: parallelCluster(instance, account, region),
+    clusterKeys: Object.keys(tags)
+      .filter((key) => key.startsWith(KUBERNETES_CLUSTER))
+      .map((key) => ({ key, name: key.slice(KUBERNETES_CLUSTER.length) })),
+    billing: {
+      market: instance.InstanceLifecycle ?? 'on-demand',
+      platform: instance.PlatformDetails ?? 'Linux/UNIX',
+      tenancy: Placement?.Tenancy ?? 'default',
+      zone: Placement?.AvailabilityZone,
+    },
+    ...billsOf(instance),
+    holdCommand: `aws ec2 create-tags --region ${region} --resources ${id} --tags Key=lastcall:hold-until,Value={until}`,
+  };
 }

@@ -3,13 +3,11 @@ import { chunks } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Duration, Instant } from '../../model/time.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
+import type { Answer } from '../vm/cloud.ts';
 import { explain } from './account.ts';
 
 const KEYS_PER_CALL = 100;
 const CALLS_AT_ONCE = 4;
-
-/** No value means that EC2 does not know the key. */
-export type Answer<Value> = { value: Value | undefined } | { failure: string };
 
 export type Fetch<Value> = (keys: string[]) => Promise<(readonly [key: string, value: Value])[]>;
 

@@ -1,5 +1,5 @@
-import type { Policy } from '../../model/policy.ts';
 import type { Access, IamStatement, ScopeSettings } from '../definition.ts';
+import { reachableActions } from '../vm/abilities.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
 import { iamPatterns } from './wildcards.ts';
 
@@ -17,13 +17,7 @@ const PARTITIONS = { 'cn-': 'aws-cn', 'us-gov-': 'aws-us-gov', 'eusc-': 'aws-eus
 const partitionOf = (region: string) =>
   Object.entries(PARTITIONS).find(([prefix]) => region.startsWith(prefix))?.[1] ?? 'aws';
 
-/** `onIdle` and `onExpired` count even when their windows are off, since a tag can set one. */
-export function reachableCalls(policy: Policy): ('StopInstances' | 'TerminateInstances')[] {
-  const responses = [policy.onIdle, policy.onExpired, ...(policy.hungAfter === Infinity ? [] : [policy.onHung])];
-  const stops = responses.includes('stop');
-  const terminates = responses.includes('terminate') || (stops && policy.ifCannotStop === 'terminate');
-  return [...(stops ? (['StopInstances'] as const) : []), ...(terminates ? (['TerminateInstances'] as const) : [])];
-}
+const CALLS = { stop: 'StopInstances', terminate: 'TerminateInstances' };
 
 function onSelectedInstances(config: Ec2Config, actions: string[], instanceTypes: string[] | undefined): IamStatement {
   const conditions = Object.entries(config.tags).map(([key, patterns]): [string, string[]] => [
@@ -50,9 +44,11 @@ export function accountStatements(config: Ec2Config, scope: ScopeSettings, acces
   };
   if (access === 'list') return [describe];
 
-  const destructive = access === 'act' && scope.mode === 'enforce' ? reachableCalls(scope.policy) : [];
+  const destructive = access === 'act' && scope.mode === 'enforce' ? reachableActions(scope.policy) : [];
   // An instance's attributes include its user data, so reading them is held to the selection too.
-  const actions = ['DescribeInstanceAttribute', ...destructive].map((call) => `ec2:${call}`);
+  const actions = ['DescribeInstanceAttribute', ...destructive.map((action) => CALLS[action])].map(
+    (call) => `ec2:${call}`,
+  );
   return [
     describe,
     onSelectedInstances(config, actions, config.instanceTypes),

@@ -1,23 +1,23 @@
-import { DescribeSpotPriceHistoryCommand } from '@aws-sdk/client-ec2';
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Price } from '../../model/provider.ts';
 import { awsCall, withReplyLimit } from '../../transport/aws.ts';
+import type { Detail } from '../vm/cloud.ts';
 import type { Account } from './account.ts';
-import { type Detail, KEY } from './detail.ts';
+import { KEY } from './instance.ts';
 
 /** The price list is served from few regions, and covers all of them. */
 const PRICE_LIST_REGION = 'us-east-1';
 
 /** The price list's names for what EC2 calls the platform and the tenancy. */
-const OPERATING_SYSTEMS = new Map([
+const OPERATING_SYSTEMS = new Map<unknown, string>([
   ['Linux/UNIX', 'Linux'],
   ['Red Hat Enterprise Linux', 'RHEL'],
   ['SUSE Linux', 'SUSE'],
   ['Ubuntu Pro', 'Ubuntu Pro'],
   ['Windows', 'Windows'],
 ]);
-const TENANCIES = new Map([
+const TENANCIES = new Map<unknown, string>([
   ['default', 'Shared'],
   ['dedicated', 'Dedicated'],
 ]);
@@ -54,8 +54,8 @@ async function onDemandPrice({ region, type, billing }: Detail, deadline: Deadli
   const attributes = {
     regionCode: region,
     instanceType: type,
-    operatingSystem: OPERATING_SYSTEMS.get(billing.platform),
-    tenancy: TENANCIES.get(billing.tenancy),
+    operatingSystem: OPERATING_SYSTEMS.get(billing['platform']),
+    tenancy: TENANCIES.get(billing['tenancy']),
     preInstalledSw: 'NA',
     capacitystatus: 'Used',
     licenseModel: 'No License required',
@@ -70,18 +70,16 @@ async function onDemandPrice({ region, type, billing }: Detail, deadline: Deadli
 }
 
 async function spotPrice(account: Account, { region, type, billing }: Detail, deadline: Deadline) {
-  const command = new DescribeSpotPriceHistoryCommand({
+  const input = {
     // The SDK's list of types is only as new as the SDK.
     InstanceTypes: [type as never],
-    AvailabilityZone: billing.zone,
-    ProductDescriptions: [billing.platform],
+    AvailabilityZone: billing['zone'],
+    ProductDescriptions: [billing['platform'] ?? ''],
     StartTime: new Date(deadline.clock.now()),
-  });
-  const reply = await account.call(region, 'DescribeSpotPriceHistory', deadline, (ec2, send) =>
-    ec2.send(command, send),
-  );
+  };
+  const reply = await account.call(region, 'DescribeSpotPriceHistory', input, deadline);
   const [latest] = spotPricesSchema
-    .parse(reply.SpotPriceHistory)
+    .parse(reply['SpotPriceHistory'])
     .sort((one, other) => other.Timestamp.getTime() - one.Timestamp.getTime());
   if (!latest || latest.SpotPrice <= 0) return undefined;
   return { hourly: latest.SpotPrice, source: 'current spot price', fluctuates: true };
@@ -90,5 +88,5 @@ async function spotPrice(account: Account, { region, type, billing }: Detail, de
 /** Absent when AWS has no one price for it. A lookup that fails throws. */
 export async function priceOf(account: Account, detail: Detail, deadline: Deadline): Promise<Price | undefined> {
   if (priceKeyOf(detail) === undefined) return undefined;
-  return detail.billing.market === 'spot' ? spotPrice(account, detail, deadline) : onDemandPrice(detail, deadline);
+  return detail.billing['market'] === 'spot' ? spotPrice(account, detail, deadline) : onDemandPrice(detail, deadline);
 }

@@ -1,95 +1,109 @@
-import { assessMachine } from '../../machines/assess.ts';
-import type { MachineObservation } from '../../machines/observation.ts';
+// EC2 as a `VmCloud`.
 import type { Deadline } from '../../model/deadline.ts';
-import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
-import type { Target } from '../../model/target.ts';
+import type { Outcome, Provider } from '../../model/provider.ts';
+import { MINUTE, SECOND } from '../../model/time.ts';
+import { awsErrorCode } from '../../transport/aws.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
-import { Account } from './account.ts';
-import { createActions, LONGEST_ACT } from './actions.ts';
-import { describeAll } from './describe.ts';
-import { detailOf, isEc2Target, KEY } from './detail.ts';
-import { diagnose } from './diagnose.ts';
-import { describeGroup } from './groups.ts';
-import { isDown } from './instance.ts';
-import { namesOf } from './jump-hosts.ts';
-import { type Inventory, listPage, selected } from './listing.ts';
-import { createObserver } from './observe.ts';
-import { priceKeyOf, priceOf } from './price.ts';
-import { withProtection } from './protection.ts';
-import type { Ec2Config } from './schema.ts';
-import { selects } from './selection.ts';
-import { sight } from './sightings.ts';
-import { createTargetMaker } from './targets.ts';
+import type { Trial, VmCloud } from '../vm/cloud.ts';
+import { openVms } from '../vm/provider.ts';
+import { createInspections } from './abilities.ts';
+import { Account, type Call, callerIdentity, fault, type Input } from './account.ts';
+import { createReads } from './describe.ts';
+import { createInstanceConnect } from './instance-connect.ts';
+import { type Ec2Vm, KEY, unsticking } from './instance.ts';
+import { askPriceList, priceKeyOf, priceOf } from './price.ts';
+import { type Ec2Config, roleAccountOf } from './schema.ts';
 
-async function reread({ account, toTargets }: Inventory, targets: Target[], deadline: Deadline) {
-  const results: ByTarget<Reread> = new Map();
-  const live = [];
-  const asked = targets.map((target) => ({ target }));
-  for (const { target, sighting } of await sight(account, asked, deadline.atMost(deadline.remaining / 2))) {
-    if (sighting.state === 'cannot-tell') results.set(target.id, sighting);
-    else if (sighting.state === 'forgotten' || isDown(sighting.instance)) results.set(target.id, { state: 'gone' });
-    else live.push(sighting.instance);
+/** Throws what is not a refusal. */
+function refusal(error: unknown): Outcome {
+  const said = fault(error).message;
+  switch (awsErrorCode(error)) {
+    case 'OperationNotPermitted': {
+      const message = `${said} lastcall never lifts protection: lift it, or end the instance yourself.`;
+      return { state: 'blocked', block: { code: 'termination-protection', message } };
+    }
+    // Not `cannot-stop`: a stop that failed must never turn into terminate.
+    case 'UnsupportedOperation':
+      return { state: 'blocked', block: { code: 'unsupported', message: `${said} End it yourself.` } };
+    case 'InvalidInstanceID.NotFound':
+      return { state: 'called', note: 'EC2 no longer knows it' };
+    default:
+      throw error;
   }
-  for (const target of await toTargets(live, deadline)) results.set(target.id, { state: 'present', target });
-  return results;
 }
 
-async function addressesOf(account: Account, target: Target, deadline: Deadline): Promise<string[]> {
-  return (await sight(account, [{ target }], deadline)).flatMap(({ sighting }) => {
-    if (sighting.state === 'cannot-tell') throw new Error(sighting.message);
-    return sighting.state === 'seen' ? namesOf(sighting.instance) : [];
+const outcomeOf = (call: Promise<unknown>) => call.then((): Outcome => ({ state: 'called' }), refusal);
+
+/** Instance Connect has no dry run, so only a probe tries it. */
+function trialsOn(account: Account): Trial[] {
+  const dryRun = <Name extends Call>(
+    call: Name,
+    on: Trial['on'],
+    input: (id: string) => Input<Name>,
+    neededFor?: Trial['neededFor'],
+  ): Trial => ({
+    name: `ec2:${call}`,
+    on,
+    neededFor,
+    run: ({ region, id }, deadline) =>
+      account.call(region, call, { ...input(id), DryRun: true }, deadline).catch((error: unknown) => {
+        if (awsErrorCode(error) !== 'DryRunOperation') throw error;
+      }),
   });
+  const all = () => ({});
+  const oneType = () => ({ InstanceTypes: ['t3.micro' as const] });
+  const askPrices = (_where: unknown, deadline: Deadline) => askPriceList({ instanceType: 't3.micro' }, deadline);
+  return [
+    dryRun('DescribeInstanceTypes', 'region', oneType),
+    dryRun('DescribeInstanceStatus', 'region', all),
+    dryRun('DescribeSpotInstanceRequests', 'region', all),
+    dryRun('DescribeFleets', 'region', all),
+    dryRun('DescribeSpotFleetRequests', 'region', all),
+    dryRun('DescribeSpotPriceHistory', 'region', oneType, 'prices'),
+    dryRun('DescribeInstanceAttribute', 'instance', (id) => ({ InstanceId: id, Attribute: 'disableApiStop' as const })),
+    dryRun('StopInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'stop'),
+    dryRun('TerminateInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'terminate'),
+    { name: 'pricing:GetProducts', on: 'scope', neededFor: 'prices', run: askPrices },
+  ];
 }
 
-export function openEc2(
-  config: Ec2Config,
-  context: ProviderContext,
-  peers: Peer<Ec2Config>[] | undefined,
-): Provider<MachineObservation> {
-  const { scope } = context;
+function ec2Cloud(config: Ec2Config): VmCloud<Ec2Vm> {
   const account = new Account(config);
-  const toTargets = createTargetMaker(account, config, scope, peers);
-  const inventory = { account, config, toTargets };
-  const observer = createObserver(account, config, context);
-
+  const instanceConnect = config.instanceConnect ? createInstanceConnect(config) : undefined;
   return {
     key: KEY,
-    timing: { observe: observer.longestLook, act: LONGEST_ACT },
-
-    list: (cursor, deadline) => listPage(inventory, cursor, deadline),
-    matches: (target) => isEc2Target(target) && selects(config, detailOf(target)),
-    members: async (group, deadline) => toTargets(await describeGroup(account, group, deadline), deadline),
-    reread: (targets, deadline) => reread(inventory, targets, deadline),
-    async readProtection(target, deadline, hostKey) {
-      const route = observer.routeTo({ target, hostKey });
-      const machine = { route, timeout: scope.ssh.timeout, addresses: () => addressesOf(account, target, deadline) };
-      return context.jumpHosts.protect(await withProtection(account, target, deadline), machine, deadline);
-    },
-    observe: (looks, deadline) => observer.observe(looks, deadline),
-    assess: assessMachine,
-    tell: (look, text, deadline) => observer.tell(look, text, deadline),
-    ...createActions(account, config.forceStopAfter),
-
-    async locate({ kind, region = '', instanceId = '' }, deadline) {
-      if (kind !== 'instance' || !config.regions.includes(region)) return [];
-      const filter = { Name: 'instance-id', Values: [instanceId] };
-      const { instances } = await describeAll(account, region, [filter], deadline);
-      // A filter would take an id of `*` for every instance.
-      return selected(
-        inventory,
-        instances.filter(({ InstanceId }) => InstanceId === instanceId),
-        deadline,
-      );
-    },
-
-    priceKey: (target) => priceKeyOf(detailOf(target)),
-    price: (target, deadline) => priceOf(account, detailOf(target), deadline),
-    diagnose: (deadline) => diagnose(inventory, scope, deadline),
-
+    words: { vendor: 'AWS', service: 'EC2', listing: 'ec2:DescribeInstances', filters: 'tags and instanceTypes' },
+    spelling: { prefix: 'lastcall:' },
+    // EC2's reads lag its writes by up to a few minutes.
+    readsLag: 15 * MINUTE,
+    // EC2 allows a burst of 50 writes and then 5 a second, which the account's other tools share.
+    pace: { burst: 25, pause: SECOND / 4 },
+    forceStopAfter: config.forceStopAfter,
+    account,
+    ...createReads(account, config),
+    ...createInspections(account),
+    pushKey: instanceConnect?.push,
+    // One id a call: in a batch, one bad id fails the rest, and a protected one fails only some of them.
+    stop: ({ region, id }, deadline, force) =>
+      outcomeOf(account.call(region, 'StopInstances', { InstanceIds: [id], Force: force || undefined }, deadline)),
+    terminate: ({ region, id }, deadline) =>
+      outcomeOf(account.call(region, 'TerminateInstances', { InstanceIds: [id] }, deadline)),
+    unsticking,
+    priceKey: priceKeyOf,
+    price: (detail, deadline) => priceOf(account, detail, deadline),
+    identify: async (deadline) => (await callerIdentity(config, config.regions[0] ?? '', deadline)).Arn,
+    trials: trialsOn(account),
+    fault,
     close() {
       account.close();
-      observer.close();
-      return Promise.resolve();
+      instanceConnect?.close();
     },
   };
+}
+
+const selectionOf = (config: Ec2Config) => ({ ...config, account: roleAccountOf(config) });
+
+export function openEc2(config: Ec2Config, context: ProviderContext, peers: Peer<Ec2Config>[] | undefined): Provider {
+  const others = peers?.map(({ block, settings }) => ({ block: selectionOf(block), settings }));
+  return openVms(ec2Cloud(config), selectionOf(config), context, others);
 }

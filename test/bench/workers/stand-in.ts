@@ -2,7 +2,7 @@
 import { assess } from '../../rig/assess.ts';
 import { createHash } from 'node:crypto';
 import { parseConfig } from '../../../shared/config/load.ts';
-import { targetIdOf } from '../../../shared/providers/ec2/detail.ts';
+import { targetIdOf } from '../../../shared/providers/vm/vm.ts';
 import { providerDefinitions } from '../../../shared/providers/registry.ts';
 import { log } from './job.ts';
 
@@ -17,7 +17,7 @@ function instance(model, n) {
   const startedAt = model.startedAt - (parseInt(noise.slice(32, 37), 16) + 1) * 1000;
   return {
     ...model,
-    id: targetIdOf(model.detail.region, name),
+    id: targetIdOf('ec2', { region: model.detail.region, id: name }),
     name,
     aliases: [`train-${noise.slice(40, 52)}`],
     life: new Date(startedAt).toISOString(),

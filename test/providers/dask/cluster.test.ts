@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe } from '@jest/globals';
 import { describeWith } from '../../rig/suite.ts';
+import { contractCases } from './cases/contract.ts';
 import { crashCases } from './cases/crashes.ts';
 import { guardCases } from './cases/guards.ts';
 import { repairCases } from './cases/repair.ts';
@@ -17,4 +18,5 @@ describeWith('kubernetes', 'dask')('Dask clusters behind a real API server', () 
   describe('crashes', crashCases);
   describe('repair', repairCases);
   describe('reports', reportCases);
+  describe('the provider contract', contractCases);
 });

@@ -4,7 +4,8 @@ import { MINUTE } from '../../../shared/model/time.ts';
 import { ec2 } from '../../../shared/providers/ec2/definition.ts';
 import { accountStatements } from '../../../shared/providers/ec2/permissions.ts';
 import { stateChangedAt } from '../../../shared/providers/ec2/instance.ts';
-import { escapeWildcards, fitsPattern, iamPatterns, widened } from '../../../shared/providers/ec2/wildcards.ts';
+import { escapeWildcards, iamPatterns, widened } from '../../../shared/providers/ec2/wildcards.ts';
+import { fitsPattern } from '../../../shared/providers/vm/selection.ts';
 import { scopesOf } from './scope.ts';
 
 const seeded = { seed: 2, numRuns: 500 };

@@ -1,9 +1,10 @@
-// The provider against moto. The suites share one server, which is emptied before each test.
+// The provider against moto. The suites share one server.
 import { afterAll, beforeAll, beforeEach, describe } from '@jest/globals';
 import { startMoto } from '../../rig/moto.ts';
 import { describeWith } from '../../rig/suite.ts';
 import { abilities } from './suites/abilities.ts';
 import { acting } from './suites/acting.ts';
+import { contract } from './suites/contract.ts';
 import { doctor } from './suites/doctor.ts';
 import { listing } from './suites/listing.ts';
 import { money } from './suites/money.ts';
@@ -16,14 +17,18 @@ describeWith('moto')('ec2', () => {
     Object.assign(moto, await startMoto());
     Object.assign(process.env, moto.env);
   });
-  beforeEach(() => moto.reset());
   afterAll(() => moto.stop());
 
-  describe('listing', () => listing(moto));
-  describe('recognising', () => recognising(moto));
-  describe('abilities', () => abilities(moto));
-  describeWith('sshd', 'namespaces')('observing', () => observing(moto));
-  describe('acting', () => acting(moto));
-  describe('money', () => money(moto));
-  describe('doctor', () => doctor(moto));
+  describeWith('sshd', 'namespaces')('the provider contract', () => contract(moto));
+
+  describe('emptied before each test', () => {
+    beforeEach(() => moto.reset());
+    describe('listing', () => listing(moto));
+    describe('recognising', () => recognising(moto));
+    describe('abilities', () => abilities(moto));
+    describeWith('sshd', 'namespaces')('observing', () => observing(moto));
+    describe('acting', () => acting(moto));
+    describe('money', () => money(moto));
+    describe('doctor', () => doctor(moto));
+  });
 });

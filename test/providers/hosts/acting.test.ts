@@ -12,6 +12,7 @@ import { makeKey, startSshd } from '../../rig/sshd.ts';
 import { startStalling } from '../../rig/stalling.ts';
 import { describeWith } from '../../rig/suite.ts';
 import { until } from '../../rig/wait.ts';
+import { contract } from './contract.ts';
 import { scopeIn } from './inventory-rig.ts';
 
 const soon = () => Deadline.after(systemClock, 2 * MINUTE);
@@ -255,3 +256,5 @@ describeWith('sshd', 'namespaces')('a static host behind OpenSSH', () => {
     expect(counts).toEqual([0, 1]);
   });
 });
+
+describeWith('sshd', 'namespaces')('the provider contract', contract);

@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll, describe } from '@jest/globals';
 import { startKubernetes } from '../../rig/kubernetes/cluster.ts';
 import { describeWith } from '../../rig/suite.ts';
 import { accessScenarios } from './access.scenarios.ts';
+import { contractScenarios } from './contract.scenarios.ts';
 import { diagnosisScenarios } from './diagnosis.scenarios.ts';
 import { eventScenarios } from './events.scenarios.ts';
 import { instanceScenarios } from './instances.scenarios.ts';
@@ -28,4 +29,5 @@ describeWith('kubernetes')('against a real control plane', () => {
   describeWith('sshd', 'namespaces')('instance pods', instanceScenarios);
   describeWith('sshd', 'namespaces')('probes', probeScenarios);
   describeWith('sshd', 'namespaces')('sidecars', sidecarScenarios);
+  describeWith('sshd', 'namespaces')('the provider contract', contractScenarios);
 });

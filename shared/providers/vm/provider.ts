@@ -1,0 +1,66 @@
+import { assessMachine } from '../../machines/assess.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import type { MachineObservation } from '../../machines/observation.ts';
+import type { Provider } from '../../model/provider.ts';
+import type { Target } from '../../model/target.ts';
+import type { Peer, ProviderContext } from '../definition.ts';
+import { withProtection } from './abilities.ts';
+import { act, confirm, LONGEST_ACT } from './actions.ts';
+import type { Selection, VmCloud } from './cloud.ts';
+import { diagnose } from './doctor.ts';
+import { list, members, reread, selected, sight } from './inventory.ts';
+import { createObserver } from './observe.ts';
+import { selects } from './selection.ts';
+import { createTargetMaker } from './targets.ts';
+import { detailOf, namesOf, refOf, spelt } from './vm.ts';
+
+async function addressesOf(cloud: VmCloud, target: Target, deadline: Deadline): Promise<string[]> {
+  return (await sight(cloud, [{ target }], deadline)).flatMap(({ sighting }) => {
+    if (sighting.state === 'cannot-tell') throw new Error(sighting.message);
+    return sighting.state === 'seen' ? namesOf(sighting.vm) : [];
+  });
+}
+
+/** The provider of one scope on any cloud. */
+export function openVms(
+  cloud: VmCloud,
+  block: Selection,
+  context: ProviderContext,
+  peers: Peer<Selection>[] | undefined,
+): Provider<MachineObservation> {
+  const { scope, jumpHosts } = context;
+  const respelt = (written: Selection): Selection => ({
+    ...written,
+    tags: Object.fromEntries(Object.entries(written.tags).map(([key, patterns]) => [spelt(cloud, key), patterns])),
+  });
+  const selection = respelt(block);
+  const others = peers?.map((peer) => ({ ...peer, block: respelt(peer.block) }));
+  const inventory = { cloud, selection, toTargets: createTargetMaker(cloud, selection, scope, others) };
+  const observer = createObserver(cloud, selection, context);
+
+  return {
+    key: cloud.key,
+    timing: { observe: observer.longestLook, act: LONGEST_ACT },
+
+    list: (cursor, deadline) => list(inventory, cursor, deadline),
+    matches: (target) => target.id.startsWith(`${cloud.key}:`) && selects(selection, detailOf(target)),
+    members: (group, deadline) => members(inventory, group, deadline),
+    reread: (targets, deadline) => reread(inventory, targets, deadline),
+    locate: async (hint, deadline) => selected(inventory, (await cloud.locate?.(hint, deadline)) ?? [], deadline),
+    async readProtection(target, deadline, hostKey) {
+      const route = observer.routeTo({ target, hostKey });
+      const machine = { route, timeout: scope.ssh.timeout, addresses: () => addressesOf(cloud, target, deadline) };
+      const protection = await cloud.protection?.(refOf(target), deadline);
+      return jumpHosts.protect(withProtection(target, protection ?? {}), machine, deadline);
+    },
+    observe: (looks, deadline) => observer.observe(looks, deadline),
+    assess: assessMachine,
+    tell: (look, text, deadline) => observer.tell(look, text, deadline),
+    act: (order, deadline, saveProgress) => act(cloud, order, deadline, saveProgress),
+    confirm: (order, deadline) => confirm(cloud, order, deadline),
+    priceKey: (target) => cloud.priceKey?.(detailOf(target)),
+    price: async (target, deadline) => cloud.price?.(detailOf(target), deadline),
+    diagnose: (deadline) => diagnose(inventory, scope, deadline),
+    close: () => Promise.resolve(cloud.close?.()),
+  };
+}

@@ -1,0 +1,146 @@
+// Turns a cloud's machines into targets: settings, owner, groups and abilities.
+import { SSH_PORT } from '../../config/address.ts';
+import { readTargetSettings } from '../../config/target-settings.ts';
+import { canonicalHost, resolveHost, routeName } from '../../machines/jump-hosts.ts';
+import { groupBy, uniqueBy } from '../../model/collections.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import type { JumpHost } from '../../model/ssh.ts';
+import type { GroupRef, Target } from '../../model/target.ts';
+import { printable } from '../../model/text.ts';
+import { type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import type { Peer, ScopeSettings } from '../definition.ts';
+import { abilitiesOf } from './abilities.ts';
+import type { Detail, Selection, Tags, Vm, VmCloud } from './cloud.ts';
+import { recognise } from './orchestrators.ts';
+import { looksAt } from './selection.ts';
+import { lifeOf, namesOf, spelt, tagValue, targetIdOf } from './vm.ts';
+
+const LONGEST_LOOKUPS = 10 * SECOND;
+const ADDRESSES_KEPT_FOR = 5 * MINUTE;
+
+export type ToTargets = (vms: Vm[], deadline: Deadline) => Promise<Target[]>;
+
+/** With no value, the key alone makes the group. */
+function groupRef(cloud: VmCloud, vm: Vm, name: string, ...tag: [key: string, value?: string]): GroupRef {
+  const parts = [vm.account, vm.region, ...tag].map((part = '') => encodeURIComponent(part));
+  return { id: `${cloud.key}:group:${parts.join(':')}`, name: printable(name) };
+}
+
+export function readGroupRef({ id }: GroupRef) {
+  const [, , account = '', region = '', key = '', value] = id.split(':').map(decodeURIComponent);
+  return { account, region, key, value };
+}
+
+/** It is ended with the group of the first of `own` that it has. The rest only veto. A tag with no value groups nothing. */
+function groupsOf(cloud: VmCloud, vm: Vm, own: (string | undefined)[], others: string[]) {
+  const byTag = (written: string | undefined) => {
+    const key = written && spelt(cloud, written);
+    const value = key && tagValue(vm.tags, key);
+    return key && value ? [groupRef(cloud, vm, value, key, value)] : [];
+  };
+  const [group] = own.flatMap(byTag);
+  const clusters = (vm.clusterKeys ?? []).map(({ key, name }) => groupRef(cloud, vm, name, key));
+  const all = uniqueBy([...[...own, ...others].flatMap(byTag), ...clusters], ({ id }) => id);
+  const otherGroups = all.filter(({ id }) => id !== group?.id);
+  return { group, ...(otherGroups.length > 0 && { otherGroups }) };
+}
+
+function settingsOf({ spelling: { prefix, value } }: VmCloud, tags: Tags) {
+  const read = value && Object.entries(tags).map(([key, stored]) => [key, value(key, stored)] as const);
+  return readTargetSettings(read ? Object.fromEntries(read) : tags, prefix);
+}
+
+/** Keeps the plain cases out of the listing, so that they raise no alerts. What keeps a jump host running is its host key. */
+function createJumpHostFinder(jumpHosts: string[]) {
+  const resolved = new Map<string, { addresses: string[]; until: Instant }>();
+
+  async function addressesOf(host: string, deadline: Deadline): Promise<string[]> {
+    const kept = resolved.get(host);
+    if (kept && deadline.clock.now() < kept.until) return kept.addresses;
+    const addresses = await resolveHost(host, deadline);
+    if (addresses) resolved.set(host, { addresses, until: deadline.clock.now() + ADDRESSES_KEPT_FOR });
+    return addresses ?? [];
+  }
+
+  return async (deadline: Deadline) => {
+    const addresses = await Promise.all(jumpHosts.map((host) => addressesOf(host, deadline)));
+    const known = new Set([...jumpHosts, ...addresses.flat()].map(canonicalHost));
+    return (vm: Vm) => known.size > 0 && namesOf(vm).some((name) => known.has(canonicalHost(name)));
+  };
+}
+
+const identityFilesOf = (hop: Pick<JumpHost, 'identityFiles' | 'jump'> | undefined): string[] =>
+  hop ? [...(hop.identityFiles ?? []), ...identityFilesOf(hop.jump)] : [];
+
+export function createTargetMaker(
+  cloud: VmCloud,
+  selection: Selection,
+  scope: ScopeSettings,
+  peers: Peer<Selection>[] | undefined,
+): ToTargets {
+  const findJumpHosts = createJumpHostFinder(scope.jumpHosts);
+  const identityFiles = identityFilesOf(scope.ssh);
+
+  /** A target is queued and stored, and tags can hold secrets. Without the other scopes' blocks, any tag may be needed. */
+  const isNeeded = (key: string) =>
+    !peers ||
+    [selection, ...peers.map(({ block }) => block)].some(({ tags }) => Object.hasOwn(tags, key)) ||
+    identityFiles.some((file) => file.includes(`{${key}}`));
+
+  function toTarget(vm: Vm, seen: Pick<Detail, 'home' | 'seenAt'>, isJumpHost: boolean): Target {
+    const { region, account, type, state, tags, billing = {}, stillBills, paidAnyway, holdCommand } = vm;
+    const orchestrated = recognise(vm, cloud.key);
+    const settings = settingsOf(cloud, tags);
+    const owner = [orchestrated?.owner, tags['Owner'], tags['owner']].find((one) => one && one !== 'dstack');
+    const place = `${account} ${region}`;
+    const network = `${selection.address} addresses in ${vm.network ?? place}`;
+    const detail: Detail = {
+      region,
+      account,
+      type,
+      state,
+      billing,
+      ...seen,
+      tags: Object.fromEntries(Object.entries(tags).filter(([key]) => isNeeded(key))),
+      address: vm.addresses[selection.address],
+      head: orchestrated?.head,
+      idleByDesign: isJumpHost ? 'jump host' : orchestrated?.idleByDesign,
+    };
+    const othersGroupBy = (peers ?? []).flatMap((peer) => (looksAt(peer.block, detail) && peer.settings.groupBy) || []);
+    return {
+      id: targetIdOf(cloud.key, vm),
+      name: vm.name ?? vm.id,
+      aliases: vm.alias ? [printable(vm.alias)] : undefined,
+      kind: 'instance',
+      life: lifeOf(vm),
+      startedAt: vm.launchedAt,
+      owner: settings.owner ?? (owner && printable(owner)),
+      orchestrator: orchestrated?.orchestrator,
+      place,
+      route: routeName(network, { port: settings.sshPort ?? scope.ssh.port ?? SSH_PORT, jump: scope.ssh.jump }),
+      fleet: orchestrated?.fleet,
+      settings,
+      abilities: abilitiesOf(cloud, vm, orchestrated?.orchestrator),
+      stillBills,
+      paidAnyway,
+      holdCommand,
+      detail,
+      ...groupsOf(cloud, vm, [scope.groupBy, orchestrated?.clusterTag], othersGroupBy),
+    };
+  }
+
+  async function inRegion(region: string, vms: Vm[], deadline: Deadline): Promise<Target[]> {
+    const lookups = deadline.atMost(Math.min(LONGEST_LOOKUPS, deadline.remaining / 2));
+    const [inspected, isJumpHost, home] = await Promise.all([
+      cloud.inspect?.(region, vms, lookups) ?? vms,
+      findJumpHosts(lookups),
+      cloud.account?.isHome(region, lookups) ?? true,
+    ]);
+    return inspected.map((vm) => toTarget(vm, { home, seenAt: deadline.clock.now() }, isJumpHost(vm)));
+  }
+
+  return async (vms, deadline) => {
+    const regions = [...groupBy(vms, ({ region }) => region)];
+    return (await Promise.all(regions.map(([region, some]) => inRegion(region, some, deadline)))).flat();
+  };
+}

@@ -1,0 +1,88 @@
+// What the port offers to clouds that differ from EC2, on a cloud held in memory.
+import { expect, test } from '@jest/globals';
+import { Deadline } from '../../shared/model/deadline.ts';
+import { MINUTE, systemClock } from '../../shared/model/time.ts';
+import { openVms } from '../../shared/providers/vm/provider.ts';
+import { scopeIn } from './hosts/inventory-rig.ts';
+
+const within = () => Deadline.after(systemClock, MINUTE);
+
+async function cloudWith(own, machine = {}, { tags = {}, groupBy } = {}) {
+  const vm = { id: 'zone-a/gpu:1', name: 'gpu', region: 'lab', account: 'a', type: 'big', state: 'running' };
+  Object.assign(vm, { tags: {}, addresses: {}, ...machine });
+  const calls = [];
+  const cloud = {
+    key: 'some',
+    words: { service: 'Some Cloud' },
+    spelling: { prefix: 'lastcall:' },
+    readsLag: 0,
+    list: async () => ({ vms: [vm] }),
+    describe: async () => new Map([[vm.id, { value: vm }]]),
+    stop: async (ref) => ({ state: 'called', operation: `op-${calls.push(ref)}` }),
+    fault: ({ message }) => ({ message }),
+    ...own,
+  };
+  const selection = { regions: ['lab'], tags, address: 'private' };
+  const provider = openVms(cloud, selection, { scope: scopeIn('/', { groupBy, policy: {} }) }, undefined);
+  const [target] = (await provider.list(undefined, within())).targets;
+  const order = { id: 'order', members: [{ target, action: 'stop' }], startedAt: Date.now() };
+  const save = async (progress) => void (order.progress = structuredClone(progress));
+  return {
+    ...{ vm, calls, target, order },
+    act: async () => (await provider.act(order, within(), save)).get(target.id),
+    confirm: async () => (await provider.confirm(order, within())).get(target.id).state,
+    observe: async () => (await provider.observe([{ target, pair: true, patience: 1 }], within())).get(target.id),
+  };
+}
+
+test("keys and values are read in the cloud's own spelling, and a typo is answered in it", async () => {
+  const value = (key, stored) => (key === 'lastcall-hold-until' ? new Date(stored * 1000).toISOString() : stored);
+  const spelling = { prefix: 'lastcall-', key: (written) => written.toLowerCase(), value };
+  const tags = { team: 'ml', job: 'a', 'lastcall-hold-until': '2000000000', 'lastcall-protekt': 'true' };
+  const { target } = await cloudWith({ spelling }, { tags }, { tags: { Team: ['ml'] }, groupBy: 'Job' });
+  expect(target).toMatchObject({
+    group: { name: 'a' },
+    settings: { holdUntil: 2e12, unreadable: [expect.stringContaining('Did you mean lastcall-protect?')] },
+  });
+});
+
+test('a slow operation is followed across checks, and one that fails late is made again', async () => {
+  const operations = { 'op-1': { done: false }, 'op-2': { done: false } };
+  const { vm, calls, act, confirm } = await cloudWith({ follow: async (name) => operations[name] });
+  expect(await act()).toEqual({ state: 'called' });
+  expect([await confirm(), (await act()).state]).toEqual(['underway', 'called']);
+  expect(calls).toEqual([{ region: 'lab', id: vm.id }]);
+
+  operations['op-1'] = { done: true, failure: 'The zone is busy.' };
+  expect(await confirm()).toBe('running');
+  expect(await act()).toEqual({ state: 'called', note: expect.stringContaining('The zone is busy.') });
+  expect(await confirm()).toBe('underway');
+  vm.state = 'stopped';
+  expect(await confirm()).toBe('ended');
+});
+
+test('a machine that is off and still bills is a target with a witness, and has not ended', async () => {
+  const { calls, act, confirm, observe } = await cloudWith({}, { state: 'halted' });
+  expect(await observe()).toMatchObject({
+    failure: { kind: 'silent' },
+    witness: expect.stringContaining('still bills'),
+  });
+  await act();
+  expect([calls.length, await confirm()]).toEqual([1, 'running']);
+});
+
+test('a cloud that cannot stop says so, and a stop never becomes terminate', async () => {
+  const terminated = [];
+  const { target, act } = await cloudWith({ stop: undefined, terminate: async (vm) => terminated.push(vm) });
+  expect(target.abilities).toMatchObject({
+    stop: { block: { code: 'cannot-stop' } },
+    terminate: { action: 'terminate' },
+  });
+  expect([(await act()).state, terminated]).toEqual(['failed', []]);
+});
+
+test('a cloud may run the probe itself, on a machine with no address', async () => {
+  const probed = { kind: 'machine', samples: [{ bootId: 'b' }] };
+  expect(await (await cloudWith({ probe: async () => probed })).observe()).toEqual(probed);
+  expect(await (await cloudWith({})).observe()).toMatchObject({ failure: { cause: 'no address' } });
+});
