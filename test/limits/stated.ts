@@ -10,7 +10,7 @@ import * as lambda from '../../shared/lambda/contract.ts';
 import { LONGEST_TERMINAL_WARNING } from '../../shared/machines/probe/probe.ts';
 import { LONGEST_DURATION } from '../../shared/model/duration.ts';
 import { formatDuration } from '../../shared/model/time.ts';
-import { LARGEST_PAGE } from '../../shared/providers/dask/scheduler-http.ts';
+import { LARGEST_PAGE } from '../../shared/providers/dask/scheduler.ts';
 import { LONGEST_PATTERN, MOST_TAG_FILTERS, MOST_TAG_VALUES } from '../../shared/providers/ec2/schema.ts';
 import { LARGEST_EVENT, MOST_HINTS } from '../../shared/providers/events.ts';
 import * as hosts from '../../shared/providers/hosts/limits.ts';

@@ -10,12 +10,12 @@ import {
   type ClusterRef,
   groupNamed,
   isSchedulerDeleted,
+  Placement,
   readCluster,
   surplusOf,
   type Worker,
 } from './inventory.ts';
 import { CLUSTER_LABEL, isLive, isTerminating, replicasOf, startedAt } from './objects.ts';
-import { Placement } from './placement.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
 import { kubectl, schedulerId, workerId, workerSettings } from './targets.ts';
 
@@ -143,4 +143,27 @@ function couldGo(cluster: Cluster, { worker, view }: Seen, now: Instant): boolea
   return view.processes.every(
     ({ tasks, results, refusals, need }) => tasks === 0 && !need && (results === 0 || refusals === 0),
   );
+}
+
+/** Lets concurrent callers share a read, but never one that began before they asked. */
+export class SharedReads<T> {
+  readonly #running = new Map<string, Promise<T>>();
+  readonly #next = new Map<string, Promise<T>>();
+
+  read(key: string, deadline: Deadline, read: () => Promise<T>): Promise<T> {
+    const shared = this.#next.get(key) ?? this.#queue(key, read);
+    return deadline.run(`reading ${key}`, () => shared);
+  }
+
+  #queue(key: string, read: () => Promise<T>): Promise<T> {
+    const queued = Promise.allSettled([this.#running.get(key)]).then(() => {
+      this.#next.delete(key);
+      this.#running.set(key, queued);
+      return read().finally(() => this.#running.delete(key));
+    });
+    this.#next.set(key, queued);
+    // Every caller may have run out of time by then.
+    queued.catch(() => undefined);
+    return queued;
+  }
 }

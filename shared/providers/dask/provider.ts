@@ -21,14 +21,12 @@ import { summaryOf } from '../../transport/kubernetes/errors.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
 import type { ScopeSettings } from '../definition.ts';
 import { groupsNothing } from '../kubernetes/doctor.ts';
+import { confirmOrder, ScaleDown } from './act.ts';
 import { assessWorker, type WorkerObservation } from './assess.ts';
-import { confirmOrder } from './confirm.ts';
 import type { DaskConfig } from './definition.ts';
-import { diagnose } from './diagnose.ts';
+import { diagnose } from './doctor.ts';
 import { type Cluster, type ClusterRef, readCluster, readClusters } from './inventory.ts';
-import { observeCluster } from './observe.ts';
-import { ScaleDown } from './scale-down.ts';
-import { SharedReads } from './shared-reads.ts';
+import { observeCluster, SharedReads } from './observe.ts';
 import { clusterOf, clusterOfGroup, idPrefix, targetsOf } from './targets.ts';
 
 const NAMESPACES_A_PAGE = 4;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import type { Ability, BlockCode, Target, TargetSettings } from '../../model/target.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { kubectlFor } from '../kubernetes/kubectl.ts';
-import { settingsOf } from '../kubernetes/settings.ts';
+import { kubectlFor, settingsOf } from '../kubernetes/objects.ts';
 import { type Cluster, type ClusterRef, groupNamed, isSchedulerDeleted, surplusOf, type Worker } from './inventory.ts';
 import { isLive, isTerminating, type Owner, replicasOf, startedAt } from './objects.ts';
 

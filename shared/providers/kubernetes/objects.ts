@@ -1,5 +1,8 @@
 import { z } from 'zod';
-import { objectMeta, stringMap, timestamp } from '../../transport/kubernetes/resources.ts';
+import { readTargetSettings } from '../../config/target-settings.ts';
+import type { TargetSettings } from '../../model/target.ts';
+import { shellWord } from '../../model/text.ts';
+import { objectMeta, type ObjectMeta, stringMap, timestamp } from '../../transport/kubernetes/resources.ts';
 
 const explained = { reason: z.string().optional(), message: z.string().optional() };
 const ended = z.object({ ...explained, exitCode: z.number() });
@@ -109,3 +112,34 @@ export function allContainersStarted({ status }: Pod): boolean {
 }
 
 export const controllerOf = ({ metadata }: Pod | Service) => metadata.ownerReferences.find((owner) => owner.controller);
+
+/**
+ * The one reader of `lastcall/` labels and annotations, for every kind of object. `objects` are those whose settings
+ * count for a target, its owners first. The nearest setting wins, and an annotation beats a label. But operators copy
+ * both down once and never again, so a stale copy must not undo a reprieve: that counts wherever it is written.
+ */
+export function settingsOf(...objects: ({ metadata: ObjectMeta } | undefined)[]): TargetSettings {
+  const levels = objects
+    .flatMap((object) => (object ? [object.metadata.labels, object.metadata.annotations] : []))
+    .map((written) => readTargetSettings(written, 'lastcall/'));
+  const holds = levels.flatMap(({ holdUntil }) => holdUntil ?? []);
+  const deadlines = levels.flatMap((level) => ('deadline' in level ? (level.deadline ?? Infinity) : []));
+  const deadline = Math.max(...deadlines);
+  const unreadable = [...new Set(levels.flatMap((level) => level.unreadable ?? []))];
+  return {
+    ...levels.reduce((merged, level) => ({ ...merged, ...level }), {}),
+    ...(levels.some(({ protect }) => protect) && { protect: true }),
+    ...(levels.some(({ idleAfter }) => idleAfter === 'off') && { idleAfter: 'off' }),
+    ...(holds.length > 0 && { holdUntil: Math.max(...holds) }),
+    ...(deadlines.length > 0 && { deadline: deadline === Infinity ? undefined : deadline }),
+    ...(unreadable.length > 0 && { unreadable }),
+  };
+}
+
+/** A command to paste, aimed at the object's own cluster and namespace. */
+export type Kubectl = (...words: string[]) => string;
+
+export function kubectlFor(context: string | undefined, namespace: string): Kubectl {
+  const place = [...(context === undefined ? [] : ['--context', context]), '-n', namespace];
+  return (...words) => ['kubectl', ...place, ...words].map(shellWord).join(' ');
+}

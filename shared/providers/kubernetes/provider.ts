@@ -6,16 +6,15 @@ import type { Secrets } from '../../model/secrets.ts';
 import { SECOND } from '../../model/time.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { openCluster } from './access.ts';
+import { act, confirm } from './act.ts';
 import { assessPod, type PodObservation } from './assess.ts';
 import type { KubernetesConfig } from './config.ts';
-import { act, confirm } from './deletion.ts';
 import { KEY } from './detail.ts';
 import { diagnose } from './doctor.ts';
 import { locate, watch } from './hints.ts';
 import { listPage, matches, members, reread } from './listing.ts';
-import { observe, WITNESS_TIME } from './observe.ts';
+import { observe, protectIfJumpHost, wayInto, WITNESS_TIME } from './observe.ts';
 import { readiness } from './readiness.ts';
-import { protectIfJumpHost, wayInto } from './routes.ts';
 import { selectionOf } from './selection.ts';
 import type { ClusterScope } from './targets.ts';
 

@@ -3,11 +3,11 @@ import { UsageError } from '../../model/errors.ts';
 import type { Readiness } from '../../model/provider.ts';
 import { printable } from '../../model/text.ts';
 import { OBJECT_NAME, PODS } from '../../transport/kubernetes/resources.ts';
-import { whyNotRunning } from './judge.ts';
 import { watchesNamespace } from './listing.ts';
 import { allContainersStarted, isLive, isRunning, type Pod, podSchema } from './objects.ts';
 import { jumpPodOfInstance } from './orchestrators.ts';
 import { isJumpPod } from './selection.ts';
+import { whyNotRunning } from './states.ts';
 import { freshSurroundings, type Surroundings } from './surroundings.ts';
 import { type ClusterScope, kubectlIn } from './targets.ts';
 

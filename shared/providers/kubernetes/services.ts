@@ -1,6 +1,6 @@
 import type { Instant } from '../../model/time.ts';
 import type { KubernetesConfig } from './config.ts';
-import { controllerOf, hasFinished, isTerminating, type Pod, type Service } from './objects.ts';
+import { controllerOf, hasFinished, isTerminating, type Pod, type Service, settingsOf } from './objects.ts';
 import {
   type GroupLabel,
   groupLabels,
@@ -13,7 +13,6 @@ import {
 } from './orchestrators.ts';
 import { isJumpPod, isJumpService } from './selection.ts';
 import { carriesAll, labelOf } from './selector.ts';
-import { settingsOf } from './settings.ts';
 import type { Services, Surroundings } from './surroundings.ts';
 
 /** Its own settings or its controller keep it, whatever happens to its pods. */

@@ -4,23 +4,32 @@ import type { Clock } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { otherContainers, workingContainer } from './containers.ts';
 import { type Detail, KEY, placeId } from './detail.ts';
-import { judgeJumpPod, judgeService, podsJumpingThrough, whyNotRunning } from './judge.ts';
-import { type Kubectl, kubectlFor } from './kubectl.ts';
-import { controllerOf, isLive, isPod, isRunning, isTerminating, type Pod, type Service } from './objects.ts';
+import {
+  controllerOf,
+  isLive,
+  isPod,
+  isRunning,
+  isTerminating,
+  type Kubectl,
+  kubectlFor,
+  type Pod,
+  type Service,
+  settingsOf,
+} from './objects.ts';
 import {
   fleetOf,
   groupLabels,
   jumpPodMaker,
   jumpPodOfInstance,
   jumpPodOfService,
-  skypilotCluster,
-  skypilotClusterOfService,
   orchestratorOf,
   ownerOf,
+  skypilotCluster,
+  skypilotClusterOfService,
 } from './orchestrators.ts';
 import { isJumpPod, isJumpService, type Selection } from './selection.ts';
 import { isKept, podsBehind, podsOfService, servicesOf } from './services.ts';
-import { settingsOf } from './settings.ts';
+import { judgeJumpPod, judgeService, podsJumpingThrough, whyNotRunning } from './states.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** One scope's view of its cluster. */

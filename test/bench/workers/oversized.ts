@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { withinLimit } from '../../../shared/lambda/paging.ts';
-import { TunnelAgent } from '../../../shared/providers/dask/scheduler-http.ts';
+import { TunnelAgent } from '../../../shared/providers/dask/scheduler.ts';
 import { hintsOf } from '../../../shared/providers/events.ts';
 import { deadline, job } from './job.ts';
 import { cpuSeconds, peakMiB } from './usage.js';

@@ -5,8 +5,8 @@ import { afterEach, describe, expect, test } from '@jest/globals';
 import { Deadline } from '../../../shared/model/deadline.ts';
 import { MINUTE, systemClock } from '../../../shared/model/time.ts';
 import { dask } from '../../../shared/providers/dask/definition.ts';
-import { LARGEST_PAGE, TunnelAgent } from '../../../shared/providers/dask/scheduler-http.ts';
-import { SharedReads } from '../../../shared/providers/dask/shared-reads.ts';
+import { SharedReads } from '../../../shared/providers/dask/observe.ts';
+import { LARGEST_PAGE, TunnelAgent } from '../../../shared/providers/dask/scheduler.ts';
 
 const within = (duration = MINUTE) => Deadline.after(systemClock, duration);
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
-import { needsOf } from '../../../shared/providers/dask/needs.ts';
-import { Placement } from '../../../shared/providers/dask/placement.ts';
+import { Placement } from '../../../shared/providers/dask/inventory.ts';
+import { needsOf } from '../../../shared/providers/dask/pages.ts';
+import { objections, planWave, WAVE_SIZE } from '../../../shared/providers/dask/plan.ts';
 import { workerSettings } from '../../../shared/providers/dask/targets.ts';
-import { objections, planWave, WAVE_SIZE } from '../../../shared/providers/dask/wave.ts';
 
 const NOW = Date.parse('2026-01-01T12:00:00Z');
 

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { parseConfig } from '../../../shared/config/load.ts';
 import { kubernetes } from '../../../shared/providers/kubernetes/definition.ts';
 import { LONGEST_SELECTOR, parseSelector } from '../../../shared/providers/kubernetes/selector.ts';
-import { explainUnschedulable } from '../../../shared/providers/kubernetes/unschedulable.ts';
+import { explainUnschedulable } from '../../../shared/providers/kubernetes/states.ts';
 import { shippedManifest } from '../../rig/kubernetes/cluster.ts';
 import { selectorText } from './arbitraries.ts';
 

@@ -7,10 +7,9 @@ import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { PODS, type Resource, SERVICES } from '../../transport/kubernetes/resources.ts';
 import { checkNeeds, namespaceNeeds, type Need } from '../kubernetes/doctor.ts';
-import type { Cluster } from './inventory.ts';
+import { type Cluster, Placement } from './inventory.ts';
 import { AUTOSCALERS, DASK_CLUSTERS, DEPLOYMENTS, isLive, REPLICA_SETS, WORKER_GROUPS } from './objects.ts';
 import { askScheduler } from './observe.ts';
-import { Placement } from './placement.ts';
 import { autoscalerMessage } from './targets.ts';
 
 const AT_ONCE = 8;

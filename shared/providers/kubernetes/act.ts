@@ -6,10 +6,10 @@ import type { ByTarget, Confirmation, Order, Outcome } from '../../model/provide
 import type { Json, Target } from '../../model/target.ts';
 import { PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
 import { detailOf } from './detail.ts';
-import { diagnoseTerminating } from './diagnosis.ts';
 import { groupPods, PARALLEL_REQUESTS, readAgain, refOf } from './listing.ts';
 import { hasFinished, isLive, isPod, isTerminating, type Pod, type Service, serviceSchema } from './objects.ts';
 import { isKept, podsBehind } from './services.ts';
+import { diagnoseTerminating } from './states.ts';
 import { freshSurroundings, remembered } from './surroundings.ts';
 import { type ClusterScope, kubectlIn } from './targets.ts';
 

@@ -1,19 +1,30 @@
 import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import type { ByTarget, Order, Outcome } from '../../model/provider.ts';
+import type { ByTarget, Confirmation, Order, OrderedMember, Outcome } from '../../model/provider.ts';
 import { SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { type Cluster, type ClusterRef, isSchedulerDeleted, readCluster } from './inventory.ts';
-import { type Leftovers, leftoversOf } from './leftovers.ts';
-import { isTerminating } from './objects.ts';
+import { PODS, type Resource } from '../../transport/kubernetes/resources.ts';
+import { type Cluster, type ClusterRef, isSchedulerDeleted, Placement, readCluster, type Worker } from './inventory.ts';
+import { DEPLOYMENTS, isTerminating, type Owner, REPLICA_SETS } from './objects.ts';
 import type { ListedProcess } from './pages.ts';
-import { Placement } from './placement.ts';
-import { removeWorker, retireAndRemove } from './removal.ts';
-import { nextWrite, noteStart, noteWrite, type Progress, progressOf } from './replicas.ts';
+import {
+  type Candidate,
+  type Leftovers,
+  leftoversOf,
+  nextWrite,
+  noteStart,
+  noteWrite,
+  objections,
+  planWave,
+  type Progress,
+  progressOf,
+  type Wave,
+  WAVE_SIZE,
+  withdrawn,
+} from './plan.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
 import { detailOf, type WorkerDetail } from './targets.ts';
-import { type Candidate, objections, planWave, WAVE_SIZE } from './wave.ts';
 
 /** Kept back from the retirements, for the last deletions and the replicas. */
 const RESERVE = 10 * SECOND;
@@ -180,4 +191,129 @@ export class ScaleDown {
 function rejoined(cluster: Cluster, removed: Member[], listed: { address: string }[]): string[] {
   const placement = new Placement(cluster, listed);
   return removed.flatMap(({ pods }) => placement.processesIn(pods) ?? []).map(({ address }) => address);
+}
+
+const LISTING_PAUSE = 100;
+const RESOURCES = { deployment: DEPLOYMENTS, replicaset: REPLICA_SETS, pod: PODS };
+
+interface Site {
+  client: KubernetesClient;
+  scheduler: Scheduler;
+  cluster: Cluster;
+  /** Filled as each worker's fate is known, so that a later failure loses none. */
+  outcomes: ByTarget<Outcome>;
+}
+
+/**
+ * Deletes the Deployment, then its ReplicaSet and pod. The garbage collector would get to those two at its own limited
+ * rate, and until then the kubelet restarts the worker.
+ */
+export async function removeWorker(client: KubernetesClient, worker: Worker, deadline: Deadline): Promise<Outcome> {
+  const remove = (resource: Resource, { metadata: { namespace, name, uid } }: Owner) =>
+    client.delete({ resource, namespace, name }, { uid }, deadline);
+  try {
+    await remove(RESOURCES[worker.kind], worker);
+  } catch (error) {
+    return { state: 'failed', message: messageOf(error) };
+  }
+  try {
+    await Promise.all(worker.replicaSets.map((set) => remove(REPLICA_SETS, set)));
+    await Promise.all(worker.kind === 'pod' ? [] : worker.pods.map((pod) => remove(PODS, pod)));
+    return { state: 'called' };
+  } catch (error) {
+    return { state: 'called', note: `Its pod is left to the garbage collector: ${messageOf(error)}` };
+  }
+}
+
+/**
+ * The scheduler replies only when the slowest worker has moved its results, so it is watched meanwhile, and each
+ * Deployment goes as soon as its pod has no worker left. A pod with more workers to retire gets no outcome yet.
+ */
+export async function retireAndRemove(
+  { client, scheduler, cluster, outcomes }: Site,
+  going: Wave['going'],
+  strays: string[],
+  patience: Deadline,
+  deadline: Deadline,
+): Promise<void> {
+  const retirement = scheduler.retire([...going.flatMap(({ addresses }) => addresses), ...strays], patience);
+  const call = { ended: false };
+  const ending = Promise.allSettled([retirement]).then(() => (call.ended = true));
+  const removals: Promise<unknown>[] = [];
+  let waiting = going;
+  let listed: { address: string }[];
+  try {
+    let isLastListing: boolean;
+    do {
+      await Promise.race([ending, patience.sleep(LISTING_PAUSE)]);
+      isLastListing = call.ended;
+      listed = await scheduler.workers(deadline);
+      const placement = new Placement(cluster, listed);
+      const gone = waiting.filter(({ worker }) => placement.processesIn(worker.pods)?.length === 0);
+      removals.push(
+        ...gone.map(async ({ id, worker }) => outcomes.set(id, await removeWorker(client, worker, deadline))),
+      );
+      waiting = waiting.filter((candidate) => !gone.includes(candidate));
+    } while (!isLastListing);
+  } finally {
+    await Promise.all(removals);
+  }
+
+  const stayed = waiting.filter(({ addresses }) => listed.some(({ address }) => addresses.includes(address)));
+  if (stayed.length === 0) return;
+  // Only a call that succeeded shows a refusal.
+  await retirement;
+  const refused = withdrawn('the scheduler refused to retire it: it holds an actor or the only copy of a result');
+  for (const { id } of stayed) outcomes.set(id, refused);
+}
+
+const underway = (message: string): Confirmation => ({ state: 'underway', message, resume: true });
+
+export async function confirmOrder(
+  client: KubernetesClient,
+  cluster: Cluster,
+  order: Order,
+  deadline: Deadline,
+): Promise<ByTarget<Confirmation>> {
+  const progress = progressOf(order);
+  let listing: Promise<string[]> | undefined;
+
+  /** A worker that we retired comes back as a new life, which a fresh look would take for a reason to withdraw. */
+  async function confirmStanding({ life }: OrderedMember): Promise<Confirmation> {
+    if (!progress || life === undefined || isSchedulerDeleted(cluster)) return { state: 'running' };
+    try {
+      const listed = await (listing ??= listAddresses(client, cluster, deadline));
+      const untouched = life.split(' ').every((address) => listed.includes(address));
+      return untouched ? { state: 'running' } : underway('it was retired, and its Deployment is still to be deleted');
+    } catch (error) {
+      return { state: 'cannot-tell', message: messageOf(error) };
+    }
+  }
+
+  async function confirmMember(member: OrderedMember): Promise<Confirmation> {
+    const detail = detailOf(member.target);
+    const { worker, pods, heir } = leftoversOf(cluster, detail);
+    if (heir) {
+      return { state: 'overtaken', message: `someone else deleted it, and its pod runs on as ${heir.metadata.name}` };
+    }
+    if (worker && !isTerminating(worker)) return confirmStanding(member);
+    if (worker) return underway(lingering(worker.kind === 'deployment' ? 'Deployment' : worker.kind, worker));
+    if (pods[0]) return underway(lingering('pod', pods[0]));
+    const owed = nextWrite(cluster, detail, progress ?? { expected: {} });
+    return owed ? underway(`the replicas of ${owed.object.metadata.name} are still to be set`) : { state: 'ended' };
+  }
+
+  return new Map(
+    await Promise.all(order.members.map(async (member) => [member.target.id, await confirmMember(member)] as const)),
+  );
+}
+
+async function listAddresses(client: KubernetesClient, cluster: Cluster, deadline: Deadline): Promise<string[]> {
+  const scheduler = new Scheduler(client, cluster, deadline);
+  const workers = await scheduler.workers(deadline).finally(() => scheduler.close());
+  return workers.map(({ address }) => address);
+}
+
+function lingering(kind: string, { metadata: { name, finalizers } }: Owner): string {
+  return `its ${kind} ${name} is still there${finalizers.length > 0 ? `, held by the finalizer ${finalizers.join(', ')}` : ''}`;
 }

@@ -1,8 +1,88 @@
+import { messageOf } from '../../model/errors.ts';
 import { counted, printable } from '../../model/text.ts';
 import type { PodObservation } from './assess.ts';
-import type { Kubectl } from './kubectl.ts';
-import type { ContainerStatus, Pod, PodEvent, Service } from './objects.ts';
-import { explainUnschedulable } from './unschedulable.ts';
+import {
+  allContainersStarted,
+  type ContainerStatus,
+  hasFinished,
+  isRunning,
+  isTerminating,
+  type Kubectl,
+  type Pod,
+  type PodEvent,
+  type Service,
+} from './objects.ts';
+import { jumpPodMaker, SKYPILOT_JUMP_LABEL } from './orchestrators.ts';
+import type { Selection } from './selection.ts';
+import type { Surroundings } from './surroundings.ts';
+
+const LONGEST_LABEL = 63;
+
+/** Events only add to a diagnosis, so it stands without them. But they alone would show a node on its way. */
+export async function whyNotRunning(pod: Pod, around: Surroundings, kubectl: Kubectl): Promise<Diagnosis> {
+  if (isTerminating(pod)) return diagnoseTerminating(pod, 'pod', kubectl);
+  if (hasFinished(pod)) return diagnoseFinished(pod, kubectl);
+  try {
+    return diagnosePending(pod, await around.eventsOf(pod), kubectl);
+  } catch (error) {
+    const { reasons, ...diagnosis } = diagnosePending(pod, [], kubectl);
+    return { ...diagnosis, nodeComing: true, reasons: [...reasons, `Its events were not read: ${messageOf(error)}`] };
+  }
+}
+
+export async function judgeJumpPod(
+  selection: Selection,
+  pod: Pod,
+  around: Surroundings,
+  kubectl: Kubectl,
+): Promise<Diagnosis> {
+  if (isTerminating(pod) || hasFinished(pod) || !isRunning(pod)) {
+    const diagnosis = await whyNotRunning(pod, around, kubectl);
+    // A jump pod has no work for an init container to be busy with.
+    return diagnosis.state === 'initializing' ? { ...diagnosis, state: 'starting' } : diagnosis;
+  }
+  const use = await useOf(selection, pod, around, kubectl);
+  if (use.state === 'unused' || allContainersStarted(pod)) return use;
+  return { state: 'partly-running', reasons: (await whyNotRunning(pod, around, kubectl)).reasons };
+}
+
+export async function podsJumpingThrough({ metadata }: Pod, around: Surroundings): Promise<Pod[]> {
+  // A pod's name may be too long for a label.
+  if (metadata.name.length > LONGEST_LABEL) return [];
+  const labelled = await around.podsLabelled(metadata.namespace, { [SKYPILOT_JUMP_LABEL]: metadata.name });
+  return labelled.filter((user) => !hasFinished(user) && user.metadata.uid !== metadata.uid);
+}
+
+async function useOf(selection: Selection, pod: Pod, around: Surroundings, kubectl: Kubectl): Promise<Diagnosis> {
+  if (selection.probesThrough(pod.metadata)) {
+    return { state: 'in-use', reasons: ['It runs, and a scope names it in instances.jumpPod.'] };
+  }
+  const { name } = pod.metadata;
+  switch (jumpPodMaker(pod.metadata)) {
+    case 'dstack':
+      return { state: 'in-use', reasons: ['It runs, and its whole dstack project shares it.'] };
+    case undefined:
+      return { state: 'in-use', reasons: ['It runs, and nothing records who uses it.'] };
+    case 'SkyPilot': {
+      const users = await podsJumpingThrough(pod, around);
+      if (users[0]) {
+        const reason = `It is the jump pod of ${counted(users.length, 'pod')}, such as ${users[0].metadata.name}.`;
+        return { state: 'in-use', reasons: [reason] };
+      }
+      const next = kubectl('get', 'pods', '-l', `${SKYPILOT_JUMP_LABEL}=${name}`);
+      return { state: 'unused', reasons: ['No pod uses this jump pod any more.', `Next: ${next}`] };
+    }
+  }
+}
+
+/** `pod` is one that is behind it. `lack` says what has become of its pods if none is. */
+export function judgeService(service: Service, pod: Pod | undefined, lack: string, kubectl: Kubectl): Diagnosis {
+  if (pod) return { state: 'in-use', reasons: [`It is the Service of the pod ${pod.metadata.name}.`] };
+  if (isTerminating(service)) return diagnoseTerminating(service, 'service', kubectl);
+  const bills = service.spec.type === 'LoadBalancer' ? ', and its load balancer still bills' : '';
+  const next = kubectl('describe', 'service', service.metadata.name);
+  return { state: 'unused', reasons: [`${lack}${bills}.`, `Next: ${next}`] };
+}
 
 export type Diagnosis = Omit<PodObservation, 'kind'>;
 
@@ -167,4 +247,70 @@ export function diagnoseTerminating({ metadata }: Pod | Service, noun: 'pod' | '
       : `The ${noun} ${metadata.name} is Terminating, and its node has not reported it stopped.`;
   const reasons = reasonsOf({ sentences: [sentence], next: ['describe', noun, metadata.name] }, '', kubectl);
   return { state: 'terminating', reasons, since: metadata.deletionTimestamp };
+}
+
+interface Cause {
+  pattern: RegExp;
+  sentence: (detail: string) => string;
+  next: string[];
+}
+
+const columns = (...paths: string[]) => ['get', 'nodes', '-o', `custom-columns=NAME:.metadata.name,${paths.join()}`];
+const NODE_USE = ['describe', 'nodes'];
+
+function shortage(resource: string): string {
+  if (resource === 'cpu') return 'CPU';
+  return /gpu|\/mig-|neuron|tpu/.test(resource) ? `GPUs (${resource})` : resource;
+}
+
+/** The first that applies gives the next command. A taint comes last, since most clusters have some tainted node. */
+const CAUSES: Cause[] = [
+  {
+    pattern: /unbound immediate PersistentVolumeClaims|persistentvolumeclaim "[^"]+"|persistent volumes to bind/g,
+    sentence: () => 'A volume that it claims is not bound.',
+    next: ['describe', 'pvc'],
+  },
+  {
+    pattern: /volume node affinity conflict|PersistentVolume's node affinity/g,
+    sentence: () => 'One of its volumes lies in a zone with no fitting node.',
+    next: ['describe', 'pvc'],
+  },
+  {
+    pattern: /Insufficient ([\w./-]*\w)/g,
+    sentence: (resource) => `No node has enough free ${shortage(resource)} for what it requests.`,
+    next: NODE_USE,
+  },
+  { pattern: /Too many pods/g, sentence: () => 'Nodes already run as many pods as they may.', next: NODE_USE },
+  {
+    pattern: /didn't match Pod's node affinity\/selector/g,
+    sentence: () => 'Its node selector or affinity rules out nodes.',
+    next: ['get', 'nodes', '--show-labels'],
+  },
+  {
+    pattern: /pod (?:anti-)?affinity|pods anti-affinity|topology spread/g,
+    sentence: () => 'Its affinity to other pods, or their spread, rules out nodes.',
+    next: ['get', 'pods', '-o', 'wide', '--show-labels'],
+  },
+  { pattern: /were unschedulable/g, sentence: () => 'Nodes are cordoned.', next: ['get', 'nodes'] },
+  { pattern: /no nodes available/g, sentence: () => 'The cluster has no nodes.', next: ['get', 'nodes'] },
+  {
+    pattern: /untolerated taint|that the pod didn't tolerate/g,
+    sentence: () => 'Nodes have a taint that it does not tolerate.',
+    next: columns('TAINTS:.spec.taints'),
+  },
+];
+
+/** The scheduler's message in plain words, one sentence for each cause. */
+export function explainUnschedulable(
+  pod: string,
+  message: string | undefined,
+): { sentences: string[]; next: string[] } {
+  // What follows is about evicting other pods, and repeats causes that are not this pod's.
+  const [own = ''] = (message ?? '').split(' preemption: ');
+  const found = CAUSES.flatMap(({ pattern, sentence, next }) =>
+    [...own.matchAll(pattern)].map(([, detail = '']) => ({ sentence: sentence(detail), next })),
+  );
+  if (found[0]) return { sentences: [...new Set(found.map(({ sentence }) => sentence))], next: found[0].next };
+  const sentence = message ? 'The scheduler found no node for it.' : 'No scheduler has looked at it yet.';
+  return { sentences: [sentence], next: ['describe', 'pod', pod] };
 }
