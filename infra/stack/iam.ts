@@ -2,22 +2,13 @@ import { alertPermissions } from '../../shared/alerts/aws-sinks.ts';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { groupBy, uniqueBy } from '../../shared/model/collections.ts';
 import { UsageError } from '../../shared/model/errors.ts';
-import type { Access, IamStatement } from '../../shared/providers/definition.ts';
+import type { Access, AssumedRole, IamStatement } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from './refusals.ts';
-import {
-  attribute,
-  FUNCTIONS,
-  localArn,
-  logicalName,
-  ref,
-  type Resources,
-  rolePath,
-  type StackFacts,
-} from './template.ts';
+import { attribute, FUNCTIONS, localArn, logicalName, ref, type Resources, rolePath, type StackFacts } from './template.ts';
 
 /** IAM allows 10,240 and 6,144 characters; the rest is for ARNs that grow when CloudFormation fills them in. */
 const INLINE_CHARACTERS = 9800;
@@ -96,7 +87,7 @@ function statementsFor(kind: FunctionKind, config: Config, { name, table }: Stac
   ];
 }
 
-const policyOf = (Statement: Statement[]) => ({ Version: '2012-10-17', Statement });
+const policyOf = (Statement: object[]) => ({ Version: '2012-10-17', Statement });
 const lengthOf = (statements: Statement[]) => JSON.stringify(policyOf(statements)).length;
 
 /** Statements that differ only in their resources become one, unless that would be too long for any policy. */
@@ -111,7 +102,7 @@ function merged(statements: Statement[]): Statement[] {
 }
 
 /** A role with its statements inline, and in managed policies as far as they do not fit. */
-export function roleResources(id: string, properties: Record<string, unknown>, statements: Statement[]): Resources {
+function roleResources(id: string, properties: Record<string, unknown>, statements: Statement[]): Resources {
   const inline: Statement[] = [];
   const managed: Statement[][] = [];
   for (const statement of merged(statements)) {
@@ -141,11 +132,51 @@ export function functionRoles(config: Config, stack: StackFacts): Resources {
   const trust = { Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' };
   const properties = {
     Path: rolePath(stack.name),
-    AssumeRolePolicyDocument: { Version: '2012-10-17', Statement: [trust] },
+    AssumeRolePolicyDocument: policyOf([trust]),
   };
   return Object.fromEntries(
     FUNCTIONS.flatMap((kind) =>
       Object.entries(roleResources(`${logicalName(kind)}Role`, properties, statementsFor(kind, config, stack))),
     ),
   );
+}
+
+/** A CloudFormation template for each role that a scope assumes, by file name. Each goes into that role's account. */
+export function assumedRoleTemplates(config: Config, stack: string): Record<string, object> {
+  const uses = config.scopes.flatMap(
+    ({ provider, block, settings }) => definitionOf(provider).assumedRole?.(block, settings) ?? [],
+  );
+  return Object.fromEntries(
+    [...groupBy(uses, ({ roleArn }) => roleArn)].flatMap(([arn, same]) => {
+      const [, account, Path, RoleName] = /::(\d+):role(\/(?:.*\/)?)(.+)$/.exec(arn ?? '') ?? [];
+      if (account === undefined || RoleName === undefined) return [];
+      const properties = { RoleName, Path, AssumeRolePolicyDocument: trustPolicy(stack, same) };
+      const statements = same.flatMap((use) => use.statements);
+      const template = {
+        AWSTemplateFormatVersion: '2010-09-09',
+        Description: `The role that the lastcall stack ${stack} assumes in account ${account}`,
+        Parameters: {
+          LastcallAccount: { Type: 'String', AllowedPattern: '\\d{12}', Description: 'The account of the stack' },
+        },
+        Resources: roleResources('Role', properties, statements),
+      };
+      return [[`role-${account}-${RoleName}.json`, template]];
+    }),
+  );
+}
+
+function trustPolicy(stack: string, uses: AssumedRole[]) {
+  const inAccount = (resource: string) => ({
+    'Fn::Sub': `arn:\${AWS::Partition}:iam::\${LastcallAccount}:${resource}`,
+  });
+  const Statement = [...new Set(uses.map(({ externalId }) => externalId))].map((externalId) => ({
+    Effect: 'Allow',
+    Principal: { AWS: inAccount('root') },
+    Action: 'sts:AssumeRole',
+    Condition: {
+      ArnLike: { 'aws:PrincipalArn': inAccount(`role${rolePath(stack)}*`) },
+      ...(externalId !== undefined && { StringEquals: { 'sts:ExternalId': externalId } }),
+    },
+  }));
+  return policyOf(Statement);
 }

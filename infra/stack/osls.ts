@@ -3,12 +3,59 @@ import { once } from 'node:events';
 import { copyFile, cp, mkdir, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { assumedRoleTemplates } from './assumed-roles.ts';
-import { bundle } from './bundle.ts';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+import { BUNDLED_CONFIG, encodeConfig } from '../../shared/lambda/contract.ts';
+import type { FunctionKind } from '../../shared/transport/lambda.ts';
 import { derive, forOsls } from './derived.ts';
-import { type Folders, ROOT } from './folders.ts';
+import { assumedRoleTemplates } from './iam.ts';
 import type { StackPlan } from './plan.ts';
 import { FUNCTIONS } from './template.ts';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+export interface Folders {
+  /** Where osls runs. */
+  build: string;
+  /** The template and the zipped bundles. */
+  output: string;
+}
+
+export const foldersIn = (parent: string): Folders => ({
+  build: join(parent, '.build'),
+  output: join(parent, '.serverless'),
+});
+
+/** What CommonJS packages, such as ssh2, expect to find. */
+const BANNER = `import { createRequire as createBundleRequire } from 'node:module';
+const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;`;
+
+/** Native speed-ups that their packages do without, and the embedded store, which a stack never opens. */
+const LEFT_OUT = ['*.node', 'cpu-features', 'bufferutil', 'utf-8-validate', './embedded/open.ts'];
+
+/** Writes one function's folder. */
+async function bundle(kind: FunctionKind, { config, files }: StackPlan, folder: string): Promise<void> {
+  await build({
+    absWorkingDir: ROOT,
+    entryPoints: { index: `functions/${kind}.ts` },
+    outdir: folder,
+    bundle: true,
+    // Each provider and SDK stays in a chunk of its own, loaded only by a config that uses it.
+    splitting: true,
+    minify: true,
+    keepNames: true,
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+    mainFields: ['module', 'main'],
+    external: LEFT_OUT,
+    banner: { js: BANNER },
+    logLevel: 'error',
+  });
+  await cp(join(ROOT, 'shared/machines/probe/script'), join(folder, 'script'), { recursive: true });
+  const written = { ...files, [BUNDLED_CONFIG]: encodeConfig(config), 'package.json': '{ "type": "module" }\n' };
+  await Promise.all(Object.entries(written).map(([name, text]) => writeFile(join(folder, name), text)));
+}
 
 const OSLS = createRequire(import.meta.url).resolve('osls/bin/serverless.js');
 

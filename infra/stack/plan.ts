@@ -5,7 +5,7 @@ import { checkDuration } from '../../shared/engine/engine.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { DAY, type Duration, formatDuration, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
-import { alarmWarnings } from './alarms.ts';
+import { alarmWarnings } from './monitoring.ts';
 import { laptopChecks } from './refusals.ts';
 import type { StackFacts } from './template.ts';
 

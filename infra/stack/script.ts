@@ -4,7 +4,7 @@ import { type Config, loadConfig } from '../../shared/config/load.ts';
 import { messageOf, UsageError } from '../../shared/model/errors.ts';
 import { printable } from '../../shared/model/text.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
-import { type Folders, foldersIn } from './folders.ts';
+import { type Folders, foldersIn } from './osls.ts';
 
 export const say = (text: string) => process.stdout.write(`${text}\n`);
 export const warn = (text: string) => process.stderr.write(`warning: ${printable(text)}\n`);

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { assumedRoleTemplates } from '../../infra/stack/assumed-roles.ts';
 import { derive } from '../../infra/stack/derived.ts';
+import { assumedRoleTemplates } from '../../infra/stack/iam.ts';
 import { FUNCTIONS, logicalName } from '../../infra/stack/template.ts';
 import { BUNDLED_CONFIG, encodeConfig, readBundledConfig } from '../../shared/lambda/contract.ts';
 import { UsageError } from '../../shared/model/errors.ts';

@@ -5,7 +5,6 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { stringify } from 'yaml';
-import { ROOT } from '../../infra/stack/folders.ts';
 import { planStack } from '../../infra/stack/plan.ts';
 import { loadConfig } from '../../shared/config/load.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
@@ -22,7 +21,7 @@ export const planOf = async (config, files) =>
 export async function runScript(name, project, { env = process.env, wrapper = [] } = {}) {
   const [program, ...args] = [...wrapper, 'npm', 'run', '--silent', name, '--', '--out', project];
   const child = spawn(program, args, {
-    cwd: ROOT,
+    cwd: new URL('../..', import.meta.url),
     env: { ...env, LASTCALL_CONFIG: join(project, 'lastcall.yml'), npm_config_update_notifier: 'false' },
     stdio: ['ignore', 'pipe', 'pipe'],
   });

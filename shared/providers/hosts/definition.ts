@@ -1,12 +1,12 @@
 import { resolve } from 'node:path';
 import { counted } from '../../model/text.ts';
-import { type Discovery, lacksKey, type ProviderDefinition } from '../definition.ts';
+import type { Discovery, ProviderDefinition } from '../definition.ts';
 import { type HostsConfig, hostsSchema } from './schema.ts';
 
 const STOP_COMMAND = '# stopCommand: sudo poweroff # without it, lastcall can only alert';
 
-/** The readers of host files are loaded only for a config that has such a scope. */
-const inventory = () => import('./inventory.ts');
+// The readers of host files are loaded only for a config that has such a scope.
+const stack = () => import('./stack.ts');
 
 async function discover(files: string[], configFolder: string): Promise<Discovery> {
   const { readHostsFile } = await import('./file.ts');
@@ -38,22 +38,15 @@ export const hosts: ProviderDefinition<HostsConfig> = {
   open: async (config, context, peers) => (await import('./provider.ts')).openHosts(config, context, peers),
   discover,
   async jumpChains(config, scope) {
-    const { routeOf } = await import('./host.ts');
-    const { hosts } = await (await inventory()).readInventory(config, scope);
-    return [...hosts.values()].map((host) => routeOf(host, scope.ssh));
+    const [{ readInventory }, { routeOf }] = [await import('./inventory.ts'), await import('./host.ts')];
+    return [...(await readInventory(config, scope)).hosts.values()].map((host) => routeOf(host, scope.ssh));
   },
-  async deployChecks(config, scope, network) {
-    const { checkForLambda } = await import('./deploy-checks.ts');
-    return checkForLambda(await (await inventory()).readInventory(config, scope), scope.ssh, network);
-  },
-  async needsScopeKey(config, scope) {
-    const { hosts } = await (await inventory()).readInventory(config, scope);
-    return [...hosts.values()].some(({ way }) => lacksKey(way));
-  },
+  deployChecks: async (...given) => (await stack()).deployChecks(...given),
+  needsScopeKey: async (...given) => (await stack()).needsScopeKey(...given),
+  inlineFiles: async (...given) => (await stack()).inlineFiles(...given),
   keyFiles: ({ list = [] }) =>
     list.flatMap(({ identityFile = [], jump = [] }) => [
       ...identityFile,
       ...jump.flatMap(({ identityFiles = [] }) => identityFiles),
     ]),
-  inlineFiles: async (config, scope) => hostsSchema.parse((await (await inventory()).inlineHosts(config, scope)).block),
 };

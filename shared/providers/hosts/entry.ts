@@ -26,6 +26,8 @@ export interface Refusal {
   refused: string;
 }
 
+export const TAG_PREFIX = 'lastcall:';
+
 /** Hosts that share this tag are one group, as SkyPilot's instances are. */
 export const CLUSTER_TAG = 'skypilot-cluster-name';
 

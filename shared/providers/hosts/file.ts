@@ -1,32 +1,29 @@
 import { parseYaml } from '../../config/yaml.ts';
-import { checkHostCount, type Entry, type Refusal } from './entry.ts';
+import { addressAt, checkHostCount, type Entry, type Refusal } from './entry.ts';
 import { parseIniInventory, sectionOf } from './formats/ansible-ini.ts';
-import { hasRange } from './formats/ansible-ranges.ts';
+import { hasRange } from './formats/ansible-inventory.ts';
 import { isYamlInventory, parseYamlInventory, VAULT } from './formats/ansible-yaml.ts';
 import { readAnsibleInventory } from './formats/ansible.ts';
 import { readOpenSshConfig } from './formats/openssh.ts';
 import { type OrchestratorFormat, readOrchestratorFile } from './formats/orchestrators.ts';
-import { readPlainList } from './formats/plain.ts';
 import { MAX_LINE_LENGTH } from './limits.ts';
-import { fault, linesOf, readSource, type Source } from './source.ts';
+import { fault, linesOf, readSource, shortLinesOf, type Source } from './source.ts';
 
-export type HostsFormat = 'plain list' | 'OpenSSH config' | 'Ansible inventory' | OrchestratorFormat;
+type HostsFormat = 'plain list' | 'OpenSSH config' | 'Ansible inventory' | OrchestratorFormat;
 
 export interface HostsFile {
   format: HostsFormat;
   /** In file order, duplicates included, and with only what the file itself says. */
   entries: Entry[];
   refused: Refusal[];
-  /** The file and all that it includes. */
-  files: string[];
 }
 
 const OPENSSH_BLOCK = /^[^\S\r\n]*(host|match|include)[ \t\u00a0=]+[^\s#]/im;
 
 /** Reads and never dials. A malformed file is a `UsageError` that names the line. */
 export async function readHostsFile(file: string): Promise<HostsFile> {
-  const { format, found, files = [file] } = await read(await readSource(file));
-  const result: HostsFile = { format, entries: [], refused: [], files };
+  const { format, found } = await read(await readSource(file));
+  const result: HostsFile = { format, entries: [], refused: [] };
   for (const each of found) {
     if ('refused' in each) result.refused.push(each);
     else checkHostCount(result.entries.push(each), { file });
@@ -36,7 +33,7 @@ export async function readHostsFile(file: string): Promise<HostsFile> {
 
 async function read(
   source: Source,
-): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal>; files?: string[] }> {
+): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
   if (VAULT.test(source.text)) {
     throw fault(
       { file: source.file, line: 1 },
@@ -48,15 +45,13 @@ async function read(
       const yaml = parseYaml(source.text, source.file, { lenient: true });
       if (!isYamlInventory(yaml)) return readOrchestratorFile(source);
       const { inventory, skipped } = parseYamlInventory(yaml);
-      const { found, files } = await readAnsibleInventory(inventory, source.file);
-      return { format: 'Ansible inventory', found: [...found, ...skipped], files };
+      const found = await readAnsibleInventory(inventory, source.file);
+      return { format: 'Ansible inventory', found: [...found, ...skipped] };
     }
-    case 'openssh': {
-      const config = await readOpenSshConfig(source);
-      return { format: 'OpenSSH config', found: config.entries(), files: config.files };
-    }
+    case 'openssh':
+      return { format: 'OpenSSH config', found: (await readOpenSshConfig(source)).entries() };
     case 'ini':
-      return { format: 'Ansible inventory', ...(await readAnsibleInventory(parseIniInventory(source), source.file)) };
+      return { format: 'Ansible inventory', found: await readAnsibleInventory(parseIniInventory(source), source.file) };
     case 'plain':
       return { format: 'plain list', found: readPlainList(source) };
   }
@@ -75,4 +70,14 @@ function syntaxOf(source: Source): 'yaml' | 'openssh' | 'ini' | 'plain' {
     first = false;
   }
   return 'plain';
+}
+
+function* readPlainList(source: Source): Generator<Entry> {
+  for (const line of shortLinesOf(source)) {
+    const text = line.text.replace(/#.*/s, '').trim();
+    if (/[,;]|[^\s@:]\s+[^\s@:]/.test(text)) {
+      throw fault(line, 'there is more than a host here. Write one [user@]host[:port] a line, and # before a remark.');
+    }
+    yield addressAt(text, line);
+  }
 }

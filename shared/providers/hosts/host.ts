@@ -7,7 +7,7 @@ import type { JumpHost, SshSettings } from '../../model/ssh.ts';
 import type { Ability, Block, Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import type { SshRoute } from '../../transport/ssh/port.ts';
-import { type Entry, type Hop, hopsOf, localUser } from './entry.ts';
+import { type Entry, type Hop, hopsOf, localUser, TAG_PREFIX } from './entry.ts';
 
 export interface Host {
   id: string;
@@ -17,7 +17,7 @@ export interface Host {
 }
 
 export function hostOf(entry: Entry, ssh: SshSettings): Host {
-  const { sshUser, sshPort } = readTargetSettings(entry.tags ?? {}, 'lastcall:');
+  const { sshUser, sshPort } = readTargetSettings(entry.tags ?? {}, TAG_PREFIX);
   const { host, identityFiles } = entry;
   const port = entry.port ?? sshPort ?? ssh.port ?? SSH_PORT;
   const user = entry.user ?? sshUser ?? ssh.user ?? localUser();
@@ -30,9 +30,7 @@ export function hostOf(entry: Entry, ssh: SshSettings): Host {
   return { id: idOf(way), entry, way };
 }
 
-function nameOf({ host, port }: JumpHost): string {
-  return formatAddress({ host, port });
-}
+const nameOf = ({ host, port }: JumpHost) => formatAddress({ host, port });
 
 /** `hosts:gpu1:22/via/bastion:2222`. The user is no part of it. */
 export function idOf(way: JumpHost): string {
@@ -44,13 +42,10 @@ export const NO_STOP_COMMAND: Block = {
   message: 'A static host is stopped by a command. Add one to the hosts block, such as stopCommand: sudo poweroff.',
 };
 
-export function abilityOf(stopCommand: string | undefined): Ability {
-  return stopCommand === undefined ? { block: NO_STOP_COMMAND } : { action: 'stop', note: 'runs its stopCommand' };
-}
-
-export function targetOf(host: Host, ability: Ability): Target {
+export function targetOf(host: Host, canStop: boolean): Target {
+  const ability: Ability = canStop ? { action: 'stop', note: 'runs its stopCommand' } : { block: NO_STOP_COMMAND };
   const { id, entry, way } = host;
-  const settings = readTargetSettings(entry.tags ?? {}, 'lastcall:');
+  const settings = readTargetSettings(entry.tags ?? {}, TAG_PREFIX);
   const owner = [settings.owner, entry.tags?.['Owner'], entry.tags?.['owner']].find(Boolean);
   return {
     id,

@@ -1,24 +1,21 @@
-import { resolvePath } from '../../config/files.ts';
+import { formatAddress } from '../../config/address.ts';
+import { resolveKeyPath, resolvePath } from '../../config/files.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { ScopeSettings } from '../definition.ts';
-import { type Entry, hopsOf, type Refusal, refusal } from './entry.ts';
-import { type HostsFile, readHostsFile } from './file.ts';
+import { type Entry, hopsOf, linkHops, type Refusal, refusal, TAG_PREFIX } from './entry.ts';
+import { readHostsFile } from './file.ts';
 import { readOpenSshConfig } from './formats/openssh.ts';
 import { type Host, hostOf, idOf } from './host.ts';
 import { MAX_ALIASES } from './limits.ts';
-import { entryOfItem, itemOfEntry } from './list.ts';
-import { refuseNearMisses } from './near-miss.ts';
-import type { HostsBlock, HostsConfig } from './schema.ts';
-import { readSource } from './source.ts';
+import type { HostsConfig, ListItem } from './schema.ts';
+import { fault, readSource } from './source.ts';
 
-export type InventoryScope = Pick<ScopeSettings, 'ssh' | 'jumpHosts' | 'configFolder'>;
+type InventoryScope = Pick<ScopeSettings, 'ssh' | 'jumpHosts' | 'configFolder'>;
 
-export interface Inventory {
+interface Inventory {
   /** By target id, `list` first and then in file order. */
   hosts: Map<string, Host>;
   refused: string[];
-  /** The host file, the OpenSSH config and all that they include. Key files are not among them. */
-  files: string[];
 }
 
 export async function readInventory(config: HostsConfig, scope: InventoryScope): Promise<Inventory> {
@@ -52,29 +49,13 @@ export async function readInventory(config: HostsConfig, scope: InventoryScope):
   const hosts = new Map<string, Host>();
   const add = (host: Host) => hosts.set(host.id, merged(hosts.get(host.id), host));
   listedHosts.forEach(add);
+  // A plain list names the machines to watch; another tool's file names all that the tool knows.
   for (const host of filedHosts) {
-    if (hosts.has(host.id) || !borrowed(file) || !isJumpHost(host)) add(host);
+    if (hosts.has(host.id) || file?.format === 'plain list' || !isJumpHost(host)) add(host);
     else refused.add(jumpHostRefusal(host, path ?? ''));
   }
   if (path !== undefined && filed.length === 0) refused.add(`${path} names no hosts.`);
-  return { hosts, refused: [...refused], files: [...new Set([...(file?.files ?? []), ...(sshConfig?.files ?? [])])] };
-}
-
-/**
- * The same hosts as a block that reads no file, for a bundle: it holds nothing from a file but the way to each host.
- * `ssh.configFile` has been applied, so the scope that gets this block must not have one.
- */
-export async function inlineHosts(
-  config: HostsConfig,
-  scope: InventoryScope,
-): Promise<{ block: HostsBlock; refused: string[] }> {
-  const { hosts, refused } = await readInventory(config, scope);
-  const list = [...hosts.values()].map(({ entry }) => itemOfEntry(entry));
-  const { stopCommand, stopEndsBill } = config;
-  return {
-    block: { list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) },
-    refused,
-  };
+  return { hosts, refused: [...refused] };
 }
 
 /** A `list` item that is only the name of a host in the file speaks of that host, so its settings must land there. */
@@ -106,11 +87,6 @@ function merged(first: Host | undefined, later: Host): Host {
   return { ...first, entry: { ...first.entry, aliases, tags: { ...later.entry.tags, ...first.entry.tags } } };
 }
 
-/** A plain list names the machines to watch; another tool's file names all that the tool knows. */
-function borrowed(file: HostsFile | undefined): boolean {
-  return file?.format !== 'plain list';
-}
-
 /** Our own jump hosts are known with their port, other scopes' only by name. */
 function jumpHostTest(hosts: Host[], { ssh, jumpHosts }: InventoryScope): (host: Host) => boolean {
   const hops = [...(ssh.jump ? [...hopsOf(ssh.jump), ssh.jump] : []), ...hosts.flatMap(({ way }) => hopsOf(way))];
@@ -123,4 +99,64 @@ function jumpHostTest(hosts: Host[], { ssh, jumpHosts }: InventoryScope): (host:
 function jumpHostRefusal({ entry }: Host, file: string): string {
   const reason = 'it is a jump host, and so idle by design. Name it in hosts.list to watch it.';
   return refusal(entry.aliases?.[0] ?? entry.host, { file }, reason).refused;
+}
+
+function entryOfItem(item: ListItem, folder: string): Entry {
+  const { host, user, port, identityFile, jump, aliases, tags, ...settings } = item;
+  const keys = (paths?: string[]) => paths?.map((path) => resolveKeyPath(path, folder));
+  const settingTags = Object.entries(settings).map(([key, value]) => [TAG_PREFIX + key, String(value)] as const);
+  return {
+    user,
+    port,
+    ...host,
+    identityFiles: keys(identityFile),
+    jump: jump && linkHops(jump.map((hop) => ({ ...hop, identityFiles: keys(hop.identityFiles) }))),
+    aliases,
+    tags: { ...tags, ...Object.fromEntries(settingTags) },
+  };
+}
+
+/** The settings that keep a host running. */
+const REPRIEVES = ['protect', 'hold-until', 'idle-after', 'progress-file'];
+
+/**
+ * A `list` item that leaves out the port or jump of a host in the file is another target. Its `protect` would land on
+ * that one, and the machine that it was meant for would be stopped.
+ */
+function refuseNearMisses(listed: Host[], filed: Host[], file: string): void {
+  const [listedIds, filedIds] = [new Set(listed.map(({ id }) => id)), new Set(filed.map(({ id }) => id))];
+  const byName = groupBy(
+    filed
+      .filter(({ id }) => !listedIds.has(id))
+      .flatMap((host) => [host.way.host, ...(host.entry.aliases ?? [])].map((name) => ({ name, host }))),
+    ({ name }) => name,
+  );
+  for (const item of listed.filter(({ id }) => !filedIds.has(id))) {
+    const setting = REPRIEVES.find((key) => item.entry.tags?.[TAG_PREFIX + key] !== undefined);
+    const meant = setting && byName.get(item.way.host)?.find(({ host }) => couldMean(item, host))?.host;
+    if (!meant) continue;
+    throw fault(
+      { file },
+      `hosts.list gives ${setting} to ${item.id}, which is not this file's ${meant.id}. ` +
+        `If you mean that one, write ${spelling(meant)} in the list; if not, write ${spelling(item)}.`,
+    );
+  }
+}
+
+/** The first scope to list a host owns it, but what another one says to keep it running holds too, as a tag would. */
+export function withReprieves(host: Host, twins: Host[]): Host {
+  const theirs = twins.flatMap(({ entry }) => Object.entries(entry.tags ?? {}));
+  const reprieves = theirs.filter(([tag]) => REPRIEVES.some((key) => tag === TAG_PREFIX + key));
+  if (reprieves.length === 0) return host;
+  return { ...host, entry: { ...host.entry, tags: { ...Object.fromEntries(reprieves), ...host.entry.tags } } };
+}
+
+function couldMean({ entry, way }: Host, other: Host): boolean {
+  const [own, others] = [way.jump, other.way.jump].map((jump) => jump && idOf(jump));
+  return (entry.port === undefined || way.port === other.way.port) && (entry.jump === undefined || own === others);
+}
+
+function spelling({ way }: Host): string {
+  const jump = hopsOf(way).map(formatAddress).join(',') || 'none';
+  return `host: "${formatAddress({ host: way.host, port: way.port })}", jump: "${jump}"`;
 }

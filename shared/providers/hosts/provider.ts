@@ -12,9 +12,8 @@ import { SECOND } from '../../model/time.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { diagnose } from './diagnose.ts';
 import { findGroups, type Site } from './groups.ts';
-import { abilityOf, type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
-import { readInventory } from './inventory.ts';
-import { withReprieves } from './near-miss.ts';
+import { type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
+import { readInventory, withReprieves } from './inventory.ts';
 import type { HostsConfig } from './schema.ts';
 import { hasBegun, stopConfirmation, stopOutcome, stopScript } from './stop.ts';
 
@@ -49,9 +48,8 @@ export async function openHosts(
   const ordered = [...hosts.values()];
   const groups = findGroups([{ scope, hosts }, ...others]);
   const stop = stopCommand === undefined ? undefined : { command: stopCommand, endsBill: config.stopEndsBill };
-  const ability = abilityOf(stopCommand);
   const { timeout } = scope.ssh;
-  const targetFor = (host: Host): Target => ({ ...targetOf(host, ability), ...groups.of(host) });
+  const targetFor = (host: Host): Target => ({ ...targetOf(host, stop !== undefined), ...groups.of(host) });
   const probe = (host: Host, look: Look, deadline: Deadline) =>
     probeMachine(ssh, routeOf(host, scope.ssh, look.hostKey), look, { timeout }, deadline);
 

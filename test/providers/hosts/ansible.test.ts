@@ -4,8 +4,8 @@ import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../../shared/model/text.ts';
 import { readHostsFile } from '../../../shared/providers/hosts/file.ts';
-import { expandRanges } from '../../../shared/providers/hosts/formats/ansible-ranges.ts';
-import { shellWords } from '../../../shared/providers/hosts/formats/shell-words.ts';
+import { expandRanges } from '../../../shared/providers/hosts/formats/ansible-inventory.ts';
+import { shellWords } from '../../../shared/providers/hosts/source.ts';
 import { faultOf, load, SEEDED } from './inventory-rig.ts';
 
 const place = { file: 'inventory', line: 1 };

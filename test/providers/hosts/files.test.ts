@@ -19,7 +19,7 @@ const SAVED_AS = {
 describe.each(Object.entries(SAMPLES))('%s', (name, { text, ways, format = name }) => {
   test('is recognised by its content, whatever its name', async () => {
     const file = join(scratchFolder({ 'hosts.json': text }), 'hosts.json');
-    expect(await readHostsFile(file)).toMatchObject({ format, files: [file], refused: [] });
+    expect(await readHostsFile(file)).toMatchObject({ format, refused: [] });
   });
 
   test.each(Object.entries(SAVED_AS))('gives its hosts with %s', async (_name, save) => {

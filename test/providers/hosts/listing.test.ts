@@ -3,7 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { validateYaml } from '../../../shared/config/validate.ts';
 import { parseYaml } from '../../../shared/config/yaml.ts';
 import { hosts } from '../../../shared/providers/hosts/definition.ts';
-import { inlineHosts, readInventory } from '../../../shared/providers/hosts/inventory.ts';
+import { readInventory } from '../../../shared/providers/hosts/inventory.ts';
 import { PAGE_SIZE } from '../../../shared/providers/hosts/provider.ts';
 import { scratchFolder } from '../../rig/scratch.ts';
 import { load, SAMPLES, scopeIn, waysOf } from './inventory-rig.ts';
@@ -174,16 +174,15 @@ describe('a jump host', () => {
 test.each(Object.entries(SAMPLES))('a %s inlined for a bundle gives the same targets', async (_format, sample) => {
   const scope = scopeIn(scratchFolder({ machines: sample.text }));
   const config = hosts.schema.parse({ file: 'machines', stopCommand: 'true' });
-  const { block } = await inlineHosts(config, scope);
-  const inlined = hosts.schema.parse(JSON.parse(JSON.stringify(block)));
+  const inlined = JSON.parse(JSON.stringify(await hosts.inlineFiles(config, scope)));
   const again = await readInventory(inlined, scopeIn('/nowhere'));
-  expect([waysOf(again), again.files]).toEqual([sample.ways, []]);
+  expect(waysOf(again)).toEqual(sample.ways);
 
   const context = { scope, ssh: { checkIdentity: async () => {} } };
   const listed = async (each) => (await (await hosts.open(each, context)).list()).targets;
   const targets = await listed(config);
   expect(await listed(inlined)).toEqual(targets);
-  expect(JSON.stringify([block, targets])).not.toMatch(/secret/);
+  expect(JSON.stringify([inlined, targets])).not.toMatch(/secret/);
 });
 
 describe('deploying', () => {

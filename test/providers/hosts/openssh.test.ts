@@ -77,7 +77,6 @@ test('Include reads its matches in order, and holds only under the block that it
   const files = { 'more/2': 'Host c\nPort 3\nHost b\nPort 9', 'more/1': 'Host b\nPort 2', only: 'User adm' };
   const inventory = await load('Include more/* absent\nHost a\nInclude only\nPort 1', { files });
   expect(inventory.ways).toEqual(['watch@b:2', 'watch@c:3', 'adm@a:1']);
-  expect(inventory.files).toEqual(['machines', 'more/1', 'more/2', 'only'].map((f) => join(inventory.folder, f)));
 });
 
 test('Include takes an absolute pattern', async () => {
@@ -105,10 +104,9 @@ test('ssh.configFile fills in what listed hosts leave out, and adds none of its 
     config: 'Host a b\nHostName %h.test\nPort 2200\nUser adm\nHost odd\nProxyCommand nc %h\nHost unlisted',
   });
   const ssh = { configFile: join(folder, 'config') };
-  const { ways, refused, files } = await load('a\nodd\nc', { ssh, block: { list: ['bot@b:2201'] } });
+  const { ways, refused } = await load('a\nodd\nc', { ssh, block: { list: ['bot@b:2201'] } });
   expect(ways).toEqual(['bot@b.test:2201', 'adm@a.test:2200', 'watch@c:22']);
   expect(refused).toEqual([expect.stringMatching(/^odd is refused .*ProxyCommand/)]);
-  expect(files).toContain(ssh.configFile);
 });
 
 test('under ssh.configFile, one host on two ports is still two targets', async () => {

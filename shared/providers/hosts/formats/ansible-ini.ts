@@ -1,7 +1,6 @@
 import { isIP } from 'node:net';
-import { fault, type Line, type Place, shortLinesOf, type Source } from '../source.ts';
+import { fault, type Line, type Place, shellWords, shortLinesOf, type Source } from '../source.ts';
 import { AnsibleInventory, type Group, setVariable, type Variables } from './ansible-inventory.ts';
-import { shellWords } from './shell-words.ts';
 
 export function sectionOf(text: string): { name: string; kind: string } | undefined {
   const [, name, kind = 'hosts'] = /^\[\s*([^\s:[\]]+)(?:\s*:\s*(\w+))?\s*\]\s*(?:[#;].*)?$/.exec(text) ?? [];

@@ -99,11 +99,10 @@ export interface FiledVariables {
   encrypted?: string;
 }
 
-/** The folder of this name beside an inventory. Each file that is read is added to `files`. */
+/** The folder of this name beside an inventory. */
 export async function variableFolder(
   inventoryFile: string,
   kind: 'group_vars' | 'host_vars',
-  files: string[],
 ): Promise<(name: string) => Promise<FiledVariables>> {
   const folder = join(dirname(inventoryFile), kind);
   const present = new Set((await typeOf(folder)) === 'folder' ? await namesIn(folder) : []);
@@ -112,7 +111,6 @@ export async function variableFolder(
     const filed: FiledVariables = { variables: new Map() };
     const path = EXTENSIONS.map((extension) => name + extension).find((each) => present.has(each));
     for (const file of path === undefined ? [] : await filesAt(join(folder, path))) {
-      files.push(file);
       const text = await readTextFile(file, MOST_YAML_BYTES);
       if (!VAULT.test(text)) {
         const yaml = parseYaml(text, file, { lenient: true });

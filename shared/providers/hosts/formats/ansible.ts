@@ -1,9 +1,8 @@
 import { parseArgs } from 'node:util';
 import { addressAt, type Entry, jumpChainAt, keyPath, portAt, type Refusal, refusal, userAt } from '../entry.ts';
-import { type Place, placeName } from '../source.ts';
+import { type Place, placeName, shellWords } from '../source.ts';
 import type { AnsibleInventory, Group, InventoryHost, Variable, Variables } from './ansible-inventory.ts';
 import { type FiledVariables, variableFolder, VAULT } from './ansible-yaml.ts';
-import { shellWords } from './shell-words.ts';
 
 const OVER_SSH = /^(ansible\.(builtin|legacy|netcommon)\.)?(ssh|smart|paramiko|paramiko_ssh|libssh)$/i;
 const ARGUMENT_VARIABLES = ['args', 'common_args', 'extra_args'];
@@ -18,10 +17,9 @@ const FLAGS = Object.fromEntries(
 export async function readAnsibleInventory(
   inventory: AnsibleInventory,
   file: string,
-): Promise<{ found: (Entry | Refusal)[]; files: string[] }> {
-  const files = [file];
-  const groupVars = await variableFolder(file, 'group_vars', files);
-  const hostVars = await variableFolder(file, 'host_vars', files);
+): Promise<(Entry | Refusal)[]> {
+  const groupVars = await variableFolder(file, 'group_vars');
+  const hostVars = await variableFolder(file, 'host_vars');
   const filed = new Map<Group, FiledVariables>();
   const found: (Entry | Refusal)[] = [];
   for (const host of inventory.hosts.values()) {
@@ -30,7 +28,7 @@ export async function readAnsibleInventory(
     const ofGroups = groups.flatMap((group) => filed.get(group) ?? []);
     found.push(entryOf(host, [...groups, ...ofGroups, host, await hostVars(host.name)]));
   }
-  return { found, files };
+  return found;
 }
 
 /** By their short names. An `ansible_ssh_` name beats the plain one wherever each is set, as in Ansible's ssh plugin. */

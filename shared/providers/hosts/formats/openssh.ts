@@ -1,24 +1,17 @@
 import { homedir } from 'node:os';
+import { dirname } from 'node:path';
+import leven from 'leven';
+import { LineType, parse } from 'ssh-config';
+import { globSync } from 'tinyglobby';
 import { MOST_JUMPS, parseHost, SSH_PORT } from '../../../config/address.ts';
-import {
-  checkHostCount,
-  type Entry,
-  type Hop,
-  hopsOf,
-  jumpChainAt,
-  keyPath,
-  localUser,
-  portAt,
-  readAt,
-  type Refusal,
-  refusal,
-} from '../entry.ts';
-import { type Place, type Source } from '../source.ts';
-import { readBlocks } from './openssh-blocks.ts';
-import { hostNameOf, isPattern, optionsFinder } from './openssh-options.ts';
+import { resolvePath } from '../../../config/files.ts';
+import { groupBy } from '../../../model/collections.ts';
+import { fitsWildcards } from '../../../model/text.ts';
+import { checkHostCount, type Entry, type Hop, hopsOf, jumpChainAt, keyPath, localUser, portAt, readAt, type Refusal, refusal } from '../entry.ts';
+import { MAX_BLOCKS, MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDED_FILES, MAX_PATTERN_BLOCKS, MAX_SETTINGS_PER_BLOCK } from '../limits.ts';
+import { fault, type Line, type Place, readSource, shortLinesOf, type Source } from '../source.ts';
 
-export interface OpenSshConfig {
-  files: string[];
+interface OpenSshConfig {
   /** What ssh would make of this host: the config fills in whatever the entry leaves out. */
   apply(entry: Entry): Entry | Refusal;
   /** Each `Host` name that is neither a pattern nor a jump host of another. */
@@ -35,7 +28,7 @@ class Unsupported extends Error {
 }
 
 export async function readOpenSshConfig(source: Source): Promise<OpenSshConfig> {
-  const { blocks, files } = await readBlocks(source);
+  const blocks = await readBlocks(source);
   const optionsFor = optionsFinder(blocks);
   const jumpedThrough = new Set<string>();
 
@@ -107,7 +100,7 @@ export async function readOpenSshConfig(source: Source): Promise<OpenSshConfig> 
     return resolved.filter(({ alias }) => !jumpedThrough.has(alias)).map(({ entry }) => entry);
   }
 
-  return { files, apply, entries };
+  return { apply, entries };
 }
 
 /** An alias may be any word, and without a `HostName` it is also the address. */
@@ -132,4 +125,208 @@ function expandTokens(text: string, alias: string, { host, port, user }: Hop): s
   return text.replace(/%.|\$\{(\w+)\}/g, (token, variable?: string) =>
     variable === undefined ? (tokens[token]?.() ?? token) : (process.env[variable] ?? token),
   );
+}
+
+interface Directive {
+  /** In lower case. */
+  keyword: string;
+  words: [string, ...string[]];
+  place: Place;
+}
+
+interface Block {
+  /** Its own `Host` or `Match` line, after those of the blocks that included its file. All must hold. */
+  conditions: Directive[];
+  settings: Directive[];
+}
+
+const SETTINGS = new Set([
+  'hostname',
+  'port',
+  'user',
+  'identityfile',
+  'proxyjump',
+  'proxycommand',
+  'canonicalizehostname',
+  'canonicaldomains',
+]);
+
+/** Passing over one of these would have us dial another machine. No other keyword of ssh is within two letters of them. */
+const ROUTING = ['HostName', 'ProxyJump', 'ProxyCommand'];
+
+function refuseMisspelling({ keyword, place }: Directive): void {
+  if (SETTINGS.has(keyword)) return;
+  const meant = ROUTING.find((known) => leven(known.toLowerCase(), keyword) <= 2);
+  if (meant) throw fault(place, `${keyword} is not a keyword of ssh. Did you mean ${meant}?`);
+}
+
+/** The config as one run of blocks, with each `Include` in its place. */
+async function readBlocks(top: Source): Promise<Block[]> {
+  const blocks: Block[] = [];
+  let includedFiles = 0;
+  let room = MAX_BYTES;
+
+  function open(conditions: Directive[]): Block {
+    const block = { conditions, settings: [] };
+    if (blocks.push(block) > MAX_BLOCKS)
+      throw fault(top, `it has more blocks than the limit of ${MAX_BLOCKS}. Split it.`);
+    return block;
+  }
+
+  async function read(source: Source, outer: Directive[], depth: number): Promise<void> {
+    room -= Buffer.byteLength(source.text);
+    if (room < 0) throw fault(top, `with its includes, it is over the limit of ${MAX_BYTES} bytes. Split it.`);
+    let block = open(outer);
+    for (const line of shortLinesOf(source)) {
+      const directive = directiveOf(line);
+      refuseMisspelling(directive);
+      const { keyword, words } = directive;
+      if (keyword === 'host' || keyword === 'match') block = open([...outer, directive]);
+      if (SETTINGS.has(keyword) && block.settings.push(directive) > MAX_SETTINGS_PER_BLOCK) {
+        throw fault(line, `a block has more settings than the limit of ${MAX_SETTINGS_PER_BLOCK}. Remove repeats.`);
+      }
+      if (keyword !== 'include') continue;
+      const matches = words.flatMap((pattern) => included(pattern, top.file));
+      for (const [index, file] of matches.entries()) {
+        if (depth >= MAX_INCLUDE_DEPTH) {
+          throw fault(line, `includes nest past the limit of ${MAX_INCLUDE_DEPTH}. Check that none includes itself.`);
+        }
+        if (includedFiles + matches.length - index > MAX_INCLUDED_FILES) {
+          throw fault(line, `more files are included than the limit of ${MAX_INCLUDED_FILES}. Narrow the pattern.`);
+        }
+        includedFiles += 1;
+        await read(await readSource(file), block.conditions, depth + 1);
+      }
+      block = open(block.conditions);
+    }
+  }
+
+  await read(top, [], 0);
+  return blocks;
+}
+
+/** As in ssh, a pattern that matches nothing is no fault, and `**` goes no deeper than `*`. */
+function included(pattern: string, topFile: string): string[] {
+  const wanted = (pattern.startsWith('~') ? resolvePath(pattern, '/') : pattern).replace(/\*+/g, '*');
+  return globSync(wanted, { cwd: dirname(topFile), absolute: true, expandDirectories: false }).sort();
+}
+
+/** Parsed a line at a time, since the library counts none and would take a missing value from the next line. */
+function directiveOf(line: Line): Directive {
+  try {
+    const [parsed] = parse(line.text);
+    if (parsed?.type === LineType.DIRECTIVE && /^[a-z\d]+$/i.test(parsed.param)) {
+      const keyword = parsed.param.toLowerCase();
+      const [first, ...rest] = typeof parsed.value === 'string' ? [parsed.value] : parsed.value.map(({ val }) => val);
+      if (first) return { keyword, words: [first, ...rest], place: line };
+    }
+  } catch {
+    // The library's own message quotes the line, and a command there may hold a password.
+  }
+  throw fault(line, 'this is not a keyword and a value. Write it like "Port 22", and close every quote.');
+}
+
+interface Options {
+  /** The first value of each setting. `ProxyJump` and `ProxyCommand` compete for one place, `proxy`. */
+  first: Map<string, Directive>;
+  identityFiles: Directive[];
+  /** A `Match` that would decide where we connect, and that cannot be judged without running something. */
+  undecided?: Directive;
+}
+
+interface Subject {
+  alias: string;
+  user?: string;
+  final: boolean;
+  options: Options;
+}
+
+function isPattern(word: string): boolean {
+  return /^!|[*?]/.test(word);
+}
+
+/** Stands in for the library's `compute`, which runs commands, looks names up and tries every block on every host. */
+function optionsFinder(blocks: Block[]): (alias: string, user?: string) => Options {
+  const numbered = blocks.map((block, order) => ({ ...block, order })).filter(({ settings }) => settings.length > 0);
+  const namesOf = ({ conditions }: Block) =>
+    conditions.find(({ keyword, words }) => keyword === 'host' && !words.some(isPattern))?.words;
+  const general = numbered.filter((block) => !namesOf(block));
+  const byName = groupBy(
+    numbered.flatMap((block) => namesOf(block)?.map((name) => ({ name: name.toLowerCase(), block })) ?? []),
+    ({ name }) => name,
+  );
+  const excess = general[MAX_PATTERN_BLOCKS]?.settings[0];
+  if (excess) {
+    throw fault(excess.place, `more blocks have a wildcard than the limit of ${MAX_PATTERN_BLOCKS}. Merge some.`);
+  }
+  const hasFinalPass = blocks.some(({ conditions }) =>
+    conditions.some(({ keyword, words }) => keyword === 'match' && words.some((word) => /^final$/i.test(word))),
+  );
+
+  function pass(name: string, subject: Subject): void {
+    const named = byName.get(name)?.map(({ block }) => block) ?? [];
+    const judged = new Map<Directive, boolean | undefined>();
+    for (const block of [...named, ...general].sort((a, b) => a.order - b.order)) {
+      for (const condition of block.conditions) {
+        if (judged.has(condition)) continue;
+        judged.set(condition, condition.keyword === 'host' ? listed(condition.words, name) : match(condition, subject));
+      }
+      if (block.conditions.some((condition) => judged.get(condition) === false)) continue;
+      const doubt = block.conditions.find((condition) => judged.get(condition) === undefined);
+      takeSettings(block, subject, doubt);
+    }
+  }
+
+  return (alias, user) => {
+    const options: Options = { first: new Map(), identityFiles: [] };
+    pass(alias, { alias, user, final: false, options });
+    if (hasFinalPass) pass(hostNameOf(alias, options), { alias, user, final: true, options });
+    return options;
+  };
+}
+
+function hostNameOf(alias: string, { first }: Options): string {
+  return (first.get('hostname')?.words[0].replaceAll('%h', () => alias) ?? alias).toLowerCase();
+}
+
+function takeSettings({ settings }: Block, { options, final }: Subject, doubt: Directive | undefined): void {
+  for (const setting of settings) {
+    const slot = setting.keyword.startsWith('proxy') ? 'proxy' : setting.keyword;
+    if (slot === 'identityfile') options.identityFiles.push(setting);
+    // By the final pass, ssh has settled on the host name.
+    else if (options.first.has(slot) || (final && slot === 'hostname')) continue;
+    else if (doubt) options.undecided ??= doubt;
+    else options.first.set(slot, setting);
+  }
+}
+
+/** Undefined when it hangs on a criterion that we do not evaluate, such as `exec`. */
+function match({ words }: Directive, { alias, user, final, options }: Subject): boolean | undefined {
+  const rest = words.map((word) => word.toLowerCase());
+  const values: Record<string, (() => string) | undefined> = {
+    host: () => hostNameOf(alias, options),
+    originalhost: () => alias,
+    user: () => user ?? options.first.get('user')?.words[0] ?? localUser(),
+    localuser: localUser,
+  };
+  let decided = true;
+  for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
+    const criterion = word.replace(/^!/, '');
+    let holds: boolean | undefined;
+    if (criterion === 'all') holds = true;
+    else if (criterion === 'final' || criterion === 'canonical') holds = final;
+    else {
+      const patterns = (rest.shift() ?? '').split(',');
+      const value = Object.hasOwn(values, criterion) ? values[criterion]?.() : undefined;
+      holds = value === undefined ? undefined : listed(patterns, value.toLowerCase());
+    }
+    if (holds === undefined) decided = false;
+    else if (holds === word.startsWith('!')) return false;
+  }
+  return decided || undefined;
+}
+
+function listed(patterns: string[], name: string): boolean {
+  const hits = patterns.filter((pattern) => fitsWildcards(pattern.replace(/^!/, '').toLowerCase(), name));
+  return hits.length > 0 && !hits.some((pattern) => pattern.startsWith('!'));
 }

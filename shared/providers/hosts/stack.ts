@@ -1,17 +1,50 @@
+// What the Lambda stack asks of a hosts scope.
 import { BlockList, isIP } from 'node:net';
 import { basename } from 'node:path';
+import { formatAddress } from '../../config/address.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
-import type { SshSettings } from '../../model/ssh.ts';
 import { counted } from '../../model/text.ts';
-import { type Hop, hopsOf } from './entry.ts';
-import type { Inventory } from './inventory.ts';
+import { lacksKey, type ScopeSettings } from '../definition.ts';
+import { type Entry, type Hop, hopsOf } from './entry.ts';
+import { readInventory } from './inventory.ts';
+import { type HostsBlock, type HostsConfig, hostsSchema } from './schema.ts';
 
 const NAMED_AT_MOST = 5;
 const LOOPBACK = ranges('127.0.0.0/8', '::1/128');
 const PRIVATE = ranges('10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '100.64.0.0/10', 'fc00::/7', 'fe80::/10');
 const PRIVATE_NAME = /^[^.]+$|\.(local|internal|lan|home\.arpa)\.?$/;
 
-export function checkForLambda({ hosts, refused }: Inventory, ssh: SshSettings, network: { vpc: boolean }) {
+/**
+ * The same hosts as a block that reads no file: it holds nothing from a file but the way to each host.
+ * `ssh.configFile` has been applied, so the scope that gets this block must not have one.
+ */
+export async function inlineFiles(config: HostsConfig, scope: ScopeSettings): Promise<HostsConfig> {
+  const { hosts } = await readInventory(config, scope);
+  const list = [...hosts.values()].map(({ entry }) => itemOfEntry(entry));
+  const { stopCommand, stopEndsBill } = config;
+  return hostsSchema.parse({ list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) });
+}
+
+/** A `list` item that gives this entry again. */
+function itemOfEntry(entry: Entry): NonNullable<HostsBlock['list']>[number] {
+  const hostOf = (hop: Hop) => ({
+    host: formatAddress(hop),
+    ...(hop.identityFiles && { identityFile: hop.identityFiles }),
+  });
+  const { jump, aliases, tags } = entry;
+  return {
+    ...hostOf(entry),
+    ...(jump && { jump: jump === 'none' ? jump : hopsOf<Hop>(entry).map(hostOf) }),
+    ...(aliases && { aliases }),
+    ...(tags && { tags }),
+  };
+}
+
+export const needsScopeKey = async (config: HostsConfig, scope: ScopeSettings): Promise<boolean> =>
+  [...(await readInventory(config, scope)).hosts.values()].some(({ way }) => lacksKey(way));
+
+export async function deployChecks(config: HostsConfig, scope: ScopeSettings, network: { vpc: boolean }) {
+  const { hosts, refused } = await readInventory(config, scope);
   const all = [...hosts.values()];
   const hops = all.flatMap(({ entry }) => [...hopsOf<Hop>(entry), entry]);
   const dialled = [...new Set(all.map(({ way }) => (hopsOf(way)[0] ?? way).host))];
@@ -32,7 +65,7 @@ export function checkForLambda({ hosts, refused }: Inventory, ssh: SshSettings, 
 
   note(
     refusals,
-    [...new Set(hops.filter(({ user }) => (user ?? ssh.user) === undefined).map(({ host }) => host))],
+    [...new Set(hops.filter(({ user }) => (user ?? scope.ssh.user) === undefined).map(({ host }) => host))],
     (names) => `No user is given for ${names}, and Lambda has none to lend. Set ssh.user.`,
   );
   const own = (host: string) => host === 'localhost' || within(LOOPBACK, host);

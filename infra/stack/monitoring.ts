@@ -4,7 +4,7 @@ import { LONGEST_DELAY } from '../../shared/model/job.ts';
 import { type Duration, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { regionOfArn } from '../../shared/transport/aws.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
-import { attribute, FUNCTIONS, logicalName, ref, type Resources } from './template.ts';
+import { attribute, FUNCTIONS, localArn, logicalName, ref, type Resource, type Resources } from './template.ts';
 
 const PERIOD = (5 * MINUTE) / SECOND;
 
@@ -113,5 +113,64 @@ export function alarmResources(config: Config, stack: string, visibilityTimeout:
         }),
       ]),
     ),
+  };
+}
+
+const REGION = '${AWS::Region}';
+
+const alarmArn = (name: string) => localArn('cloudwatch', `alarm:${name}`)['Fn::Sub'];
+
+/** `alarms` are their names. */
+export function dashboard(stack: string, interval: Duration, alarms: string[]): Resource {
+  const graph = (title: string, stat: string, metrics: string[][]) => ({
+    type: 'metric',
+    width: 8,
+    height: 6,
+    properties: { title, stat, metrics, region: REGION, period: interval / SECOND, view: 'timeSeries' },
+  });
+  const own = (...names: MetricName[]) => names.map((name) => [METRIC_NAMESPACE, name, METRIC_DIMENSION, stack]);
+  const perFunction = (name: string) =>
+    FUNCTIONS.map((kind) => ['AWS/Lambda', name, 'FunctionName', functionName(stack, kind)]);
+  const ofQueue = (name: string, queue: string) => ['AWS/SQS', name, 'QueueName', `${stack}-${queue}`];
+  const sources = FUNCTIONS.map((kind) => `SOURCE '/aws/lambda/${functionName(stack, kind)}'`).join(' | ');
+
+  const widgets = [
+    {
+      type: 'alarm',
+      width: 24,
+      height: 3,
+      properties: { title: 'Alarms', alarms: alarms.map(alarmArn) },
+    },
+    graph('Sweeps', 'Sum', own('SweepsFinished', 'BlindScopes', 'ScopeErrors')),
+    graph('Targets', 'Sum', own('TargetsListed', 'TargetsChecked')),
+    graph('Steps', 'Sum', own('TargetsWarned', 'TargetsActedOn', 'TargetsConfirmed')),
+    graph('Messages waiting', 'Maximum', [
+      ofQueue('ApproximateNumberOfMessagesVisible', 'checks'),
+      ofQueue('ApproximateNumberOfMessagesVisible', 'dead-letters'),
+    ]),
+    graph('Oldest check, in seconds', 'Maximum', [ofQueue('ApproximateAgeOfOldestMessage', 'checks')]),
+    graph('Events and redeliveries', 'Sum', own('EventsFollowed', 'EventsIgnored', 'MessagesReturned')),
+    graph('Errors', 'Sum', perFunction('Errors')),
+    graph('Throttles', 'Sum', perFunction('Throttles')),
+    graph('Duration', 'Maximum', perFunction('Duration')),
+    {
+      type: 'log',
+      width: 24,
+      height: 8,
+      properties: {
+        title: 'Warnings and errors',
+        region: REGION,
+        view: 'table',
+        query: `${sources} | filter level in ['WARN', 'ERROR'] | fields @timestamp, scope, message | sort @timestamp desc | limit 50`,
+      },
+    },
+  ];
+  return {
+    Type: 'AWS::CloudWatch::Dashboard',
+    Properties: {
+      // Dashboards belong to the account, not to a region.
+      DashboardName: { 'Fn::Sub': `${stack}-${REGION}` },
+      DashboardBody: { 'Fn::Sub': JSON.stringify({ widgets }) },
+    },
   };
 }
