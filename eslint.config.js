@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
@@ -40,6 +41,28 @@ const importDirections = Object.entries(mayImport).map(([folder, allowed]) => {
   return { files: [`shared/${folder}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 });
 
+const providers = readdirSync(new URL('shared/providers', import.meta.url)).filter((name) => !name.includes('.'));
+const aProvider = `(${providers.join('|').replaceAll('-', '-?')})`;
+
+/** Outside its folder, a provider is known only by its definition. `before` is what leads to that folder in an import. */
+const throughRegistry = (files, ignores, before) => ({
+  files,
+  ignores,
+  rules: {
+    'no-restricted-syntax': [
+      'error',
+      {
+        selector: `[source.value=/${before}\\x2F${aProvider}\\x2F/]`,
+        message: "Reach a provider's folder only through shared/providers/registry.ts.",
+      },
+      {
+        selector: `:matches(BinaryExpression, SwitchCase) > Literal[value=/^${aProvider}$/i]`,
+        message: "Do not switch on a provider's name. Add a member to ProviderDefinition.",
+      },
+    ],
+  },
+});
+
 export default defineConfig(
   { ignores: ['dist', '.build', '.serverless', 'coverage', 'reports', '.stryker-tmp'] },
   js.configs.recommended,
@@ -58,4 +81,6 @@ export default defineConfig(
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.ts'], rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
   importDirections,
+  throughRegistry(['{functions,infra,shared}/**/*.ts'], ['shared/providers/**'], 'providers'),
+  throughRegistry(['shared/providers/*.ts'], ['shared/providers/registry.ts'], '^\\.'),
 );

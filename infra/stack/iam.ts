@@ -8,7 +8,16 @@ import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from './refusals.ts';
-import { attribute, FUNCTIONS, localArn, logicalName, ref, type Resources, rolePath, type StackFacts } from './template.ts';
+import {
+  attribute,
+  FUNCTIONS,
+  localArn,
+  logicalName,
+  ref,
+  type Resources,
+  rolePath,
+  type StackFacts,
+} from './template.ts';
 
 /** IAM allows 10,240 and 6,144 characters; the rest is for ARNs that grow when CloudFormation fills them in. */
 const INLINE_CHARACTERS = 9800;

@@ -79,7 +79,6 @@ export async function diagnose(
   ];
 }
 
-
 const CHECKED = 'lastcall-checked';
 const PROBLEM = 'lastcall-problem ';
 const QUOTED_CHARACTERS = 300;

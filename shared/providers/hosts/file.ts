@@ -11,7 +11,7 @@ import { fault, linesOf, readSource, shortLinesOf, type Source } from './source.
 
 type HostsFormat = 'plain list' | 'OpenSSH config' | 'Ansible inventory' | OrchestratorFormat;
 
-export interface HostsFile {
+interface HostsFile {
   format: HostsFormat;
   /** In file order, duplicates included, and with only what the file itself says. */
   entries: Entry[];
@@ -31,9 +31,7 @@ export async function readHostsFile(file: string): Promise<HostsFile> {
   return result;
 }
 
-async function read(
-  source: Source,
-): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
+async function read(source: Source): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
   if (VAULT.test(source.text)) {
     throw fault(
       { file: source.file, line: 1 },

@@ -22,7 +22,11 @@ export async function inlineFiles(config: HostsConfig, scope: ScopeSettings): Pr
   const { hosts } = await readInventory(config, scope);
   const list = [...hosts.values()].map(({ entry }) => itemOfEntry(entry));
   const { stopCommand, stopEndsBill } = config;
-  return hostsSchema.parse({ list, ...(stopCommand !== undefined && { stopCommand }), ...(stopEndsBill && { stopEndsBill }) });
+  return hostsSchema.parse({
+    list,
+    ...(stopCommand !== undefined && { stopCommand }),
+    ...(stopEndsBill && { stopEndsBill }),
+  });
 }
 
 /** A `list` item that gives this entry again. */

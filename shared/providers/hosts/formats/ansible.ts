@@ -14,10 +14,7 @@ const FLAGS = Object.fromEntries(
 );
 
 /** With what `group_vars` and `host_vars` beside the file add. */
-export async function readAnsibleInventory(
-  inventory: AnsibleInventory,
-  file: string,
-): Promise<(Entry | Refusal)[]> {
+export async function readAnsibleInventory(inventory: AnsibleInventory, file: string): Promise<(Entry | Refusal)[]> {
   const groupVars = await variableFolder(file, 'group_vars');
   const hostVars = await variableFolder(file, 'host_vars');
   const filed = new Map<Group, FiledVariables>();

@@ -7,8 +7,27 @@ import { MOST_JUMPS, parseHost, SSH_PORT } from '../../../config/address.ts';
 import { resolvePath } from '../../../config/files.ts';
 import { groupBy } from '../../../model/collections.ts';
 import { fitsWildcards } from '../../../model/text.ts';
-import { checkHostCount, type Entry, type Hop, hopsOf, jumpChainAt, keyPath, localUser, portAt, readAt, type Refusal, refusal } from '../entry.ts';
-import { MAX_BLOCKS, MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDED_FILES, MAX_PATTERN_BLOCKS, MAX_SETTINGS_PER_BLOCK } from '../limits.ts';
+import {
+  checkHostCount,
+  type Entry,
+  type Hop,
+  hopsOf,
+  jumpChainAt,
+  keyPath,
+  localUser,
+  portAt,
+  readAt,
+  type Refusal,
+  refusal,
+} from '../entry.ts';
+import {
+  MAX_BLOCKS,
+  MAX_BYTES,
+  MAX_INCLUDE_DEPTH,
+  MAX_INCLUDED_FILES,
+  MAX_PATTERN_BLOCKS,
+  MAX_SETTINGS_PER_BLOCK,
+} from '../limits.ts';
 import { fault, type Line, type Place, readSource, shortLinesOf, type Source } from '../source.ts';
 
 interface OpenSshConfig {
