@@ -72,7 +72,7 @@ function sshSecretsOf({ settings: { ssh }, provider, block }: ScopeConfig): stri
 }
 
 /** All that one function may do. */
-function statementsFor(kind: FunctionKind, config: Config, { name, table }: StackFacts): Statement[] {
+export function statementsFor(kind: FunctionKind, config: Config, { name, table }: StackFacts): Statement[] {
   const queue = attribute('Checks', 'Arn');
   const queueChecks = allow(['sqs:SendMessage'], queue);
   const startSweep = allow(['lambda:InvokeFunction'], localArn('lambda', `function:${functionName(name, 'sweep')}`));

@@ -30,7 +30,7 @@ export const deploySchema = z
       'is not an email address. Write one such as ops@example.com.',
     ).describe('Who is told when lastcall itself fails. AWS first sends this address a link to confirm.'),
     alarmTopic: topic.describe(
-      "An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`.",
+      "An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`. If it is encrypted, CloudWatch must be able to use its key, which rules out `alias/aws/sns`.",
     ),
     eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.").meta({
       default: DEPLOY_DEFAULTS.eventBus,
@@ -38,7 +38,7 @@ export const deploySchema = z
     }),
     checkConcurrency: z.int().min(2).max(1000).meta({
       default: DEPLOY_DEFAULTS.checkConcurrency,
-      description: 'How many invocations of `check` may run at once, each for up to 100 targets.',
+      description: "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
     }),
     memoryMB: z.int().min(256).max(10_240).meta({
       default: DEPLOY_DEFAULTS.memoryMB,

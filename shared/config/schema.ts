@@ -51,7 +51,7 @@ export function configSchema(providers: readonly ProviderBlock[]) {
       .min(1)
       .max(MOST_SCOPES)
       .describe('What to watch. Each has one provider, and the first that matches a target owns it.'),
-    interval: duration.prefault('5m').describe('The time between sweeps.'),
+    interval: duration.prefault('5m').describe('The time between sweeps. A stack rounds it up to whole minutes.'),
     store: storeSchema.optional().describe('Where leases, heartbeats and the audit trail are kept.'),
     stack: textLike(
       /^[a-z][a-z0-9-]{0,39}$/i,

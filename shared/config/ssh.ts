@@ -43,7 +43,7 @@ export const sshSchema = z
   .strictObject({
     user: user.describe("The login name, where a target's tag or its entry in a hosts file gives none."),
     identityFile: identityFile.describe(
-      "Private keys, tried in order: a path or `ssm:/name`. `{tag}` stands for the value of the target's tag.",
+      "Private keys, tried in order: a path or `ssm:/name`. `{tag}` stands for the value of the target's tag. Such a file is passed over if the tag is missing, starts with a dot, or holds anything but letters, digits, spaces and `_@+=,.-`. For a pod, it is a label.",
     ),
     passphrase: parsedText((passphrase) => parseSecret(passphrase, (value) => ({ value }))).describe(
       'The passphrase of those keys, or `ssm:/name`.',
@@ -54,13 +54,13 @@ export const sshSchema = z
     port: port.describe("The port, where a target gives none. By default 22, or the orchestrator's own."),
     timeout: duration.meta({
       default: formatDuration(DEFAULT_TIMEOUT),
-      description: 'One deadline for a whole probe, from DNS to close.',
+      description: 'One deadline for a whole probe, from DNS to close. Each jump host has one too. Of it, `nvidia-smi` may take 40%, the process list and the applications 30% each, and the progress file 10%.',
     }),
     jump: jump.describe(
       'A jump host as `[user@]host[:port]`, or a chain with commas or as a list, the nearest first. `none` drops an inherited one.',
     ),
-    knownHostsFile: text.describe('Take host keys from this file. Without it, each is pinned at first use.'),
-    configFile: text.describe('An OpenSSH client config that applies to listed hosts.'),
+    knownHostsFile: text.describe('Take host keys from this file. Without it, each is pinned at first use. Hashed names, wildcards, `!` and `@revoked` work as in OpenSSH, but `@cert-authority` admits nobody.'),
+    configFile: text.describe('An OpenSSH client config that applies to listed hosts. It goes before the other `ssh` keys, and does not apply to `jump`.'),
     warnTerminals: z
       .boolean()
       .meta({ default: false, description: 'Also write warnings to the terminals of those logged in.' }),

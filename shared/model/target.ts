@@ -20,28 +20,31 @@ export type TargetKind = z.infer<typeof TargetKind>;
 export const Action = z.enum(['stop', 'terminate', 'delete']);
 export type Action = z.infer<typeof Action>;
 
-export type BlockCode =
-  | 'dry-run'
-  | 'pause'
-  | 'protect'
-  | 'hold'
-  | 'breaker'
-  | 'budget'
-  | 'boot-grace'
-  | 'alert-only'
-  | 'undelivered-warning'
-  | 'unreadable-setting'
-  | 'group'
-  | 'min-workers'
-  | 'relaunch'
-  | 'cannot-stop'
-  | 'local-disks'
-  | 'termination-protection'
-  | 'controller'
-  | 'finalizer'
-  | 'in-use'
-  | 'bills-when-off'
-  | 'unsupported';
+/** What each means and what lifts it, for the reference. */
+export const BLOCK_CODES = {
+  'dry-run': 'The scope is not armed. Set `mode: enforce`.',
+  'pause': 'Someone paused lastcall. Run `lastcall resume`.',
+  'protect': 'It, or a member of its group, is protected. Remove the tag.',
+  'hold': 'It, its group or a member is held. Run `lastcall release TARGET`.',
+  'breaker': 'It is hung, but the route may be at fault. Run `lastcall doctor`.',
+  'budget': 'It would exceed `maxActionsPerHour`. Wait, raise that, or reap it.',
+  'boot-grace': 'It started less than `bootGrace` ago.',
+  'alert-only': 'The response is `alert`. End it yourself, or change the policy.',
+  'undelivered-warning': 'No sink accepted the warning. `lastcall doctor` names the sink.',
+  'unreadable-setting': 'A lastcall tag or annotation cannot be read. Correct it.',
+  'group': 'Another member vetoes. `lastcall explain GROUP` shows which.',
+  'min-workers': 'It is one of the Dask workers that `minWorkers` keeps.',
+  'relaunch': 'Twice in a day, its cluster regained a member within 30 minutes. The alert says how to end it.',
+  'cannot-stop': 'It can only be terminated. Set `ifCannotStop: terminate`, if its data may go.',
+  'local-disks': 'A stop would wipe instance storage. Set `localDisks: discard`, if that may go.',
+  'termination-protection': 'The cloud protects it. Only you can lift that.',
+  'controller': 'Something would replace it. Scale that down, with the command in the alert.',
+  'finalizer': 'A finalizer holds up its deletion. Only you can remove that.',
+  'in-use': 'Other machines depend on it, as on a file server or jump host.',
+  'bills-when-off': 'Its cloud bills after a `poweroff`. Give it a `stopCommand` that ends the bill.',
+  'unsupported': 'There is no safe way to end it. The alert says what is missing, such as a `stopCommand`.',
+};
+export type BlockCode = keyof typeof BLOCK_CODES;
 
 /** Why an action does not happen, whatever its code. The message is a plain sentence that includes the fix. */
 export const Block = z.object({

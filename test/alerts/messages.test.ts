@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { alertPermissions } from '../../shared/alerts/aws-sinks.ts';
@@ -15,7 +14,6 @@ const discord = formatOf('https://discord.com/api/webhooks/1/x');
 const teams = formatOf('https://a.b.environment.api.powerplatform.com/x');
 const json = formatOf('https://hooks.slack.com.example.test/discord.com');
 
-const page = readFileSync(new URL('../../docs/alerts.md', import.meta.url), 'utf8');
 const onTheWire = (value) => JSON.parse(JSON.stringify(value));
 
 describe('the text', () => {
@@ -175,15 +173,6 @@ describe('the event contract', () => {
     expect(alertEventSchema.shape.kind.options.join()).toBe(
       'warned,acted,confirmed,blocked,blind,breaker,review,digest',
     );
-  });
-
-  test('the manual shows every field', () => {
-    const { shape } = alertEventSchema;
-    const fields = [
-      ...Object.keys(shape),
-      ...Object.keys(shape.targets.element.shape).map((key) => `targets[].${key}`),
-    ];
-    expect(fields.filter((field) => !page.includes(`| \`${field}\``))).toEqual([]);
   });
 });
 

@@ -1,6 +1,5 @@
 // The other limits are tried beside the code that enforces them, and `npm run bench -- limits` tries them through the CLI.
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { WebSocketServer } from 'ws';
@@ -24,17 +23,9 @@ import { KnownHostsFiles, MAX_KNOWN_HOSTS_BYTES } from '../../shared/transport/s
 import { scratchFolder } from '../rig/scratch.ts';
 import { kubeconfigFor, startEndless } from './endless.ts';
 import { CONFIGS, HOSTS_FILES } from './oversized.ts';
-import { STATED } from './stated.ts';
 
 const within = () => Deadline.after(systemClock, MINUTE);
 const only = (cases, ...limits) => limits.map((limit) => cases.find(([name]) => name === limit));
-
-test('docs/limits.md states each limit as its constant has it', () => {
-  const page = readFileSync(new URL('../../docs/limits.md', import.meta.url), 'utf8');
-  const [, , ...rows] = page.match(/^\|.*/gm).map((row) => row.split('|').map((cell) => cell.trim()));
-  const stated = rows.filter(([, , value]) => value !== '').map(([, limit, value]) => [limit, value]);
-  expect(stated).toEqual(Object.entries(STATED));
-});
 
 describe('a file past a limit is refused', () => {
   test.each(CONFIGS.filter(([limit]) => !limit.startsWith('YAML')))('%s', (_limit, files, refusal) => {

@@ -40,7 +40,7 @@ export const ec2Schema = z
     tags: tags
       .default({})
       .describe(
-        'Tags that an instance must all have, each with one value or a list of them. `*` and `?` are wildcards.',
+        "Tags that an instance must all have, each with one value or a list of them. `*` and `?` are wildcards. As in EC2's filters, case matters, `?` is one character or none, and a backslash escapes.",
       ),
     instanceTypes: oneOrMany(instanceType)
       .optional()

@@ -43,7 +43,7 @@ export const hostsSchema = z
     file: text
       .optional()
       .describe(
-        'A plain list, a SkyPilot on-prem or node pool file, a dstack ssh fleet, an OpenSSH config or an Ansible INI inventory.',
+        'A plain list, a SkyPilot on-prem or node pool file, a dstack ssh fleet, an OpenSSH config or an Ansible inventory. Relative paths in it start at its folder, and no password in it is used.',
       ),
     stopCommand: text
       .optional()

@@ -12,7 +12,7 @@ const jumpPods = z.strictObject({
       params: { isProblem: true },
     })
     .optional()
-    .describe("Further jump pods and their Services, beside SkyPilot's and dstack's."),
+    .describe("Further jump pods and their Services, beside SkyPilot's and dstack's. A pod's Service is one that selects it, and is called `NAME` or `NAME-service` or matches this selector."),
 });
 
 const instances = z.strictObject({
@@ -28,7 +28,7 @@ const instances = z.strictObject({
   container: text
     .optional()
     .describe(
-      "The container that does the work, whose restart starts the pod's windows anew. By default the pod's default container, else its first.",
+      "The container that does the work, whose restart starts the pod's windows anew. By default the pod's default container, else its first. If sshd runs in it and all the others are background, no `pods/exec` is needed.",
     ),
 });
 
