@@ -64,7 +64,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: forwarder
-          # Your own build: docs/kubernetes.md has the Dockerfile.
+          # Your own build: docs/how-to/watch-kubernetes.md has the Dockerfile.
           image: registry.example.com/lastcall:0.1.0
           command: [lastcall, forward, --config, /etc/lastcall/lastcall.yml]
           env:

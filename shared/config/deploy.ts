@@ -38,7 +38,8 @@ export const deploySchema = z
     }),
     checkConcurrency: z.int().min(2).max(1000).meta({
       default: DEPLOY_DEFAULTS.checkConcurrency,
-      description: "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
+      description:
+        "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
     }),
     memoryMB: z.int().min(256).max(10_240).meta({
       default: DEPLOY_DEFAULTS.memoryMB,

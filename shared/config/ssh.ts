@@ -54,16 +54,24 @@ export const sshSchema = z
     port: port.describe("The port, where a target gives none. By default 22, or the orchestrator's own."),
     timeout: duration.meta({
       default: formatDuration(DEFAULT_TIMEOUT),
-      description: 'One deadline for a whole probe, from DNS to close. Each jump host has one too. Of it, `nvidia-smi` may take 40%, the process list and the applications 30% each, and the progress file 10%.',
+      description:
+        'One deadline for a whole probe, from DNS to close. Each jump host has one too. Of it, `nvidia-smi` may take 40%, the process list and the applications 30% each, and the progress file 10%.',
     }),
     jump: jump.describe(
       'A jump host as `[user@]host[:port]`, or a chain with commas or as a list, the nearest first. `none` drops an inherited one.',
     ),
-    knownHostsFile: text.describe('Take host keys from this file. Without it, each is pinned at first use. Hashed names, wildcards, `!` and `@revoked` work as in OpenSSH, but `@cert-authority` admits nobody.'),
-    configFile: text.describe('An OpenSSH client config that applies to listed hosts. It goes before the other `ssh` keys, and does not apply to `jump`.'),
+    knownHostsFile: text.describe(
+      'Take host keys from this file. Without it, each is pinned at first use. Hashed names, wildcards, `!` and `@revoked` work as in OpenSSH, but `@cert-authority` admits nobody.',
+    ),
+    configFile: text.describe(
+      'An OpenSSH client config that applies to listed hosts. It goes before the other `ssh` keys, and does not apply to `jump`.',
+    ),
     warnTerminals: z
       .boolean()
-      .meta({ default: false, description: 'Also write warnings to the terminals of those logged in.' }),
+      .meta({
+        default: false,
+        description: "Also write warnings to terminals: the login's own, or for root everyone's.",
+      }),
   })
   .partial();
 

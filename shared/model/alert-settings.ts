@@ -33,7 +33,9 @@ export const alertsSchema = z
     bus: bus.describe('The name or ARN of an EventBridge bus.'),
     owners: z
       .record(text, ownerSinks)
-      .describe("Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case. An alert about a whole group goes to the owner of its first member that is due."),
+      .describe(
+        "Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case. An alert about a whole group goes to the owner of its first member that is due.",
+      ),
   })
   .partial();
 

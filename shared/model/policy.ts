@@ -27,7 +27,11 @@ const key = <Schema extends z.ZodType>(schema: Schema, shown: z.input<Schema>, d
 const busyAbove = z.strictObject({
   cpuCores: key(threshold, 0.5, 'CPU use, in cores.'),
   gpuPercent: key(threshold.max(100), 5, 'Utilisation of any one GPU.'),
-  networkKBps: key(threshold, 100, 'Network traffic, in kilobytes a second. Both directions of the physical interfaces count, or with none, of all but `lo`.'),
+  networkKBps: key(
+    threshold,
+    100,
+    'Network traffic, in kilobytes a second. Both directions of the physical interfaces count, or with none, of all but `lo`.',
+  ),
   diskKBps: key(threshold, 500, 'Disk traffic, in kilobytes a second.'),
 });
 
@@ -43,7 +47,11 @@ const rules = z.strictObject({
     '10m',
     'How long a target must be `pending` or `orphaned` before `onPending` applies.',
   ),
-  maxAge: key(durationOrOff, 'off', 'The age at which `onExpired` applies, whatever the verdict. It counts from the latest start.'),
+  maxAge: key(
+    durationOrOff,
+    'off',
+    'The age at which `onExpired` applies, whatever the verdict. It counts from the latest start.',
+  ),
   reviewAfter: key(
     durationOrOff,
     '3d',
@@ -85,7 +93,11 @@ const rules = z.strictObject({
     'keep',
     'Stopping wipes instance storage, so `keep` blocks the stop of an instance that has any.',
   ),
-  maxActionsPerHour: key(z.int().min(0), 20, 'The budget of each scope. Each member of a group counts, and a Dask scale-down counts once. A group that is larger than the budget passes when nothing else was spent that hour.'),
+  maxActionsPerHour: key(
+    z.int().min(0),
+    20,
+    'The budget of each scope. Each member of a group counts, and a Dask scale-down counts once. A group that is larger than the budget passes when nothing else was spent that hour.',
+  ),
 });
 
 export interface Policy extends z.output<typeof rules> {

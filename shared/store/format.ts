@@ -12,7 +12,7 @@ import type { Key } from './table.ts';
 /** From one version's JSON to the next one's. What it cannot make sense of, it passes on for the schema to report. */
 export type Migration = (stored: unknown) => unknown;
 
-/** How one kind of row is stored. docs/store.md says which changes need a migration. */
+/** How one kind of row is stored. CONTRIBUTING.md says which changes need a migration. */
 export interface Format<T> {
   version: number;
   schema: z.ZodType<T>;

@@ -1,3 +1,10 @@
+// row                pk                                          sk
+// heartbeat, group   item# and a hex digit of the id's SHA-256   the id
+// any other record   its kind, # and its key                     record
+// audit entry        audit; copies under audit# and an id        time, serial and digest
+// its place in time  entry# and the entry's id                   entry
+//
+// Bodies are deflated, because DynamoDB bills a write by the started kilobyte.
 import { createHash } from 'node:crypto';
 import { RECORD_KINDS, type RecordKind, type Records } from '../model/records.ts';
 import { DAY, type Instant, SECOND } from '../model/time.ts';

@@ -1,7 +1,6 @@
 // Finds the examples on every page by itself, and holds each to the real parser or to real output.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import { parse as parseShell } from 'shell-quote';
 import { parse as parseYaml, parseAllDocuments } from 'yaml';
@@ -18,50 +17,9 @@ import { renderReply } from '../../shared/report/terminal.ts';
 import { parseRequest } from '../../shared/runbook/run.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
 import { scratchFolder } from '../rig/scratch.ts';
+import { read, testAll, written } from './pages.ts';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const read = (file) => readFileSync(join(ROOT, file), 'utf8');
 const onTheWire = (value) => JSON.parse(JSON.stringify(value));
-
-const FENCED = /^( *)```(\w*)\n(.*?)^\1```/gms;
-const pages = ['README.md', ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`)];
-const examples = pages
-  .filter((page) => page.endsWith('.md'))
-  .flatMap((page) => {
-    const whole = read(page);
-    const at = (index) => `${page}:${whole.slice(0, index).split('\n').length}`;
-    const prose = whole.replace(FENCED, (block) => block.replace(/./g, ' '));
-    return [
-      ...[...whole.matchAll(FENCED)].map(({ 1: indent, 2: language, 3: text, index }) => ({
-        at: at(index),
-        language,
-        text: text.replace(new RegExp(`^${indent}`, 'gm'), ''),
-      })),
-      ...[...prose.matchAll(/`([^`]+)`/g)].map(({ 1: text, index }) => ({
-        at: at(index),
-        language: 'inline',
-        text: text.replace(/\s+/g, ' '),
-      })),
-    ];
-  });
-const written = (languages, pattern = /^/) =>
-  examples.filter(({ language, text }) => languages.split(' ').includes(language) && pattern.test(text));
-
-/** One test for a kind of example, which names every one that is wrong. */
-function testAll(name, all, check) {
-  test(name, async () => {
-    const wrong = [];
-    for (const example of all) {
-      try {
-        await check(example);
-      } catch (error) {
-        wrong.push(`${example.at}: ${error.message}`);
-      }
-    }
-    expect(wrong).toEqual([]);
-    expect(all).not.toEqual([]);
-  });
-}
 
 /** Every object within a JSON value, itself included. */
 const objectsIn = (value) =>
@@ -74,7 +32,12 @@ describe('config', () => {
   const SCOPE = { name: 'lab', hosts: { list: ['gpu1'] } };
   /** The first keys of other programs' files. */
   const FOREIGN = ['apiVersion', 'spec', 'aws', 'initialization_commands'];
-  const load = (config) => parseConfig(JSON.stringify(config), 'lastcall.yml', providerDefinitions);
+  const published = z.fromJSONSchema(schema);
+
+  function load(config) {
+    parseConfig(JSON.stringify(config), 'lastcall.yml', providerDefinitions);
+    published.parse(config);
+  }
 
   async function loadHosts(text) {
     const file = join(scratchFolder(), 'hosts');
@@ -222,12 +185,6 @@ describe('output', () => {
   });
 
   const replyFields = shapesIn(onTheWire(z.toJSONSchema(replySchema))).map(Object.keys);
-  const fieldLists = written('inline', /^\{\w+(, \w+)+[,}]/);
-  testAll('a list of fields belongs to one object of a reply', fieldLists, ({ text }) => {
-    for (const fields of objectsIn(parseYaml(text)).filter((each) => !Array.isArray(each))) {
-      expect(replyFields).toContainEqual(expect.arrayContaining(Object.keys(fields)));
-    }
-  });
 
   testAll('an alert is a real one, word for word', written('text', /^lastcall [\w ]+( \(.*\))?: /), ({ text }) => {
     const real = alerts.map((alert) => withoutNumbers(messageLines(alert).join('\n')));

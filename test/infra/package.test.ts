@@ -115,7 +115,7 @@ describeWith(
     expect(alarms.filter(({ TreatMissingData }) => TreatMissingData !== 'notBreaching')).toMatchObject([
       { AlarmName: 'watch-no-sweep', TreatMissingData: 'breaching', Period: 60, EvaluationPeriods: 3 },
     ]);
-    const runbook = readFileSync(new URL('../../docs/runbook.md', import.meta.url), 'utf8');
+    const runbook = readFileSync(new URL('../../docs/how-to/answer-an-alert.md', import.meta.url), 'utf8');
     for (const { AlarmName, AlarmActions } of alarms) {
       expect(AlarmActions).toEqual([{ Ref: 'AlarmTopic' }, 'arn:aws:sns:eu-west-1:123456789012:ops']);
       expect(runbook).toContain(AlarmName.replace('watch-', 'STACK-'));

@@ -1,3 +1,17 @@
+// Runs the real engine, policy and runbook through seeded histories. In each, a storm of faults and events lasts four to
+// nine intervals of virtual time, and sweeps then go on until nothing is owed. Most run as on Lambda, the rest as the CLI.
+// A run stops at the first failing seed, and fails if some kind of action, fault or event never occurred.
+//
+//   --histories 5000 --dynalite 0 --from 100001   other seeds, or fewer
+//   --seed 42 [--whole] [--on-dynalite]           one history step by step; a failing one is shrunk, unless --whole
+//
+// The oracle (safety.ts, liveness.ts) trusts no heartbeat: it knows the world, what each call was shown and what was sent.
+// It allows what is not promised: work or a tag after the second look, a hold acknowledged after it, a config change
+// within an invocation, a look whose heartbeat was never written, the skew between two clocks, and a stopped static host
+// that passes for off until it accepts a connection.
+//
+// Left out: the real providers, probe, ssh and sinks; work other than CPU or GPU; sweeps that outgrow an invocation; host
+// keys, prices and the store's own retries. On dynalite, requests run one at a time.
 import { parseArgs } from 'node:util';
 import { bundledSimulation } from './bundle.ts';
 import { describeCounts, missingFrom } from './coverage.ts';

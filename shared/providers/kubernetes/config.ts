@@ -12,7 +12,9 @@ const jumpPods = z.strictObject({
       params: { isProblem: true },
     })
     .optional()
-    .describe("Further jump pods and their Services, beside SkyPilot's and dstack's. A pod's Service is one that selects it, and is called `NAME` or `NAME-service` or matches this selector."),
+    .describe(
+      "Further jump pods and their Services, beside SkyPilot's and dstack's. A pod's Service is one that selects it, and is called `NAME` or `NAME-service` or matches this selector.",
+    ),
 });
 
 const instances = z.strictObject({

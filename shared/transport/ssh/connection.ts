@@ -120,7 +120,7 @@ export class Connection {
         if (attempt.phase === 'banner') reject(beforeBanner(server, greeting(), reason));
         else if (offer.count - offeredBefore > (/too many auth/i.test(reason) ? 0 : 1)) reject(new OutOfTries(reason));
         else if (/no matching/.test(reason)) {
-          const fix = 'enable one that docs/ssh.md lists';
+          const fix = 'enable one that docs/how-to/set-up-ssh.md lists';
           reject(unseen('no common algorithm', `${server} shares no algorithm with lastcall (${reason}); ${fix}`));
         } else {
           const message = `the connection to ${server} ended in ${attempt.phase} (${reason}); see its sshd's log`;

@@ -33,7 +33,10 @@ export function configPage(providers) {
     'Each is the EC2 tag `lastcall:KEY`, or the Kubernetes annotation or label `lastcall/KEY`.',
     table(
       ['key', 'value', 'meaning'],
-      TARGET_SETTING_KEYS.map((key) => [code(key), ...(TARGET_SETTINGS[key] ?? lacking(`${key} needs a meaning here`))]),
+      TARGET_SETTING_KEYS.map((key) => [
+        code(key),
+        ...(TARGET_SETTINGS[key] ?? lacking(`${key} needs a meaning here`)),
+      ]),
     ),
     '[Write the config](../how-to/write-the-config.md) has the forms of durations and times.',
   );

@@ -1,6 +1,6 @@
 // The pages of docs/reference, from the schemas, commands and lists that the product runs on.
 import { z } from 'zod';
-import { createProgram } from '../../../functions/cli/program.ts';
+import { createProgram } from '../../../shared/cli/main.ts';
 import { alertEventSchema, EVENT_SOURCE } from '../../../shared/alerts/event.ts';
 import { inputJsonSchema, shapeOf } from '../../../shared/config/shape.ts';
 import * as background from '../../../shared/machines/processes/background.ts';
@@ -8,7 +8,7 @@ import { WITNESSES } from '../../../shared/machines/witnesses/registry.ts';
 import { BLOCK_CODES } from '../../../shared/model/target.ts';
 import { providerDefinitions } from '../../../shared/providers/registry.ts';
 import { replySchema } from '../../../shared/report/reply.ts';
-import { commands as payloads, READ_ONLY } from '../../../shared/runbook/request.ts';
+import { commands as payloads, READ_ONLY } from '../../../shared/runbook/run.ts';
 import { LIMITS } from '../../limits/stated.ts';
 import { configPage } from './config.ts';
 import { code, codes, fieldsOf, paragraphs, table } from './markdown.ts';

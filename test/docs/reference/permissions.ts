@@ -7,7 +7,7 @@ import { code, codes, paragraphs, table } from './markdown.ts';
 
 const FUNCTIONS = ['sweep', 'events', 'check', 'runbook'];
 const HOSTS = 'hosts: { list: [a] }';
-const EC2 = 'regions: [us-east-1], tags: { KEY: a }, instanceTypes: [g5]';
+const EC2 = 'regions: [us-east-1], tags: { KEY: a }, instanceTypes: [g5.xlarge]';
 const ROLE = 'arn:aws:iam::123456789012:role/a';
 
 /** When it is needed, a scope that needs it, and top-level keys. Each lists only what those before it did not. */
