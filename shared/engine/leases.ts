@@ -5,7 +5,7 @@ import { SECOND } from '../model/time.ts';
 import { itemOf, type Unit } from '../policy/units.ts';
 import { checkDuration, LEASE_MARGIN, reportError, type Run } from './engine.ts';
 
-export interface Leased {
+interface Leased {
   lease: Lease;
   item: Item | undefined;
 }

@@ -65,7 +65,7 @@ export type Standing = Confirmation & { member: OpenMember; inScope: boolean };
 export type Purpose = 'act' | 'retry' | 'reap';
 
 /** What the lifecycle can ask of the world, and what comes back. */
-export interface Exchanges {
+interface Exchanges {
   /** Holds, the pause and the breaker; with `protection`, also what is too costly to ask in a listing. */
   inspect: [{ protection: boolean }, Pick<Unit, 'members' | 'linked' | 'vetoes'> & { controls: Controls }];
   warn: [{ about: Notice[]; actAt?: Instant; covers: Map<string, string> }, { undelivered: ReadonlySet<string> }];

@@ -111,7 +111,7 @@ function begin(state: State): Move {
 
 type Chosen = Intent & { action: Action };
 
-export interface Plan {
+interface Plan {
   /** `rehearse` is dry-run's stand-in for the three after it. */
   next: 'watch' | 'rehearse' | 'warn' | 'wait' | 'act';
   intents: Intent[];

@@ -172,7 +172,7 @@ function selectFromPool(unit: Unit, keep: number, situation: Situation): Selecti
   return { intents, chosen, blocks: [], overdue: wasteful.length > 0 };
 }
 
-export type Choice = { action: Action; note?: string; block?: undefined } | { action?: undefined; block: Block };
+type Choice = { action: Action; note?: string; block?: undefined } | { action?: undefined; block: Block };
 
 /** What a response comes to for one target. Nothing but `ifCannotStop` turns a stop into a terminate. */
 export function chooseAction(target: Target, response: Response, policy: Policy): Choice {

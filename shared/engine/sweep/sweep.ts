@@ -130,9 +130,9 @@ async function handOut({ engine, scope, deadline }: Run, queue: Queue, targets: 
   await queue.send(decisions, deadline, checkDuration(scope.provider));
 }
 
-export const PAGE_TIME = MINUTE;
+const PAGE_TIME = MINUTE;
 
-export interface Slice {
+interface Slice {
   targets: Target[];
   refused: string[];
   /** Where the listing goes on. Absent once it has ended or failed. */
