@@ -75,7 +75,7 @@ export const sshSchema = z
   })
   .partial();
 
-export type SshBlock = z.output<typeof sshSchema>;
+type SshBlock = z.output<typeof sshSchema>;
 
 /** Fails only when a jump host is left without a user. */
 export function resolveSsh(block: SshBlock, folder: string): Parsed<SshSettings> {

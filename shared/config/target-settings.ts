@@ -6,7 +6,7 @@ import type { Instant } from '../model/time.ts';
 import { complaint, parseBoolean, type Parsed, parsePort, quoted } from '../model/values.ts';
 import { parseUser } from './address.ts';
 import { parseInstant } from './instant.ts';
-import { suggest } from './suggest.ts';
+import { simplified, suggest } from './suggest.ts';
 
 export const LONGEST_VALUE = 1024;
 const MOST_REPORTED = 10;
@@ -47,8 +47,6 @@ const READERS: Record<string, Reader> = {
 
 export const TARGET_SETTING_KEYS = Object.keys(READERS);
 
-const lettersOf = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
-
 /**
  * Reads EC2 tags or Kubernetes annotations. A typo must never cost someone their protection, so whatever looks meant
  * for lastcall and cannot be read goes to `unreadable`, which blocks actions.
@@ -60,9 +58,9 @@ export function readTargetSettings(tags: Readonly<Record<string, string | undefi
 
   for (const [key, written = ''] of Object.entries(tags)) {
     const typedName = key.startsWith(prefix)
-      ? lettersOf(key.slice(prefix.length))
-      : /^lastcall[:/](.*)$/s.exec(lettersOf(key))?.[1];
-    const [name, read] = Object.entries(READERS).find(([known]) => lettersOf(known) === typedName) ?? [];
+      ? simplified(key.slice(prefix.length))
+      : /^lastcall[:/](.*)$/s.exec(simplified(key))?.[1];
+    const [name, read] = Object.entries(READERS).find(([known]) => simplified(known) === typedName) ?? [];
     if (name === undefined || read === undefined) {
       const meant = typedName === undefined ? behindMistypedPrefix(key) : suggest(typedName, TARGET_SETTING_KEYS);
       const fix = meant ? `Did you mean ${prefix}${meant}?` : `Remove it, or use ${TARGET_SETTING_KEYS.join(', ')}.`;
@@ -91,9 +89,9 @@ export function readTargetSettings(tags: Readonly<Record<string, string | undefi
 
 /** The setting meant by `lastcal:protect`, `lastcall-protect` or `lastcall.io/protect`. */
 function behindMistypedPrefix(key: string): string | undefined {
-  const [, namespace, name] = /^([^:/]*)[:/](.*)$/.exec(key) ?? /^(lastcall)[^a-z]?(.*)$/.exec(lettersOf(key)) ?? [];
+  const [, namespace, name] = /^([^:/]*)[:/](.*)$/.exec(key) ?? /^(lastcall)[^a-z]?(.*)$/.exec(simplified(key)) ?? [];
   if (namespace === undefined || name === undefined) return undefined;
-  const [firstLabel = ''] = lettersOf(namespace).split('.');
+  const [firstLabel = ''] = simplified(namespace).split('.');
   // Held to less than `suggest` allows, which would take in other tools' tags, such as `install:owner`.
   return leven(firstLabel, 'lastcall') <= 2 ? suggest(name, TARGET_SETTING_KEYS) : undefined;
 }

@@ -60,12 +60,12 @@ function typed(value: unknown, shape: Shape): unknown {
 type Issue = z.core.$ZodIssue;
 
 /** Stands in for zod's stock wording, so that a schema's own message can be told from it. */
-export const NO_OWN_MESSAGE = 'is not valid';
+const NO_OWN_MESSAGE = 'is not valid';
 
 const SECRET_KEY = /^(webhook|deadManUrl|passphrase|password)$/i;
 
 /** One sentence or two for each of the first few issues. */
-export function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {
+function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {
   const issues = all.flatMap(innermost);
   // A mistyped key also shows as a missing one, so it is reported alone.
   const unknownKeys = issues.filter(({ code }) => code === 'unrecognized_keys');

@@ -108,7 +108,7 @@ const EXPLANATIONS: Partial<Record<ErrorCode, string>> = {
 };
 
 /** In our own words, since the library's messages can quote the text, and a line may hold a secret. */
-export function explainSyntaxError({ code }: YAMLError): string {
+function explainSyntaxError({ code }: YAMLError): string {
   return (
     EXPLANATIONS[code] ??
     'this is not valid YAML. Check the indentation, and put quotes around a value that starts with [, {, *, &, | or >.'
@@ -125,7 +125,7 @@ export const MOST_YAML_TOKENS = 300_000;
 const TOO_DEEP = `the nesting is over ${DEEPEST_NESTING} levels deep. Flatten it.`;
 
 /** The parser's memory grows with tokens and nesting, not with bytes. The lexer's does not grow, so it goes first. */
-export function checkTokens(text: string, file: string): void {
+function checkTokens(text: string, file: string): void {
   let [tokens, line, brackets, dashes] = [0, 1, 0, 0];
   for (const token of new Lexer().lex(text)) {
     if (/^[^\s\p{Cc}]/u.test(token)) tokens++;
@@ -140,10 +140,10 @@ export function checkTokens(text: string, file: string): void {
   }
 }
 
-export type Refuse = (offset: number | undefined, message: string) => UsageError;
+type Refuse = (offset: number | undefined, message: string) => UsageError;
 
 /** One pass that measures the document as it would be with its aliases expanded, before anything expands them. */
-export function checkStructure(
+function checkStructure(
   document: Document,
   refuse: Refuse,
   lineAt: (offset?: number) => number,

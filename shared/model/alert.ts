@@ -46,7 +46,7 @@ export interface Alert {
   details?: string[];
 }
 
-export interface Delivery {
+interface Delivery {
   /** A configured sink accepted it, for every target in it. With none configured, the log is the sink. */
   delivered: boolean;
   /** Ids of the alert's targets that no sink of theirs accepted. */

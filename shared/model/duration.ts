@@ -1,7 +1,7 @@
 import { DAY, type Duration, HOUR, MINUTE, SECOND } from './time.ts';
 import { type Parsed, parsedText } from './values.ts';
 
-export interface DurationRules {
+interface DurationRules {
   /** Whether `off` is allowed. It gives `Infinity`. */
   off?: boolean;
   zero?: boolean;

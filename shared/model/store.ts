@@ -24,7 +24,7 @@ export interface ItemsRead {
   unreadable: UnreadableItem[];
 }
 
-export interface HistoryQuery {
+interface HistoryQuery {
   /** Matches an entry's `target` or `group`. */
   id?: string;
   since?: Instant;

@@ -1,12 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import {
-  BatchGetCommand,
-  DynamoDBDocumentClient,
-  PutCommand,
-  QueryCommand,
-  UpdateCommand,
-} from '@aws-sdk/lib-dynamodb';
+import { DynamoDBDocument } from '@aws-sdk/lib-dynamodb';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { chunks, uniqueBy } from '../model/collections.ts';
@@ -15,13 +9,13 @@ import { messageOf } from '../model/errors.ts';
 import type { Duration } from '../model/time.ts';
 import { awsCall, awsErrorCode } from '../transport/aws.ts';
 import { allOf, type Clause, type Row, type Rows, rowSchema } from './rows.ts';
-import { type Key, PARTITION_KEY, SORT_KEY, storeActions } from './table.ts';
+import { Key, PARTITION_KEY, SORT_KEY, storeActions } from './table.ts';
 
 const KEYS_PER_BATCH = 100;
 const PARALLEL_BATCHES = 8;
 
 const rowList = z.array(rowSchema).default([]);
-const keyList = z.array(rowSchema.pick({ pk: true, sk: true })).default([]);
+const keyList = z.array(Key).default([]);
 
 export interface Connection {
   client: DynamoDBClient;
@@ -34,8 +28,15 @@ export interface Connection {
   recover?: (error: unknown, deadline: Deadline) => Promise<void>;
 }
 
+/** What only the embedded store needs, since DynamoDB's TTL does it for a table. */
+export interface Pruning {
+  /** Those that meet the condition among the next `limit` rows of the table. */
+  scan(condition: Clause, after: Key | undefined, limit: number, deadline: Deadline): Promise<{ rows: Row[]; last?: Key }>;
+  delete(key: Key, condition: Clause, deadline: Deadline): Promise<void>;
+}
+
 /** DynamoDB refuses a name or value that no expression uses, and an empty map of them. */
-export function placeholders(...clauses: Clause[]) {
+function placeholders(...clauses: Clause[]) {
   const { text, values = {} } = allOf(...clauses);
   return {
     ExpressionAttributeNames: Object.fromEntries((text.match(/#\w+/g) ?? []).map((name) => [name, name.slice(1)])),
@@ -43,13 +44,20 @@ export function placeholders(...clauses: Clause[]) {
   };
 }
 
-/** Nothing if the request's condition failed. */
-export async function request<T>(
-  { name, whenSilent, recover }: Connection,
-  action: `dynamodb:${string}`,
-  deadline: Deadline,
-  send: (options: { abortSignal: AbortSignal }) => Promise<T>,
-): Promise<T | undefined> {
+export function dynamoDbRows({ client, table: TableName, name, whenSilent, recover }: Connection): Rows & Pruning {
+  const documents = DynamoDBDocument.from(client, { marshallOptions: { removeUndefinedValues: true } });
+  const onlyIf = (condition: Clause, ...others: Clause[]) => ({
+    TableName,
+    ConditionExpression: condition.text,
+    ...placeholders(...others, condition),
+  });
+
+  /** Nothing if the request's condition failed. */
+  async function request<T>(
+    action: `dynamodb:${string}`,
+    deadline: Deadline,
+    send: (options: { abortSignal: AbortSignal }) => Promise<T>,
+  ): Promise<T | undefined> {
   const started = !deadline.expired;
   try {
     // Each try has the time of a whole call, so the wait between two costs only the caller's deadline.
@@ -68,18 +76,12 @@ export async function request<T>(
   }
 }
 
-export function dynamoDbRows(connection: Connection): Rows {
-  const documents = DynamoDBDocumentClient.from(connection.client, {
-    marshallOptions: { removeUndefinedValues: true },
-  });
-  const TableName = connection.table;
-
   async function getBatch(keys: Key[], deadline: Deadline): Promise<Row[]> {
     const rows: Row[] = [];
     for (let attempt = 0, Keys = keys; Keys.length > 0; attempt++) {
       if (attempt > 0) await backOff(attempt, deadline);
-      const command = new BatchGetCommand({ RequestItems: { [TableName]: { Keys, ConsistentRead: true } } });
-      const reply = await request(connection, 'dynamodb:BatchGetItem', deadline, (how) => documents.send(command, how));
+      const input = { RequestItems: { [TableName]: { Keys, ConsistentRead: true } } };
+      const reply = await request('dynamodb:BatchGetItem', deadline, (how) => documents.batchGet(input, how));
       rows.push(...rowList.parse(reply?.Responses?.[TableName]));
       Keys = keyList.parse(reply?.UnprocessedKeys?.[TableName]?.Keys);
     }
@@ -88,10 +90,8 @@ export function dynamoDbRows(connection: Connection): Rows {
 
   return {
     async get(keys, deadline) {
-      const batches = chunks(
-        uniqueBy(keys, ({ pk, sk }) => `${pk}\0${sk}`),
-        KEYS_PER_BATCH,
-      );
+      const distinct = uniqueBy(keys, ({ pk, sk }) => `${pk}\0${sk}`);
+      const batches = chunks(distinct, KEYS_PER_BATCH);
       return (await inParallel(batches, PARALLEL_BATCHES, (batch) => getBatch(batch, deadline))).flat();
     },
 
@@ -100,7 +100,7 @@ export function dynamoDbRows(connection: Connection): Rows {
         from === undefined
           ? { text: '#pk = :pk', values: { ':pk': pk } }
           : { text: '#pk = :pk AND #sk >= :from', values: { ':pk': pk, ':from': from } };
-      const command = new QueryCommand({
+      const input = {
         TableName,
         KeyConditionExpression: range.text,
         ...placeholders(range),
@@ -108,34 +108,31 @@ export function dynamoDbRows(connection: Connection): Rows {
         ScanIndexForward: !descending,
         Limit: limit,
         ConsistentRead: true,
-      });
-      const reply = await request(connection, 'dynamodb:Query', deadline, (how) => documents.send(command, how));
-      return { rows: rowList.parse(reply?.Items), last: rowSchema.optional().parse(reply?.LastEvaluatedKey)?.sk };
+      };
+      const reply = await request('dynamodb:Query', deadline, (how) => documents.query(input, how));
+      return { rows: rowList.parse(reply?.Items), last: Key.optional().parse(reply?.LastEvaluatedKey)?.sk };
     },
 
     async put(Item, condition, deadline) {
-      const command = new PutCommand({
-        TableName,
-        Item,
-        ConditionExpression: condition.text,
-        ...placeholders(condition),
-      });
-      return (
-        (await request(connection, 'dynamodb:PutItem', deadline, (how) => documents.send(command, how))) !== undefined
-      );
+      const input = { Item, ...onlyIf(condition) };
+      return (await request('dynamodb:PutItem', deadline, (how) => documents.put(input, how))) !== undefined;
     },
 
     async update(Key, change, condition, deadline) {
-      const command = new UpdateCommand({
-        TableName,
-        Key,
-        UpdateExpression: change.text,
-        ConditionExpression: condition.text,
-        ...placeholders(change, condition),
-        ReturnValues: 'ALL_NEW',
-      });
-      const reply = await request(connection, 'dynamodb:UpdateItem', deadline, (how) => documents.send(command, how));
+      const input = { Key, UpdateExpression: change.text, ReturnValues: 'ALL_NEW' as const, ...onlyIf(condition, change) };
+      const reply = await request('dynamodb:UpdateItem', deadline, (how) => documents.update(input, how));
       return reply && rowSchema.parse(reply.Attributes);
+    },
+
+    async scan(condition, ExclusiveStartKey, Limit, deadline) {
+      const input = { TableName, FilterExpression: condition.text, ...placeholders(condition), ExclusiveStartKey, Limit };
+      const reply = await request('dynamodb:Scan', deadline, (how) => documents.scan(input, how));
+      return { rows: rowList.parse(reply?.Items), last: Key.optional().parse(reply?.LastEvaluatedKey) };
+    },
+
+    async delete({ pk, sk }, condition, deadline) {
+      const input = { Key: { pk, sk }, ...onlyIf(condition) };
+      await request('dynamodb:DeleteItem', deadline, (how) => documents.delete(input, how));
     },
   };
 }

@@ -10,10 +10,10 @@ import type { Row } from './rows.ts';
 import type { Key } from './table.ts';
 
 /** From one version's JSON to the next one's. What it cannot make sense of, it passes on for the schema to report. */
-export type Migration = (stored: unknown) => unknown;
+type Migration = (stored: unknown) => unknown;
 
 /** How one kind of row is stored. CONTRIBUTING.md says which changes need a migration. */
-export interface Format<T> {
+interface Format<T> {
   version: number;
   schema: z.ZodType<T>;
   /** From version 1 on. */
@@ -28,7 +28,7 @@ export function formatOf<T>(schema: z.ZodType<T>, migrations: Migration[] = []):
 export const MAX_BODY_BYTES = 390 * 1024;
 export const MAX_JSON_BYTES = 32 * 1024 * 1024;
 
-export type Decoded<T> = { value: T } | { problem: string };
+type Decoded<T> = { value: T } | { problem: string };
 
 /** Refuses what could not be read back. */
 export function encode<T>(what: string, { schema, version }: Format<T>, value: T): Required<Pick<Row, 'v' | 'body'>> {

@@ -5,7 +5,7 @@ import { dynamoDbRows } from './dynamodb-rows.ts';
 import { createStore } from './store.ts';
 
 /** With no region or endpoint, the SDK finds them as usual. */
-export type StoreLocation = { path: string } | { table: string; region?: string; endpoint?: string };
+type StoreLocation = { path: string } | { table: string; region?: string; endpoint?: string };
 
 /** Every write can be repeated safely, and the deadline ends the retries. */
 const MAX_ATTEMPTS = 8;

@@ -1,4 +1,4 @@
-import pLimit, { type LimitFunction } from 'p-limit';
+import AsyncLock from 'async-lock';
 import type { RecordKind, Records } from '../model/records.ts';
 import type { Store } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
@@ -8,7 +8,8 @@ import { absent, anyOf, newRevision, ownWrite, type Row, type Rows, unchangedSin
 import { hasExpired, recordKey, recordTtl } from './table.ts';
 
 export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 'update'> {
-  const inTurn = turns();
+  // One update of a record at a time, so that a process never races itself.
+  const lock = new AsyncLock({ maxPending: Infinity });
 
   function read<K extends RecordKind>(
     kind: K,
@@ -55,22 +56,7 @@ export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 
           await backOff(attempt + 1, deadline, performance.now() - startedAt);
         }
       };
-      return deadline.run(`${storeName}: the update of the ${kind} record for ${key}`, () => inTurn(rowKey.pk, swap));
+      return deadline.run(`${storeName}: the update of the ${kind} record for ${key}`, () => lock.acquire(rowKey.pk, swap));
     },
-  };
-}
-
-/** Runs work on one key one at a time, so that a process never races itself. */
-function turns() {
-  const queues = new Map<string, { limit: LimitFunction; users: number }>();
-  return async <T>(key: string, work: () => Promise<T>): Promise<T> => {
-    const queue = queues.get(key) ?? { limit: pLimit(1), users: 0 };
-    queues.set(key, queue);
-    queue.users++;
-    try {
-      return await queue.limit(work);
-    } finally {
-      if (--queue.users === 0) queues.delete(key);
-    }
   };
 }

@@ -3,14 +3,12 @@ import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
 import type { Lease } from '../model/store.ts';
 import type { Instant } from '../model/time.ts';
-import { IMPLAUSIBLE_LEASE, type Key, ttlAt } from './table.ts';
+import { IMPLAUSIBLE_LEASE, Key, ttlAt } from './table.ts';
 
 /** An attribute of another type, which a newer format may hold, must not fail the page that its row is on. */
 const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
 
-export const rowSchema = z.object({
-  pk: z.string(),
-  sk: z.string(),
+export const rowSchema = Key.extend({
   /** The format version. */
   v: lenient(z.number()),
   body: lenient(z.custom<Uint8Array>((value) => ArrayBuffer.isView(value))),

@@ -4,7 +4,7 @@ import { itemReads, leases } from './items.ts';
 import { records } from './records.ts';
 import type { Rows } from './rows.ts';
 
-export interface StoreParts extends Pick<Store, 'name' | 'close'> {
+interface StoreParts extends Pick<Store, 'name' | 'close'> {
   rows: Rows;
   readOnly: boolean;
 }

@@ -6,6 +6,7 @@
 //
 // Bodies are deflated, because DynamoDB bills a write by the started kilobyte.
 import { createHash } from 'node:crypto';
+import { z } from 'zod';
 import { RECORD_KINDS, type RecordKind, type Records } from '../model/records.ts';
 import { DAY, type Instant, SECOND } from '../model/time.ts';
 export const PARTITION_KEY = 'pk';
@@ -36,10 +37,8 @@ export const storeActions = [...storeReadActions, 'dynamodb:PutItem', 'dynamodb:
 
 // Every key here is part of the format.
 
-export interface Key {
-  pk: string;
-  sk: string;
-}
+export const Key = z.object({ pk: z.string(), sk: z.string() });
+export type Key = z.infer<typeof Key>;
 
 /** A partition takes 1,000 writes a second; 100,000 targets every five minutes make about 670 in all. */
 export const ITEM_PARTITIONS = Array.from({ length: 16 }, (_, shard) => `item#${shard.toString(16)}`);

@@ -25,18 +25,14 @@ export async function prepareFolder({ folder, home }: Layout): Promise<void> {
   // The server asks for no credentials, so these permissions are all that keeps other users out.
   await chmod(home, 0o700);
   const isOurs = (await readdir(folder)).every((name) => name === HOME || name === '.gitignore');
-  await writeFile(join(isOurs ? folder : home, '.gitignore'), '*\n', { flag: 'wx' }).catch((error: unknown) => {
-    if (codeOf(error) !== 'EEXIST') throw error;
-  });
+  await writeFile(join(isOurs ? folder : home, '.gitignore'), '*\n', { flag: 'wx' }).catch(except('EEXIST'));
 }
 
 /** dynalite leaves LevelDB's log in the page cache. A log that has gone meanwhile was replaced by a synced file. */
 export async function syncToDisk({ data }: Layout): Promise<void> {
   const logs = (await readdir(data)).filter((name) => name.endsWith('.log'));
   for (const name of [...logs, '.']) {
-    const file = await open(join(data, name)).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOENT') throw error;
-    });
+    const file = await open(join(data, name)).catch(except('ENOENT'));
     await file?.sync().finally(() => file.close());
   }
 }
@@ -45,6 +41,13 @@ export function unusableFolder({ folder }: Layout, error: unknown): UsageError {
   return new UsageError(
     `store.path ${folder} cannot be used: ${messageOf(causeOf(error) ?? error)}. Name a folder on a local disk that you own and can write to.`,
   );
+}
+
+/** For `catch`: passes over an error with one of these codes, and throws any other. */
+export function except(...codes: unknown[]) {
+  return (error: unknown): undefined => {
+    if (!codes.includes(codeOf(error))) throw error;
+  };
 }
 
 export function codeOf(error: unknown): unknown {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { access } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { resolve } from 'node:path';
 import { Deadline, DeadlineExceeded } from '../../model/deadline.ts';
@@ -7,7 +7,7 @@ import type { Store } from '../../model/store.ts';
 import { MINUTE, SECOND, systemClock } from '../../model/time.ts';
 import { backOff, type Connection, dynamoDbRows, storeFailure } from '../dynamodb-rows.ts';
 import { createStore, emptyStore } from '../store.ts';
-import { codeOf, layout, type Layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
+import { except, layout, type Layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
 import { pruneStep } from './prune.ts';
 import { connectTo, socketClient } from './socket.ts';
 
@@ -21,7 +21,8 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
   const link = createLink(paths, EMBEDDED_TABLE);
   try {
     if (!readOnly) await prepareFolder(paths);
-    else if (!(await exists(paths.data))) return emptyStore(name);
+    // A folder that may not be read is not an empty store.
+    else if (!(await stat(paths.data).catch(except('ENOENT')))) return emptyStore(name);
     await link.served();
   } catch (error) {
     await link.close();
@@ -31,11 +32,11 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
   }
 
   const { dial, whenSilent, recover } = link;
-  const connection = { client: socketClient(dial), table: EMBEDDED_TABLE, name, whenSilent, recover };
-  const rows = dynamoDbRows(connection);
+  const client = socketClient(dial);
+  const rows = dynamoDbRows({ client, table: EMBEDDED_TABLE, name, whenSilent, recover });
   const close = async () => {
     await link.close();
-    connection.client.destroy();
+    client.destroy();
   };
   const store = createStore({ name, rows, readOnly, close });
   if (readOnly) return store;
@@ -52,44 +53,32 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
     // Every sweep starts a paging, which makes it the place for upkeep.
     async page(cursor, deadline) {
       const page = await store.page(cursor, deadline);
-      if (cursor === undefined) {
-        await pruneStep(connection, rows, deadline.atMost(Math.min(LONGEST_PRUNE, deadline.remaining / 10))).catch(
-          (error: unknown) => {
-            // The next sweep goes on from what was deleted.
-            if (!(error instanceof DeadlineExceeded)) throw error;
-          },
-        );
+      const briefly = deadline.atMost(Math.min(LONGEST_PRUNE, deadline.remaining / 10));
+      try {
+        if (cursor === undefined) await pruneStep(rows, briefly);
+      } catch (error) {
+        // The next sweep goes on from what was deleted.
+        if (!(error instanceof DeadlineExceeded)) throw error;
       }
       return page;
     },
   };
 }
 
-/** A folder that may not be read is not an empty store. */
-async function exists(path: string): Promise<boolean> {
-  try {
-    await access(path);
-    return true;
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return false;
-    throw error;
-  }
-}
-
 /** A new host syncs the disk ten times before it serves, and a busy disk takes seconds for each. */
 const LONGEST_HANDOVER = 2 * MINUTE;
 
 /** No socket, a stale one, a full queue, or a host that closed or died under the request. */
-const NOT_SERVING = new Set<unknown>(['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EPIPE', 'ENOTSOCK', 'EAGAIN']);
+const NOT_SERVING = ['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EPIPE', 'ENOTSOCK', 'EAGAIN'];
 
-export interface Link extends Required<Pick<Connection, 'whenSilent' | 'recover'>> {
+interface Link extends Required<Pick<Connection, 'whenSilent' | 'recover'>> {
   dial: () => Promise<Socket>;
   /** Resolves once a process serves the store. If none does, this one starts to. */
   served: () => Promise<void>;
   close: () => Promise<void>;
 }
 
-export function createLink(paths: Layout, table: string): Link {
+function createLink(paths: Layout, table: string): Link {
   let stopHosting: (() => Promise<void>) | undefined;
   let search: Promise<void> | undefined;
   let closed = false;
@@ -99,9 +88,7 @@ export function createLink(paths: Layout, table: string): Link {
   async function findHost(): Promise<void> {
     const deadline = Deadline.after(systemClock, LONGEST_HANDOVER);
     for (let attempt = 0; !deadline.expired; attempt++) {
-      const socket = await dial().catch((error: unknown) => {
-        if (!NOT_SERVING.has(codeOf(error))) throw error;
-      });
+      const socket = await dial().catch(except(...NOT_SERVING));
       if (socket) return void socket.destroy();
       const { tryToHost } = await import('./host.ts');
       stopHosting ??= await tryToHost(paths, table, deadline);
@@ -117,7 +104,7 @@ export function createLink(paths: Layout, table: string): Link {
     served,
 
     async recover(error, deadline) {
-      if (!NOT_SERVING.has(codeOf(error))) throw error;
+      except(...NOT_SERVING)(error);
       await deadline.run('the change of its host', served);
     },
 
