@@ -66,12 +66,10 @@ export const sshSchema = z
     configFile: text.describe(
       'An OpenSSH client config that applies to listed hosts. It goes before the other `ssh` keys, and does not apply to `jump`.',
     ),
-    warnTerminals: z
-      .boolean()
-      .meta({
-        default: false,
-        description: "Also write warnings to terminals: the login's own, or for root everyone's.",
-      }),
+    warnTerminals: z.boolean().meta({
+      default: false,
+      description: "Also write warnings to terminals: the login's own, or for root everyone's.",
+    }),
   })
   .partial();
 

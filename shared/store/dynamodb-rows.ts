@@ -31,7 +31,12 @@ export interface Connection {
 /** What only the embedded store needs, since DynamoDB's TTL does it for a table. */
 export interface Pruning {
   /** Those that meet the condition among the next `limit` rows of the table. */
-  scan(condition: Clause, after: Key | undefined, limit: number, deadline: Deadline): Promise<{ rows: Row[]; last?: Key }>;
+  scan(
+    condition: Clause,
+    after: Key | undefined,
+    limit: number,
+    deadline: Deadline,
+  ): Promise<{ rows: Row[]; last?: Key }>;
   delete(key: Key, condition: Clause, deadline: Deadline): Promise<void>;
 }
 
@@ -58,23 +63,23 @@ export function dynamoDbRows({ client, table: TableName, name, whenSilent, recov
     deadline: Deadline,
     send: (options: { abortSignal: AbortSignal }) => Promise<T>,
   ): Promise<T | undefined> {
-  const started = !deadline.expired;
-  try {
-    // Each try has the time of a whole call, so the wait between two costs only the caller's deadline.
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return await awsCall(action, deadline, send);
-      } catch (error) {
-        if (!recover) throw error;
-        await recover(error, deadline);
-        if (attempt > 0) await backOff(attempt, deadline);
+    const started = !deadline.expired;
+    try {
+      // Each try has the time of a whole call, so the wait between two costs only the caller's deadline.
+      for (let attempt = 0; ; attempt++) {
+        try {
+          return await awsCall(action, deadline, send);
+        } catch (error) {
+          if (!recover) throw error;
+          await recover(error, deadline);
+          if (attempt > 0) await backOff(attempt, deadline);
+        }
       }
+    } catch (error) {
+      if (awsErrorCode(error) === 'ConditionalCheckFailedException') return undefined;
+      throw storeFailure(name, action, error, started ? whenSilent : undefined);
     }
-  } catch (error) {
-    if (awsErrorCode(error) === 'ConditionalCheckFailedException') return undefined;
-    throw storeFailure(name, action, error, started ? whenSilent : undefined);
   }
-}
 
   async function getBatch(keys: Key[], deadline: Deadline): Promise<Row[]> {
     const rows: Row[] = [];
@@ -119,13 +124,24 @@ export function dynamoDbRows({ client, table: TableName, name, whenSilent, recov
     },
 
     async update(Key, change, condition, deadline) {
-      const input = { Key, UpdateExpression: change.text, ReturnValues: 'ALL_NEW' as const, ...onlyIf(condition, change) };
+      const input = {
+        Key,
+        UpdateExpression: change.text,
+        ReturnValues: 'ALL_NEW' as const,
+        ...onlyIf(condition, change),
+      };
       const reply = await request('dynamodb:UpdateItem', deadline, (how) => documents.update(input, how));
       return reply && rowSchema.parse(reply.Attributes);
     },
 
     async scan(condition, ExclusiveStartKey, Limit, deadline) {
-      const input = { TableName, FilterExpression: condition.text, ...placeholders(condition), ExclusiveStartKey, Limit };
+      const input = {
+        TableName,
+        FilterExpression: condition.text,
+        ...placeholders(condition),
+        ExclusiveStartKey,
+        Limit,
+      };
       const reply = await request('dynamodb:Scan', deadline, (how) => documents.scan(input, how));
       return { rows: rowList.parse(reply?.Items), last: Key.optional().parse(reply?.LastEvaluatedKey) };
     },

@@ -56,7 +56,9 @@ export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 
           await backOff(attempt + 1, deadline, performance.now() - startedAt);
         }
       };
-      return deadline.run(`${storeName}: the update of the ${kind} record for ${key}`, () => lock.acquire(rowKey.pk, swap));
+      return deadline.run(`${storeName}: the update of the ${kind} record for ${key}`, () =>
+        lock.acquire(rowKey.pk, swap),
+      );
     },
   };
 }

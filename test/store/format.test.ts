@@ -144,6 +144,7 @@ describe('a word from a later release', () => {
   test.each([
     ['a block code', itemFormat, heartbeat('a', { decision: { step: 'watching', blocks: [block] } })],
     ["an ability's block code", itemFormat, able({ block })],
+    ['a field, at any depth', itemFormat, heartbeat('a', { novel: 1, target: { ...instance(1), novel: [2] } })],
     ['a past verdict', itemFormat, heartbeat('a', { timeline: [[START, 'novel']] })],
     ['anything in the history', auditFormat, entry('a', START, { event: 'novel', cause: 'novel', blockedBy: ['new'] })],
   ])('as %s is read and written back', (_what, format, value) => {
