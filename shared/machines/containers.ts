@@ -1,59 +1,19 @@
 // A pod is as busy as the busiest of its containers, and idle only if each of them is.
-import { groupBy, uniqueBy } from '../model/collections.ts';
+import { uniqueBy } from '../model/collections.ts';
 import type { AssessContext, Assessment, Verdict } from '../model/observation.ts';
 import { assessMachine } from './assess.ts';
-import type { CpuTime, MachineObservation, Process, Running } from './observation.ts';
-import { above } from './signals.ts';
+import type { MachineObservation } from './observation.ts';
 
 /** The first that any container has is the pod's. What is unread could be anything, so it comes before all but `busy`. */
 const PRECEDENCE: Verdict[] = ['busy', 'unknown', 'stuck', 'quiet', 'hung', 'idle'];
 const MOST_WORK = 6;
-const CONTAINER_SHIM = /^(containerd-shim|conmon)/;
 
 const FIX = 'Let lastcall look into it (exec-rbac.yaml), or add its name to policy.background if it never holds work.';
-
-/** The processes of the containers that Docker or Podman runs in here. */
-function nestedIn({ processes }: Running): Process[] {
-  const children = groupBy(processes, ({ parent }) => parent);
-  const nested = new Set(processes.filter(({ name }) => CONTAINER_SHIM.test(name)));
-  // A set's iterator also visits what the loop adds.
-  for (const { pid } of nested) for (const child of children.get(pid) ?? []) nested.add(child);
-  return [...nested];
-}
-
-/** Docker in a privileged pod puts its containers outside the pod's cgroup, so their CPU shows only in their processes. */
-function assessWithNested(observation: MachineObservation, context: AssessContext): Assessment {
-  const assessment = assessMachine(observation, context);
-  const { verdict, evidence } = assessment;
-  const { running } = observation;
-  const nested = running && context.target.kind === 'pod' ? nestedIn(running) : [];
-  if (!evidence || running?.uptimeSeconds === undefined || nested.length === 0) return assessment;
-
-  const { uptimeSeconds, earlierUptimeSeconds = NaN } = running;
-  const { nestedCpuSeconds = NaN, nestedAt = NaN } = context.previous?.marks ?? {};
-  const total = (times: (CpuTime | undefined)[]) =>
-    times.reduce((sum, cpu) => sum + (cpu ? cpu.own + cpu.reaped : 0), 0);
-  const seconds = total(nested.map(({ cpu }) => cpu));
-  const rates = [
-    (seconds - total(nested.map(({ earlierCpu }) => earlierCpu))) / (uptimeSeconds - earlierUptimeSeconds),
-    (seconds - nestedCpuSeconds) / (uptimeSeconds - nestedAt),
-  ];
-  const cores = Math.max(0, ...rates.filter(Number.isFinite));
-  const marks = { ...evidence.marks, nestedCpuSeconds: seconds, nestedAt: uptimeSeconds };
-  const marked = { ...assessment, evidence: { ...evidence, marks } };
-  const { cpuCores } = context.policy.busyAbove;
-  if (verdict !== 'quiet' || cores <= cpuCores) return marked;
-  return {
-    ...marked,
-    verdict: 'busy',
-    reasons: [`CPU ${above(cores, cpuCores, ' cores')}, in the containers that it runs`],
-  };
-}
 
 function assessContainer(name: string, observation: MachineObservation, context: AssessContext): Assessment {
   const { previous } = context;
   const own = previous?.containers?.[name];
-  const { contact, ...assessment } = assessWithNested(observation, {
+  const { contact, ...assessment } = assessMachine(observation, {
     ...context,
     previous: previous && own && { ...own, at: previous.at },
   });
@@ -64,7 +24,7 @@ function assessContainer(name: string, observation: MachineObservation, context:
 
 /** As `assessMachine`, with whatever was seen in a pod's other containers. */
 export function assessWithContainers(observation: MachineObservation, context: AssessContext): Assessment {
-  const main = assessWithNested(observation, context);
+  const main = assessMachine(observation, context);
   // A dead node's containers cannot be read, and a stale progress file speaks for the whole pod.
   if (!observation.containers || main.witnessed) return main;
   const others = Object.entries(observation.containers).map(

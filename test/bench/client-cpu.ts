@@ -5,7 +5,7 @@ import { amount, atMost, median, note } from './figures.ts';
 import { PROBE_DEADLINE, withFleet } from './fleet.ts';
 import { nodeWorker, runWorker, workerFile } from './processes.ts';
 
-const HOSTS = 100;
+const HOSTS = 50;
 /** The first half warms each client up, as earlier invocations do for a Lambda function. */
 const PASSES = 10;
 
@@ -23,12 +23,13 @@ export const probeJob = (fleet, passes) => ({
   atOnce: 25,
 });
 
+export const peerWorker = (name) => [join(ensureTool('peers'), 'bin/python'), workerFile('peers.py'), name];
+
 export default async function clientCpu() {
-  const python = [join(ensureTool('peers'), 'bin/python'), workerFile('peers.py')];
   const clients = {
     lastcall: await nodeWorker('probes'),
-    asyncssh: [...python, 'asyncssh'],
-    'parallel-ssh': [...python, 'parallel-ssh'],
+    asyncssh: peerWorker('asyncssh'),
+    'parallel-ssh': peerWorker('parallel-ssh'),
   };
   // All at once, so that each meets the same load.
   const [ours, ...peers] = await withFleet(HOSTS, (fleet) =>

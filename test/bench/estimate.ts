@@ -34,10 +34,13 @@ function project({ count, sweep, check, listing, probeCpuMs }, memoryMB, regions
   const pages = TARGETS / listing.pageSize;
   const calls = (sweep.requests.BatchGetItem + sweep.requests.Query + sweep.sent.calls) * scale;
   // The regions of a scope are listed side by side, and the pages of a region in turn.
-  const sweepSeconds =
-    onLambda(sweep.cpuSeconds * scale + (TARGETS * listing.cpuMs) / 1000) +
-    (pages * ASSUMED.page) / regions +
-    (calls * ASSUMED.call) / ASSUMED.callsAtOnce;
+  const sweepParts = {
+    'waiting for pages, which come in turn': (pages * ASSUMED.page) / regions,
+    'reading them': onLambda((TARGETS * listing.cpuMs) / 1000),
+    'handing out checks and reviewing':
+      onLambda(sweep.cpuSeconds * scale) + (calls * ASSUMED.call) / ASSUMED.callsAtOnce,
+  };
+  const sweepSeconds = Object.values(sweepParts).reduce((sum, seconds) => sum + seconds);
   const invocations = check.invocations * scale;
   const checkSeconds =
     onLambda((check.cpuSeconds + (count * probeCpuMs) / 1000) / check.invocations) + ASSUMED.checkWait;
@@ -72,7 +75,7 @@ function project({ count, sweep, check, listing, probeCpuMs }, memoryMB, regions
   // Checks run while the sweep goes on, so the last one ends an invocation after it.
   const seconds = sweepSeconds + checkSeconds;
   const checkConcurrency = Math.ceil((invocations * checkSeconds) / sweepSeconds);
-  return { seconds, dollars, concurrency, checkConcurrency, quotaShares };
+  return { seconds, sweepParts, dollars, concurrency, checkConcurrency, quotaShares };
 }
 
 export function printEstimate(measured) {
@@ -100,9 +103,12 @@ export function printEstimate(measured) {
     unit: 's',
     of: 'one interval',
   });
-  note(
-    `in one region, with memoryMB: ${MB_PER_VCPU}: ${amount(project(measured, MB_PER_VCPU, 1).seconds, 's')}, since its pages come in turn`,
-  );
+  const alone = project(measured, MB_PER_VCPU, 1);
+  atMost(`the same in one region, with memoryMB: ${MB_PER_VCPU}`, alone.seconds, INTERVAL_SECONDS, {
+    unit: 's',
+    of: 'one interval',
+  });
+  for (const [part, seconds] of Object.entries(alone.sweepParts)) note(`  ${amount(seconds, 's')} ${part}`);
   const dollars = sized.dollars.reduce((sum, [, cost]) => sum + cost, 0);
   atMost('estimated cost of a target-month', dollars, MOST_DOLLARS, { unit: '$' });
   note(sized.dollars.map(([name, cost]) => `${name} ${amount(cost, '$')}`).join(', '));

@@ -14,11 +14,15 @@ const SIZES = [
 const APPLETS = ['sh', 'grep', 'awk', 'tr', 'stat', 'sed', 'date', 'sleep', 'timeout'];
 
 // The bystanders are init's, since bash slows down with every child that it has. `time` counts the probe's children too.
+// They start and end twenty at a time, as thousands at once would stall the machine.
 const MEASURE = `
 script=$1 bystanders=$2 runs=$3
 shift 3
-dash -c 'for n in $(seq $0); do sleep 600.$n & done' $bystanders
-until [ "$(grep -lx sleep /proc/[0-9]*/comm | wc -l)" -ge $bystanders ]; do :; done
+batches=()
+trap 'for pids in "\${batches[@]}"; do kill $pids; while [ -e /proc/\${pids##* } ]; do sleep 0.01; done; done' EXIT
+for ((n = 0; n < bystanders; n += 20)); do
+  batches+=("$(dash -c 'for n in $(seq $0 $(($0 + 19))); do sleep 3600.$n >/dev/null 2>&1 & printf " $!"; done' $n)")
+done
 TIMEFORMAT='%3U %3S'
 for tools; do
   for samples in 1 2; do

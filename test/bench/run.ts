@@ -11,6 +11,7 @@ import { ROOT } from './processes.ts';
 const BENCHMARKS = {
   judgement: 'real workloads under the default policy, beside two simpler rules',
   'client-cpu': 'client CPU per probe, beside asyncssh and parallel-ssh',
+  'first-scan': 'client CPU for each further host of a first scan, beside asyncssh',
   scan: 'a scan of 500 hosts, beside pdsh',
   stalls: 'a scan of 200 hosts of which 10% stall',
   'probe-cost': "the probe's cost on the target",

@@ -113,6 +113,7 @@ describeWith('sshd', 'namespaces')('accelerators', () => {
       membership: `0::${pod}`,
       [`sys/fs/cgroup${pod}/cpu.stat`]: 'usage_usec 7000000',
       'sys/fs/cgroup/docker/cpu.stat': 'usage_usec 30000000',
+      'sys/fs/cgroup/libpod_parent/cpu.stat': 'usage_usec 100000000',
     });
     machine.program('sh', `#!/bin/sh\nsed 's|/proc/self/cgroup|${machine.folder}/membership|' | /bin/sh "$@"`);
     const cpuSeconds = async () => (await look(machine, { inPod: true })).evidence.sample.cpuSeconds;
@@ -120,6 +121,9 @@ describeWith('sshd', 'namespaces')('accelerators', () => {
     startInside(machine, `ln -s /bin/sleep ${machine.home}/dockerd; exec ${machine.home}/dockerd 600`);
     await until('dockerd to run', () => /^S\S* +\S+dockerd 600/m.test(processesOf(machine)));
     expect(await cpuSeconds()).toBe(37);
+    startInside(machine, `ln -s /bin/sleep ${machine.home}/conmon; exec ${machine.home}/conmon 600`);
+    await until('conmon to run', () => /^S\S* +\S+conmon 600/m.test(processesOf(machine)));
+    expect(await cpuSeconds()).toBe(137);
   });
 
   hostTest(

@@ -27,17 +27,27 @@ type Forms = Record<string, z.ZodType>;
 /** For each key, the words of every line that starts with it. */
 export type Lines<F extends Forms> = { [Key in keyof F]: z.output<F[Key]>[] };
 
-/** One line that fits no form spoils the whole block. */
-export function readLines<F extends Forms>(body: string | undefined, forms: F): Lines<F> | undefined {
+/**
+ * One line that fits no form spoils the whole block. With `odd`, a line whose values make no sense is only left out, and
+ * its key is added there.
+ */
+export function readLines<F extends Forms>(
+  body: string | undefined,
+  forms: F,
+  odd?: Set<string>,
+): Lines<F> | undefined {
   if (body === undefined) return undefined;
-  const lines = new Map(Object.keys(forms).map((key): [string, unknown[]] => [key, []]));
+  const lines: Record<string, unknown[]> = {};
+  for (const key in forms) lines[key] = [];
   for (const text of body.split('\n').slice(0, -1)) {
     const [key = '', ...words] = text.split(/ +/);
-    const line = lines.has(key) ? forms[key]?.safeParse(words) : undefined;
-    if (!line?.success) return undefined;
-    lines.get(key)?.push(line.data);
+    if (!Object.hasOwn(forms, key)) return undefined;
+    const line = forms[key]?.safeParse(words);
+    if (line?.success) lines[key]?.push(line.data);
+    else if (odd) odd.add(key);
+    else return undefined;
   }
-  return Object.fromEntries(lines) as Lines<F>;
+  return lines as Lines<F>;
 }
 
 const LONGEST_EXCERPT = 200;

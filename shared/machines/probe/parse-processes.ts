@@ -46,7 +46,8 @@ export function parseProcesses(blocks: Map<string, string>): Running | undefined
   if (!facts) return { processes: [], unread: 'the list was garbled' };
 
   const earlier = readLines(blocks.get('times')?.replace(TIME_ROW, ''), timeForms);
-  const processes = readRows(block, facts);
+  const packaged = packagedUnits(facts);
+  const processes = readRows(block, facts, packaged);
   addEarlierTimes(processes, blocks.get('times') ?? '');
   const listed = facts.listed.flat();
   return {
@@ -62,14 +63,13 @@ export function parseProcesses(blocks: Map<string, string>): Running | undefined
     sshPort: facts['ssh-port'][0]?.[0],
     forwardedPackets: facts.forwarded[0]?.[0],
     nfsMounts: facts['nfs-mounts'][0]?.[0],
-    restartingUnits: facts.restarting.flat().filter((unit) => !packagedUnits(facts).has(unit)),
+    restartingUnits: facts.restarting.flat().filter((unit) => !packaged.has(unit)),
   };
 }
 
-function readRows(block: string, facts: Facts): Process[] {
+function readRows(block: string, facts: Facts, packaged: Set<string>): Process[] {
   const users = new Map(facts.user.toReversed());
   const wakeups = new Map(facts.wakeups);
-  const packaged = packagedUnits(facts);
   const commands = new Map<string, string[]>();
   return [...block.matchAll(ROW)].map((row) => {
     const number = (field: number) => Number(row[field]);

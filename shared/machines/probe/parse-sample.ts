@@ -39,22 +39,10 @@ export interface ParsedSample {
   cloud: string | undefined;
 }
 
-/** Takes out the lines whose values make no sense, so that each costs only its own signal, and gives their keys. */
-function sift(block: string): { sound: string; odd: Set<string> } {
-  const odd = new Set<string>();
-  const sound = block.split(/(?<=\n)/).filter((line) => {
-    const [key = ''] = line.split(/[ \n]/);
-    if (!Object.hasOwn(forms, key) || readLines(line, { [key]: forms[key as Key] })) return true;
-    odd.add(key);
-    return false;
-  });
-  return { sound: sound.join(''), odd };
-}
-
 export function parseSample(block: string | undefined): ParsedSample | undefined {
-  if (block === undefined) return undefined;
-  const { sound, odd } = sift(block);
-  const lines = readLines(sound, forms);
+  // A counter that makes no sense costs only its own signal.
+  const odd = new Set<string>();
+  const lines = readLines(block, forms, odd);
   if (!lines) return undefined;
   const listed = new Set(lines.listed.flat());
   const whole = (...keys: Key[]) => !keys.some((key) => odd.has(key));

@@ -1,8 +1,9 @@
+import { LRUCache } from 'lru-cache';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Look } from '../../model/provider.ts';
 import { printable, shellWord } from '../../model/text.ts';
 import type { Duration } from '../../model/time.ts';
-import type { SshClient, SshResult, SshRoute } from '../../transport/ssh/port.ts';
+import type { SshClient, SshCommand, SshResult, SshRoute } from '../../transport/ssh/port.ts';
 import type { MachineObservation } from '../observation.ts';
 import { excerpt, readBlocks } from './blocks.ts';
 import { parseProbe } from './parse.ts';
@@ -26,6 +27,13 @@ function allowingForLogin({ failure, stdout }: SshResult): SshResult['failure'] 
   return readBlocks(stdout).has('end') ? undefined : failure;
 }
 
+/** Quoting the script takes longer than reading its answer, and a fleet has few different options. */
+const commands = new LRUCache<string, SshCommand, ProbeOptions>({
+  max: 32,
+  memoMethod: (_key, _stale, { context }) =>
+    inAnyLogin(`echo @lastcall began\n${probeScript(context)}`, context.timeout),
+});
+
 /** Never rejects: whatever went wrong is the observation's `failure`. */
 export async function probeMachine(
   ssh: SshClient,
@@ -37,7 +45,7 @@ export async function probeMachine(
   const options = probeOptions(look, settings);
   const result = await ssh.run(
     { ...route, hostKey: look.hostKey ?? route.hostKey },
-    inAnyLogin(`echo @lastcall began\n${probeScript(options)}`, options.timeout),
+    commands.memo(JSON.stringify(options), { context: options }),
     deadline,
   );
   return parseProbe({ ...result, failure: allowingForLogin(result) }, options);

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { groupBy } from '../../model/collections.ts';
 import type { AssessContext } from '../../model/observation.ts';
 import { SECOND } from '../../model/time.ts';
 import type { MachineObservation, Process, Running, Testimony } from '../observation.ts';
@@ -68,14 +69,8 @@ function hear(witness: Witness, process: Process, said: string | undefined, runn
 const childrenIn = new WeakMap<Running, Map<number, Process[]>>();
 
 function under(top: Process, running: Running): Process[] {
-  let children = childrenIn.get(running);
-  if (!children) {
-    children = new Map();
-    for (const process of running.processes) {
-      if (!children.get(process.parent)?.push(process)) children.set(process.parent, [process]);
-    }
-    childrenIn.set(running, children);
-  }
+  const children = childrenIn.get(running) ?? groupBy(running.processes, ({ parent }) => parent);
+  childrenIn.set(running, children);
   // A set, since a pid that was used again while the list was read can make a loop.
   const family = new Set([top]);
   for (const { pid } of family) children.get(pid)?.forEach((child) => family.add(child));

@@ -112,6 +112,7 @@ export class Connection {
             .catch(reject);
         },
       });
+      refuseGlobalRequests(this.client);
       const greeting = this.#watchForBanner(attempt);
       if (this.#stream.destroyed || this.#stream.readableEnded) this.destroy('closed by the other side');
 
@@ -148,6 +149,19 @@ export class Connection {
     this.#stream.on('data', read);
     return () => greeting;
   }
+}
+
+interface Protocol {
+  _handlers: { GLOBAL_REQUEST(protocol: Protocol, name: string, wantsReply: boolean): void };
+  requestFailure(): void;
+}
+
+/** ssh2 would have the server prove each of its other host keys, which costs both sides CPU. It has no setting for that. */
+function refuseGlobalRequests(client: Client): void {
+  const { _handlers: handlers } = (client as Client & { _protocol: Protocol })._protocol;
+  handlers.GLOBAL_REQUEST = (protocol, _name, wantsReply) => {
+    if (wantsReply) protocol.requestFailure();
+  };
 }
 
 function notSsh(server: string, greeting: string) {

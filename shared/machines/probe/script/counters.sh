@@ -16,16 +16,19 @@ find_cgroup() {
   done
 }
 
-# Docker inside a privileged pod puts its containers beside the pod's cgroup, under the mount $1. So does a neighbour's.
-add_docker_cgroup() {
-  [ "$cgroup" != "$1" ] && [ -d "$1/docker" ] && grep -qsx dockerd /proc/[0-9]*/comm || return 0
-  cgroup="$cgroup $1/docker"
+# Docker and Podman in a privileged pod put their containers beside the pod's cgroup, under the mount $1. So do a neighbour's.
+add_nested_cgroups() {
+  [ "$cgroup" != "$1" ] || return 0
+  for runtime in dockerd:docker conmon:libpod_parent; do
+    [ -d "$1/${runtime#*:}" ] && grep -qsx "${runtime%:*}" /proc/[0-9]*/comm && cgroup="$cgroup $1/${runtime#*:}"
+  done
+  return 0
 }
 
 # Sets `cgroup` to every folder under the mount $1 that counts for the container, if its own has the file $3.
 find_counted() {
   find_cgroup "$1" "$2"
-  [ -r "$cgroup/$3" ] && add_docker_cgroup "$1"
+  [ -r "$cgroup/$3" ] && add_nested_cgroups "$1"
 }
 
 find_cgroups() {

@@ -3,7 +3,7 @@
 # The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit`,
 # `list_limit`, `witness_limit` and `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
 # removes whole-line comments and indentation.
-# shellcheck shell=sh disable=SC2015,SC2154,SC2317
+# shellcheck shell=sh disable=SC2015,SC2154,SC2317,SC3013
 
 probe() {
   read_login
@@ -37,7 +37,7 @@ main() {
   # Where device files are looked for, other than pseudo-terminals. Test hosts cannot have a /dev of their own.
   root=${LASTCALL_ROOT-}
   body='' out='' own_proc='' contained='' suspects='' cpu_cgroup='' io_cgroup=''
-  first_line /proc/self/stat && [ "${line%% *}" = $$ ] && own_proc=1
+  [ /proc/self -ef /proc/$$ ] && own_proc=1
   if [ -n "$in_pod" ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -e /run/systemd/container ] ||
     [ -d /var/run/secrets/kubernetes.io ]; then
     contained=1
