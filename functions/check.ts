@@ -1,6 +1,6 @@
 import { checkBatch, sqsEventSchema } from '../shared/lambda/check.ts';
-import { instrumented, within } from '../shared/lambda/invocation.ts';
+import { instrumented, withInvocation } from '../shared/lambda/invocation.ts';
 
 export const handler = instrumented().handler((event, context) =>
-  within(context, (invocation) => checkBatch(invocation, sqsEventSchema.parse(event))),
+  withInvocation(context, (invocation) => checkBatch(invocation, sqsEventSchema.parse(event))),
 );

@@ -1,6 +1,6 @@
 import { followEvent } from '../shared/lambda/events.ts';
-import { instrumented, within } from '../shared/lambda/invocation.ts';
+import { instrumented, withInvocation } from '../shared/lambda/invocation.ts';
 
 export const handler = instrumented().handler((event, context) =>
-  within(context, (invocation) => followEvent(invocation, event)),
+  withInvocation(context, (invocation) => followEvent(invocation, event)),
 );

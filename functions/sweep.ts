@@ -1,6 +1,6 @@
-import { instrumented, within } from '../shared/lambda/invocation.ts';
+import { instrumented, withInvocation } from '../shared/lambda/invocation.ts';
 import { sweepEventSchema, sweepPart } from '../shared/lambda/sweep.ts';
 
 export const handler = instrumented().handler((event, context) =>
-  within(context, (invocation) => sweepPart(invocation, sweepEventSchema.parse(event ?? {}))),
+  withInvocation(context, (invocation) => sweepPart(invocation, sweepEventSchema.parse(event ?? {}))),
 );

@@ -12,7 +12,7 @@ import { type Dispatch, dispatch, gathering } from './dispatch.ts';
 import { toEvent } from './event.ts';
 import { headline } from './message.ts';
 import { type Route, routesOf, shareOf } from './routes.ts';
-import { type Health, LONGEST_SINK_CALL } from './sink.ts';
+import { type Health, LONGEST_SINK_CALL, SinkError } from './sink.ts';
 
 const LONGEST_SEND = 30 * SECOND;
 const NOTE_TIME = 5 * SECOND;
@@ -128,9 +128,9 @@ async function findingOf(
   try {
     return { check: name, ...(await deadline.run('the check', () => check(route, deadline))) };
   } catch (error) {
-    const [message = '', ...advice] = messageOf(error).split(/(?<=\.) (?=[A-Z])/);
-    const fix = advice.join(' ') || `Check ${name}, the AWS credentials and their permissions, and the network path.`;
-    return { check: name, state: 'failed', message, fix };
+    const { problem, fix } = error instanceof SinkError ? error : new SinkError(messageOf(error));
+    const usualFix = `Check ${name}, the AWS credentials and their permissions, and the network path.`;
+    return { check: name, state: 'failed', message: problem, fix: fix ?? usualFix };
   }
 }
 

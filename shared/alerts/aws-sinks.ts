@@ -7,7 +7,7 @@ import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from '../transport
 import { secretPermissions } from '../transport/secrets.ts';
 import { EVENT_SOURCE, toEvent } from './event.ts';
 import { headline, messageLines } from './message.ts';
-import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink } from './sink.ts';
+import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
 
 /** Of 256 KiB, leaving room for the subject and the attributes. */
 const MESSAGE_BYTES = 250_000;
@@ -31,14 +31,14 @@ export function snsSink(topic: string): Sink {
         sns.send(command, options),
       ).catch((error: unknown) => {
         throw awsErrorCode(error) === 'NotFoundException'
-          ? new Error('it does not exist. Create it, or correct the ARN.')
+          ? new SinkError('it does not exist.', 'Create it, or correct the ARN.')
           : error;
       });
       // In place of an ARN, the others have "PendingConfirmation" or "Deleted".
       if (page.Subscriptions?.some(({ SubscriptionArn }) => SubscriptionArn?.startsWith('arn:'))) return { sdk, sns };
       token = page.NextToken;
     } while (token);
-    throw new Error('it has no confirmed subscriber. Subscribe to it, and confirm the subscription.');
+    throw new SinkError('it has no confirmed subscriber.', 'Subscribe to it, and confirm the subscription.');
   }
 
   return {
@@ -82,7 +82,7 @@ export function eventBridgeSink(bus: string): Sink {
       events.send(new sdk.DescribeEventBusCommand({ Name: bus }), options),
     ).catch((error: unknown) => {
       const isMissing = awsErrorCode(error) === 'ResourceNotFoundException';
-      throw isMissing ? new Error('it does not exist. Create it, or correct the name.') : error;
+      throw isMissing ? new SinkError('it does not exist.', 'Create it, or correct the name.') : error;
     });
     return { sdk, events };
   }

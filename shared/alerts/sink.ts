@@ -29,10 +29,19 @@ export interface Sink {
 const MOST_ATTEMPTS = 4;
 const FIRST_PAUSE = 250;
 
-/** A refusal that may not be repeated a moment later. */
-export class PassingFailure extends Error {
-  override readonly name = 'PassingFailure';
+export class SinkError extends Error {
+  readonly problem: string;
+  readonly fix: string | undefined;
+
+  constructor(problem: string, fix?: string) {
+    super(fix ? `${problem} ${fix}` : problem);
+    this.problem = problem;
+    this.fix = fix;
+  }
 }
+
+/** A refusal that may not be repeated a moment later. */
+export class PassingFailure extends SinkError {}
 
 /** Repeats the attempt after a `PassingFailure`, with growing pauses, for as long as the deadline allows. */
 export async function retrying(deadline: Deadline, attempt: () => Promise<void>): Promise<void> {

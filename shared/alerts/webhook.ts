@@ -7,7 +7,7 @@ import type { Json } from '../model/target.ts';
 import { type Duration, formatDuration, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { toEvent } from './event.ts';
 import { clipped, messageLines } from './message.ts';
-import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink } from './sink.ts';
+import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
 
 /** A wrong header must not silence a long-running process for good. */
 const LONGEST_RETRY_AFTER = 15 * MINUTE;
@@ -19,7 +19,7 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
   async function locate(deadline: Deadline) {
     const text = (await secrets.reveal(reference, deadline)).trim();
     if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
-      throw new Error('its value is not a URL. Store one that starts with https://.');
+      throw new SinkError('its value is not a URL.', 'Store one that starts with https://.');
     }
     return webhookFormat(new URL(text));
   }
@@ -64,7 +64,7 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
 function refusal(status: number): Error {
   const isRedirect = status >= 300 && status < 400;
   const fix = isRedirect ? 'Redirects are not followed: use the final URL.' : 'Check that the URL is still valid.';
-  return new Error(`it answered HTTP ${status}. ${fix}`);
+  return new SinkError(`it answered HTTP ${status}.`, fix);
 }
 
 function request(
@@ -95,9 +95,9 @@ const networkError = z.union([coded, z.object({ cause: coded }).transform(({ cau
 
 /** Keeps only the error's code, since its message can quote the URL. */
 function unreachable(error: unknown, deadline: Deadline): Error {
-  if (deadline.signal.aborted) return new Error(`it did not answer in time. ${NETWORK_FIX}`);
+  if (deadline.signal.aborted) return new SinkError('it did not answer in time.', NETWORK_FIX);
   const code = networkError.safeParse(error).data?.code ?? 'network error';
-  return new PassingFailure(`it could not be reached (${code}). ${NETWORK_FIX}`);
+  return new PassingFailure(`it could not be reached (${code}).`, NETWORK_FIX);
 }
 
 /** Seconds, or an HTTP date. */

@@ -1,4 +1,3 @@
-import { compose } from '../compose/installation.ts';
 import { DEPLOY_DEFAULTS } from '../config/deploy.ts';
 import type { Config } from '../config/load.ts';
 import { Deadline } from '../model/deadline.ts';
@@ -9,7 +8,7 @@ import { forward, type HintSink, LocalChecks } from '../runbook/forward.ts';
 import { putHints } from '../transport/events.ts';
 import { type Invocation, unlessInterrupted } from './invocation.ts';
 import { createLogs, print } from './output.ts';
-import { disarmedBesideStack, reachOf, readConfig } from './session.ts';
+import { disarmedBesideStack, commandForAlerts, readConfig, withInstallation } from './session.ts';
 
 const WATCHED = providerDefinitions.filter(({ watches }) => watches).map(({ key }) => key);
 
@@ -40,29 +39,23 @@ async function toBus(config: Config, bus: string, invocation: Invocation): Promi
       ...scope,
       settings: { ...settings, ssh: { ...settings.ssh, identityFiles: [] } },
     }));
-  const installation = compose({ ...config, scopes }, { log });
   const sink: HintSink = (hints, deadline) => putHints(bus, hints, deadline, config.deploy.region);
-  try {
+  await withInstallation({ ...config, scopes }, { log }, async (installation) => {
     await unlessInterrupted(signal, () => sink([], Deadline.after(systemClock, MINUTE)));
     log.info('Forwarding changes to pods', { bus });
     await forward({ scopes: await installation.scopes(), log }, systemClock, sink, signal);
-  } finally {
-    await installation.close();
-  }
+  });
 }
 
 async function toLocalChecks(config: Config, invocation: Invocation): Promise<void> {
   const { signal } = invocation;
   const logs = createLogs(invocation);
-  const installation = compose(config, { ...logs, signal, ...reachOf(config) });
-  try {
+  await withInstallation(config, { ...logs, signal, ...commandForAlerts(config) }, async (installation) => {
     const engine = await installation.engine();
     logs.log.info('Checking pods here as they change', { store: engine.store.name });
     // An interruption halts the checks under way, so they are not waited for.
     await unlessInterrupted(signal, () => forward(engine, systemClock, new LocalChecks(engine).sink, signal));
-  } catch (error) {
+  }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
-  } finally {
-    await installation.close();
-  }
+  });
 }

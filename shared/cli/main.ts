@@ -1,7 +1,7 @@
-import { Command, CommanderError, Option } from 'commander';
+import { Command, CommanderError, Option, type OptionValues } from 'commander';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
-import { HELP } from './help.ts';
+import { type Argument, type Description, RUNBOOK } from '../runbook/commands.ts';
 import {
   DEFAULT_CONFIG,
   EXIT,
@@ -56,6 +56,26 @@ Examples:
 
 Exit status: 0 done, 1 a scope or action failed, 2 bad usage or config.`;
 
+const DEMO = {
+summary: 'warn and stop a pretend host on loopback', help: `Starts three ssh servers on loopback, which answer with made-up readings: one busy, one idle and one that stalls. The engine, ssh client and store are the real ones. Exits with 0 only if the idle host is warned, stopped and confirmed, the busy one left alone and the third found hung.`, examples: [''] };
+
+const INIT = {
+summary: 'write a dry-run config from the AWS profile, the kubeconfig and host files', help: `Writes a dry-run config. It reads local files only, and never overwrites. The AWS profile gives an ec2 scope for GPU types in its region, the kubeconfig's context a kubernetes scope for its namespace, and each file a hosts scope. OpenSSH's usual keys, ~/.ssh/sky-key and an agent give the ssh block; a key with a passphrase is left to the agent. The first line points yaml-language-server at the config's JSON Schema.`, examples: ['', '~/.ssh/config inventory.ini'], args: { files: { usage: '[files...]' } } };
+
+const REPORT = {
+summary: 'write a page or a spreadsheet of waste', help: `Writes what sweeps have recorded. The page loads nothing from elsewhere, covers 30 days of history, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
+
+An existing file is replaced only if its name ends in .html, .htm or .csv to match. A failure leaves it unchanged.`, examples: ['--html waste.html', '--csv fleet.csv'], args: { html: { usage: '--html <file>', help: 'one self-contained page' }, csv: { usage: '--csv <file>', help: 'one row for each target' }, scope: RUNBOOK.status.args.scope } };
+
+const START = {
+summary: 'sweep, or with no config run the demo', examples: ['', '--watch'], args: { watch: { usage: '--watch', help: 'sweep once every interval, until Ctrl-C; for a stack, show its status instead' } } };
+
+const FORWARD = {
+summary: 'have pods checked as soon as they change', help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus, and needs no store or ssh key. It exits with 1 if the bus does not exist.`, examples: ['', '--bus ops'], args: { bus: { usage: '--bus <name>', help: 'the EventBridge bus; "default" if the config has a stack or a table' } } };
+
+type Usage = Omit<Argument, 'schema'>;
+type Run = (args: OptionValues, invocation: Invocation) => Promise<number>;
+
 /** Every command loads its code only when it runs, so that `--version` and `--help` load none. */
 export function createProgram(signal: AbortSignal, onStatus: (status: number) => void): Command {
   const program = new Command('lastcall')
@@ -69,102 +89,60 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     .configureOutput({ outputError: () => undefined })
     .exitOverride();
 
-  type Run = (command: Command, invocation: Invocation) => Promise<number>;
-
-  function define(usage: string, summary: string, examples: string[], run: Run = runInRunbook): Command {
-    const command = program.command(usage).summary(summary);
-    command.description(HELP[command.name()] ?? summary);
-    const lines = examples.map((example) => `  lastcall ${command.name()} ${example}`.trimEnd());
-    return command
-      .addHelpText('after', `\nExamples:\n${lines.join('\n')}`)
-      .action(async () =>
-        onStatus(await run(command, { ...program.opts<GlobalOptions>(), command: command.name(), signal })),
-      );
+  function define(name: string, entry: Description & { args?: Record<string, Usage> }, run = runInRunbook): void {
+    const { summary, help = summary, examples, args = {} } = entry;
+    const lines = examples.map((example) => `  lastcall ${name} ${example}`.trimEnd());
+    const command = program.command(name).summary(summary).description(help);
+    command.addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
+    const operands: string[] = [];
+    for (const [key, { usage, help: about, required = false, default: preset }] of Object.entries(args)) {
+      if (usage?.startsWith('-')) command.addOption(new Option(usage, about).default(preset).makeOptionMandatory(required));
+      else if (usage) {
+command.argument(usage);
+operands.push(key);
+}
+    }
+    command.action(async () => {
+      const given = Object.fromEntries(operands.map((key, index) => [key, command.processedArgs[index] as unknown]));
+      const invocation = { ...program.opts<GlobalOptions>(), command: name, signal };
+      onStatus(await run({ ...command.opts(), ...given }, invocation));
+    });
   }
-  const scope = () => new Option('--scope <name>', 'only this scope');
-  const reason = () => new Option('--reason <text>', 'for the history');
-  const watch = () =>
-    new Option('--watch', 'sweep once every interval, until Ctrl-C; for a stack, show its status instead');
+
+  /** The runbook's commands of a group, but for those that the command line does more for. */
+  function defineRunbook(group: string): void {
+    for (const [name, entry] of Object.entries(RUNBOOK)) {
+      if (entry.group === group && !program.commands.some((each) => each.name() === name)) define(name, entry);
+    }
+  }
 
   program.commandsGroup('Set up:');
-  define('demo', 'warn and stop a pretend host on loopback', [''], async (_command, invocation) =>
-    (await import('./demo.ts')).demoCommand(invocation),
-  );
-  define(
-    'init [files...]',
-    'write a dry-run config from the AWS profile, the kubeconfig and host files',
-    ['', '~/.ssh/config inventory.ini'],
-    async ({ args }, invocation) => (await import('./init.ts')).initCommand(args, invocation),
-  );
-  define('doctor', 'check the config, permissions, store, ssh and sinks', ['', '--scope lab'])
-    .addOption(scope())
-    .option('--send-test', 'send each alert sink a test message');
+  define('demo', DEMO, async (_args, invocation) => (await import('./demo.ts')).demoCommand(invocation));
+  define('init', INIT, async ({ files }, invocation) => (await import('./init.ts')).initCommand(files as string[], invocation));
+  defineRunbook('Set up');
 
   program.commandsGroup('Look:');
-  const paged = (command: Command) =>
-    command
-      .option('--limit <count>', 'about how many; scan and status round it up to a whole page')
-      .option('--cursor <next>', 'go on after an earlier answer');
-  paged(define('scan', 'look at every target now; write nothing', ['', '--scope lab --json']).addOption(scope()));
-  paged(define('status', 'show what the last checks recorded', ['', '--scope lab']).addOption(scope()));
-  define('explain <target>', 'show why a target has its verdict, and what happens next', ['i-0abc', 'gpu2:2222']);
-  paged(
-    define('history [target]', 'show what was done, or in dry-run would have been', ['--since 7d', 'i-0abc']).option(
-      '--since <duration>',
-      'how far back',
-    ),
-  );
-
-  define('report', 'write a page or a spreadsheet of waste', ['--html waste.html', '--csv fleet.csv'], runReport)
-    .option('--html <file>', 'one self-contained page')
-    .option('--csv <file>', 'one row for each target')
-    .addOption(scope());
+  defineRunbook('Look');
+  define('report', REPORT, async (args, invocation) => (await import('./report.ts')).reportCommand(args, invocation));
 
   program.commandsGroup('Act:');
-  define('sweep', 'check every target, and warn or act where due', ['', '--watch'], async (command, invocation) =>
-    (await import('./sweep.ts')).sweepCommand(command.opts(), invocation),
-  ).addOption(watch());
-  define('start', 'sweep, or with no config run the demo', ['', '--watch'], async (command, invocation) => {
+  define('sweep', { ...RUNBOOK.sweep, args: START.args }, async (args, invocation) =>
+    (await import('./sweep.ts')).sweepCommand(args, invocation),
+  );
+  define('start', START, async (args, invocation) => {
     const isNamed = program.getOptionValueSource('config') === 'cli' || Boolean(process.env['LASTCALL_CONFIG']);
-    return (await import('./sweep.ts')).startCommand(command.opts(), invocation, isNamed);
-  }).addOption(watch());
-  define('reap <target>', 'end a target or group now', ['i-0abc', 'i-0abc --force --action terminate'])
-    .option('--force', 'even if it is busy, quiet, stuck or unknown')
-    .option('--action <action>', "stop or terminate, instead of the policy's");
-  define('repin <target>', 'trust the key that a target or jump host presents now', ['gpu1', 'bastion:2222']);
+    return (await import('./sweep.ts')).startCommand(args, invocation, isNamed);
+  });
+  defineRunbook('Act');
 
   program.commandsGroup('Hold back:');
-  define('hold <target>', 'keep a target or group from being ended', ['i-0abc --for 8h --reason "long download"'])
-    .requiredOption('--for <duration>', 'how long')
-    .addOption(reason());
-  define('release <target>', 'end a hold', ['i-0abc']).addOption(reason());
-  define('pause', 'stop every action', ['', '--for 2h --reason "network work"'])
-    .option('--for <duration>', 'resume by itself after this')
-    .addOption(reason());
-  define('resume', 'end a pause', ['']).addOption(reason());
+  defineRunbook('Hold back');
 
   program.commandsGroup('Kubernetes:');
-  define('wait-ready <pod>', 'wait until a pod and its jump pod run, or say why not', ['sky-head --timeout 2m']).option(
-    '--timeout <duration>',
-    'how long',
-    '5m',
-  );
-  define('forward', 'have pods checked as soon as they change', ['', '--bus ops'], async (command, invocation) =>
-    (await import('./forward.ts')).forwardCommand(command.opts(), invocation),
-  ).option('--bus <name>', 'the EventBridge bus; "default" if the config has a stack or a table');
+  defineRunbook('Kubernetes');
+  define('forward', FORWARD, async (args, invocation) => (await import('./forward.ts')).forwardCommand(args, invocation));
 
   return program.commandsGroup('Help:').helpCommand(true);
 }
 
-async function runInRunbook(command: Command, invocation: Invocation): Promise<number> {
-  const [{ openSession }, { print }] = await Promise.all([import('./session.ts'), import('./output.ts')]);
-  const [target] = command.args;
-  const payload = { ...command.opts(), ...(target !== undefined && { target }), command: command.name() };
-  return print(await (await openSession(invocation)).run(payload), invocation);
-}
-
-async function runReport(command: Command, invocation: Invocation): Promise<number> {
-  const [{ openSession }, { print }] = await Promise.all([import('./session.ts'), import('./output.ts')]);
-  const { writeReport } = await import('./report.ts');
-  return print(await writeReport((await openSession(invocation)).run, command.opts()), invocation);
-}
+const runInRunbook: Run = async (args, invocation) => (await import('./session.ts')).runAndPrint({ ...args, command: invocation.command }, invocation);

@@ -3,25 +3,30 @@ import { chmod, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, extname, join, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { z } from 'zod';
-import { uniqueBy } from '../model/collections.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { counted, printable } from '../model/text.ts';
 import { renderCsv } from '../report/csv.ts';
 import { renderPage } from '../report/html/page.ts';
 import { totalsOf } from '../report/money.ts';
-import type { Reply } from '../report/reply.ts';
+import { joinPages, type Reply } from '../report/reply.ts';
+import type { Invocation, Payload } from './invocation.ts';
+import { print } from './output.ts';
+import { openSession, type Session } from './session.ts';
 
 const HISTORY_DAYS = 30;
 export const MOST_HISTORY = 10_000;
 
-export interface ReportOptions {
-  html?: string | undefined;
-  csv?: string | undefined;
-  scope?: string | undefined;
+interface ReportOptions {
+  html?: string;
+  csv?: string;
+  scope?: string;
 }
 
-/** Runs one runbook command, here or in a stack. The payload is as a manual invoke's. */
-export type Ask = (payload: { command: string; [argument: string]: unknown }) => Promise<Reply>;
+type Ask = Session['run'];
+
+export async function reportCommand(options: ReportOptions, invocation: Invocation): Promise<number> {
+  return print(await writeReport((await openSession(invocation)).run, options), invocation);
+}
 
 /**
  * The reply has the files' names in `message`, the totals, and no targets. Rejects with a `UsageError` before anything is
@@ -63,28 +68,14 @@ export async function writeReport(ask: Ask, options: ReportOptions, now = Date.n
 }
 
 /** A page that failed as a whole names no store. A report without it would pass for a smaller fleet. */
-async function allPages(ask: Ask, payload: Parameters<Ask>[0], mostEntries?: number) {
-  const pages: Reply[] = [];
-  let [cursor, entries]: [string | undefined, number] = [undefined, 0];
-  do {
-    const page = await ask({ ...payload, limit: mostEntries && mostEntries - entries, cursor });
-    pages.push(page);
-    entries += page.history?.length ?? 0;
-    cursor = page.next;
-  } while (cursor !== undefined && entries < (mostEntries ?? Infinity));
-  return {
-    ...pages.at(-1),
-    targets: uniqueBy(
-      pages.flatMap(({ targets }) => targets),
-      ({ id }) => id,
-    ),
-    history: pages.flatMap(({ history = [] }) => history),
-    errors: uniqueBy(
-      pages.flatMap(({ errors }) => errors),
-      ({ message }) => message,
-    ),
-    failed: pages.some(({ store }) => store === undefined),
-  };
+async function allPages(ask: Ask, payload: Payload, most?: number) {
+  let all = await ask({ ...payload, limit: most });
+  const entries = () => all.history?.length ?? 0;
+  while (all.next !== undefined && entries() < (most ?? Infinity)) {
+    const page = await ask({ ...payload, limit: most && most - entries(), cursor: all.next });
+    all = { ...joinPages(all, page), store: all.store && page.store };
+  }
+  return { ...all, failed: all.store === undefined };
 }
 
 interface Place {

@@ -9,20 +9,21 @@ import { shellWord } from '../model/text.ts';
 import { HOUR, SECOND, systemClock } from '../model/time.ts';
 import { providerDefinitions } from '../providers/registry.ts';
 import type { Reply } from '../report/reply.ts';
+import { RUNBOOK } from '../runbook/commands.ts';
 import { find } from '../runbook/find.ts';
 import { ELSEWHERE } from '../runbook/holds.ts';
+import type { Installation } from '../runbook/installation.ts';
 import { parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
 import { layout } from '../store/embedded/folder.ts';
 import { type Invocation, type Payload, unlessInterrupted } from './invocation.ts';
-import { createLogs, note } from './output.ts';
+import { createLogs, note, print } from './output.ts';
 import type { StackAddress } from './stack.ts';
 import { clearProgress, showProgress } from './streams.ts';
 
 /** Every call has a shorter deadline of its own; this one bounds a command over a very large fleet. */
 const LONGEST_COMMAND = 6 * HOUR;
 const PROGRESS_EVERY = SECOND / 2;
-const SIGNED = new Set(['hold', 'release', 'pause', 'resume', 'reap', 'repin']);
-const FOR_A_RUNNING_ONE = new Set([...SIGNED, 'explain']);
+const SIGNED = new Set(Object.entries(RUNBOOK).flatMap(([name, { args }]) => ('by' in args ? name : [])));
 
 /** Where runbook commands go. */
 export interface Session {
@@ -36,7 +37,7 @@ export interface Session {
 /** A new config would be a new installation, which is no help to a command that is meant for one that runs. */
 export async function readConfig({ config: file, command }: Invocation): Promise<Config> {
   if (existsSync(file)) return loadConfig(file, providerDefinitions);
-  const fix = FOR_A_RUNNING_ONE.has(command)
+  const fix = SIGNED.has(command) || command === 'explain'
     ? ELSEWHERE
     : 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
   throw new UsageError(`There is no config at ${resolve(file)}. ${fix}`);
@@ -53,6 +54,15 @@ export async function openSession(invocation: Invocation): Promise<Session> {
   return { config, run: (payload) => runHere(config, parseRequest(signed(payload)), invocation) };
 }
 
+export async function runAndPrint(payload: Payload, invocation: Invocation): Promise<number> {
+  return print(await (await openSession(invocation)).run(payload), invocation);
+}
+
+export async function withInstallation<T>(config: Config, options: ComposeOptions, work: (installation: Installation) => Promise<T>): Promise<T> {
+  const installation = compose(config, options);
+  return work(installation).finally(() => installation.close());
+}
+
 function signed(payload: Payload): Payload {
   return SIGNED.has(payload.command) ? { by: userName(), ...payload } : payload;
 }
@@ -67,7 +77,7 @@ function stackSession(address: StackAddress, invocation: Invocation): Session {
       parseRequest(payload);
       const { invokeStack } = await import('./stack.ts');
       const waiting = () => `${payload.command}: waiting for stack ${address.stack ?? ''}`;
-      return attended(invocation, waiting, () => invokeStack(address, signed(payload)));
+      return withProgress(invocation, waiting, () => invokeStack(address, signed(payload)));
     },
   };
 }
@@ -88,44 +98,29 @@ async function runHere(written: Config, request: Request, invocation: Invocation
   const { command } = request;
   const config = command === 'sweep' || command === 'reap' ? disarmedBesideStack(written, invocation) : written;
   await refuseUnknownTarget(config, request, invocation);
-  const installation = compose(config, {
-    ...createLogs(invocation, READ_ONLY.has(command) ? ['warn', 'error'] : ['error']),
-    readOnly: READ_ONLY.has(command),
-    ...reachOf(config),
-    signal: invocation.signal,
-  });
+  const readOnly = READ_ONLY.has(command);
+  const logs = createLogs(invocation, readOnly ? ['warn', 'error'] : ['error']);
+  const deadline = Deadline.after(systemClock, LONGEST_COMMAND);
   let progress = 'working';
-  const context = {
-    installation,
-    deadline: Deadline.after(systemClock, LONGEST_COMMAND),
-    onProgress: (done: number, total: number) => void (progress = `looked at ${done} of ${total} targets`),
-  };
-  try {
-    return await attended(
-      invocation,
-      () => `${command}: ${progress}`,
-      () => runCommand(context, request),
-    );
-  } finally {
-    await installation.close();
-  }
+  const onProgress = (done: number, total: number) => void (progress = `looked at ${done} of ${total} targets`);
+  const describe = () => `${command}: ${progress}`;
+  return withInstallation(config, { ...logs, ...commandForAlerts(config), readOnly, signal: invocation.signal }, (installation) =>
+    withProgress(invocation, describe, () => runCommand({ installation, deadline, onProgress }, request)),
+  );
 }
 
 /** A command that writes creates the embedded store before it looks for its target, and bad usage must touch nothing. */
 async function refuseUnknownTarget(config: Config, { command, args }: Request, invocation: Invocation): Promise<void> {
   const target = 'target' in args && !READ_ONLY.has(command) ? args.target : undefined;
   if (target === undefined || 'table' in config.store || existsSync(layout(config.store.path).data)) return;
-  const installation = compose(config, { ...createLogs(invocation, ['warn', 'error']), readOnly: true });
   const deadline = Deadline.after(systemClock, LONGEST_COMMAND);
-  try {
-    await unlessInterrupted(invocation.signal, () => find({ installation, deadline }, target));
-  } finally {
-    await installation.close();
-  }
+  await withInstallation(config, { ...createLogs(invocation, ['warn', 'error']), readOnly: true }, (installation) =>
+    unlessInterrupted(invocation.signal, () => find({ installation, deadline }, target)),
+  );
 }
 
 /** For the commands in alerts, which must reach the store that this process acts from. */
-export function reachOf({ file, stack, store }: Config): Pick<ComposeOptions, 'command' | 'commandWorks'> {
+export function commandForAlerts({ file, stack, store }: Config): Pick<ComposeOptions, 'command' | 'commandWorks'> {
   return {
     command: `LASTCALL_CONFIG=${shellWord(file)} lastcall${stack === undefined ? '' : ' --local'}`,
     commandWorks:
@@ -136,7 +131,7 @@ export function reachOf({ file, stack, store }: Config): Pick<ComposeOptions, 'c
 }
 
 /** Shows progress once the work takes a while, and gives up on Ctrl-C. */
-async function attended<T>({ signal }: Invocation, progress: () => string, work: () => Promise<T>): Promise<T> {
+async function withProgress<T>({ signal }: Invocation, progress: () => string, work: () => Promise<T>): Promise<T> {
   const startedAt = Date.now();
   const show = () => showProgress(`${progress()} (${Math.floor((Date.now() - startedAt) / SECOND)}s)`);
   const timer = setInterval(show, PROGRESS_EVERY);

@@ -1,14 +1,13 @@
 import { z } from 'zod';
 import { deploySchema } from '../config/deploy.ts';
 import type { Config } from '../config/load.ts';
-import { uniqueBy } from '../model/collections.ts';
 import { Deadline } from '../model/deadline.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 import { MINUTE, systemClock } from '../model/time.ts';
 import { quoted } from '../model/values.ts';
 import { totalsOf } from '../report/money.ts';
-import { type Reply, replySchema } from '../report/reply.ts';
+import { joinPages, type Reply, replySchema } from '../report/reply.ts';
 import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
 import { awsErrorCode } from '../transport/aws.ts';
@@ -52,7 +51,7 @@ export async function invokeStack(address: StackAddress, payload: Payload): Prom
   let reply = await askOnce(address, payload);
   while (reply.next !== undefined && rowsOf(reply) < wanted) {
     const limit = wanted === Infinity ? undefined : wanted - rowsOf(reply);
-    reply = joined(reply, await askOnce(address, { ...payload, limit, cursor: reply.next }));
+    reply = joinPages(reply, await askOnce(address, { ...payload, limit, cursor: reply.next }));
   }
   // Each page sums up only itself.
   const { targets, coverage, commonWork, money } = reply;
@@ -65,19 +64,6 @@ export async function invokeStack(address: StackAddress, payload: Payload): Prom
 }
 
 const rowsOf = ({ history, targets }: Reply) => (history ?? targets).length;
-
-function joined(earlier: Reply, later: Reply): Reply {
-  const distinct = (all: Reply['errors']) => uniqueBy(all, ({ scope, message }) => `${scope} ${message}`);
-  return {
-    ...earlier,
-    ...later,
-    targets: uniqueBy([...earlier.targets, ...later.targets], ({ id }) => id),
-    errors: distinct([...earlier.errors, ...later.errors]),
-    refused: (earlier.refused ?? later.refused) && distinct([...(earlier.refused ?? []), ...(later.refused ?? [])]),
-    history: earlier.history && [...earlier.history, ...(later.history ?? [])],
-    next: later.next,
-  };
-}
 
 async function askOnce({ stack, deploy }: StackAddress, payload: Payload): Promise<Reply> {
   if (stack === undefined) throw new UsageError('The config names no stack. Add stack: NAME.');

@@ -8,11 +8,10 @@ import { failedReply } from '../runbook/run.ts';
 import { EXIT, type Invocation } from './invocation.ts';
 import { note, print } from './output.ts';
 import { writeLine } from './streams.ts';
-import { openSession } from './session.ts';
+import { openSession, runAndPrint } from './session.ts';
 
 export async function sweepCommand(options: { watch?: boolean }, invocation: Invocation): Promise<number> {
-  if (options.watch) return watch(invocation);
-  return print(await (await openSession(invocation)).run({ command: 'sweep' }), invocation);
+  return options.watch ? watch(invocation) : runAndPrint({ command: 'sweep' }, invocation);
 }
 
 /** `npm start`. A config that was asked for by name and is missing is a mistake, and no reason for the demo. */

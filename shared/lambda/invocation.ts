@@ -69,7 +69,7 @@ export function instrumented() {
 }
 
 /** Lambda freezes the process on return, and a socket does not outlive that. So each invocation opens and closes its own. */
-export async function within<Result>(
+export async function withInvocation<Result>(
   context: Context,
   work: (invocation: Invocation) => Promise<Result>,
   options: Pick<ComposeOptions, 'readOnly'> = {},

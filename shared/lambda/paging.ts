@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { decodeCursor, encodeCursor } from '../model/text.ts';
 import type { Reply } from '../report/reply.ts';
+import type { Page } from '../runbook/installation.ts';
 import { PAGE_ROWS, REPLY_BYTES } from './contract.ts';
 
 /** The command's own cursor, and how far its page has been answered when that was too large for one reply. */
@@ -8,11 +9,6 @@ const positionSchema = z.strictObject({
   page: z.string().optional(),
   rest: z.object({ limit: z.int().min(1), after: z.string() }).optional(),
 });
-
-export interface PageArguments {
-  limit?: number | undefined;
-  cursor?: string | undefined;
-}
 
 const sizeOf = (value: unknown) => Buffer.byteLength(JSON.stringify(value));
 
@@ -28,8 +24,8 @@ function fitting<Row>(rows: Row[], room: number): Row[] {
  * asked for again, so the command must write nothing.
  */
 export async function pageOfTargets(
-  args: PageArguments,
-  run: (page: PageArguments) => Promise<Reply>,
+  args: Page,
+  run: (page: Page) => Promise<Reply>,
   bytes = REPLY_BYTES,
 ): Promise<Reply> {
   const { page, rest } = args.cursor === undefined ? {} : decodeCursor(args.cursor, positionSchema);

@@ -7,7 +7,7 @@ import type { Reply } from '../report/reply.ts';
 import { failedReply, parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
 import { functionName, invokeLater } from '../transport/lambda.ts';
 import { MOST_SWEPT_INLINE, PAGE_ROWS } from './contract.ts';
-import { type Invocation, log, within } from './invocation.ts';
+import { type Invocation, log, withInvocation } from './invocation.ts';
 import { pageOfTargets, withinLimit } from './paging.ts';
 
 const named = z.object({ command: z.string().max(100) }).catch({ command: '' });
@@ -17,7 +17,7 @@ export async function answer(payload: unknown, context: Context): Promise<Reply 
   try {
     const request = parseRequest(payload);
     const readOnly = READ_ONLY.has(request.command);
-    const reply = await within(context, (invocation) => run(invocation, request), { readOnly });
+    const reply = await withInvocation(context, (invocation) => run(invocation, request), { readOnly });
     log.info(`runbook: ${request.command}`, { outcome: reply.message, errors: reply.errors.length });
     return reply;
   } catch (error) {
@@ -29,7 +29,7 @@ export async function answer(payload: unknown, context: Context): Promise<Reply 
 async function run(invocation: Invocation, request: Request): Promise<Reply> {
   const { command, args } = request;
   if (command === 'status' || command === 'scan') {
-    return pageOfTargets(args, (page) => runCommand(invocation, { command, args: { ...args, ...page } }));
+    return pageOfTargets(args, (page) => runCommand(invocation, { command, args: { ...args, ...page } } as Request));
   }
   if (command === 'history') {
     const limit = args.limit && Math.min(args.limit, PAGE_ROWS);

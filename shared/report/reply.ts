@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { uniqueBy } from '../model/collections.ts';
+import { Step } from '../model/heartbeat.ts';
 import { Verdict } from '../model/observation.ts';
 
 const time = z.iso.datetime();
@@ -53,7 +55,7 @@ const targetViewSchema = z.object({
   verdict: Verdict,
   reasons: z.array(z.string()),
   cause: z.string().optional().describe('Why it is `unknown`, in words that it shares with others.'),
-  step: z.enum(['watching', 'warned', 'acting', 'confirmed']),
+  step: Step,
   blockedBy: z.array(z.string()).describe('The codes of `blocks`.'),
   blocks: z.array(z.object({ code: z.string(), message: z.string() })),
   since: time.optional().describe('When the verdict began.'),
@@ -220,3 +222,20 @@ export type TargetMoney = z.infer<typeof targetMoneySchema>;
 export type Sum = z.infer<typeof sumSchema>;
 export type MoneyTotals = z.infer<typeof moneyTotalsSchema>;
 export type Reply = z.infer<typeof replySchema>;
+
+export function distinct(problems: Reply['errors']): Reply['errors'] {
+  return uniqueBy(problems, ({ scope, message }) => `${scope} ${message}`).map(({ scope, message }) => ({ scope, message }));
+}
+
+/** The sums stay those of the later page. */
+export function joinPages(earlier: Reply, later: Reply): Reply {
+  return {
+    ...earlier,
+    ...later,
+    targets: uniqueBy([...earlier.targets, ...later.targets], ({ id }) => id),
+    errors: distinct([...earlier.errors, ...later.errors]),
+    refused: (earlier.refused ?? later.refused) && distinct([...(earlier.refused ?? []), ...(later.refused ?? [])]),
+    history: earlier.history && [...earlier.history, ...(later.history ?? [])],
+    next: later.next,
+  };
+}

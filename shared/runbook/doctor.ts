@@ -17,7 +17,6 @@ import { isEnded } from '../policy/window.ts';
 import type { ScopedFinding } from '../report/reply.ts';
 import { commonWorkOf, commonWorkWords } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
 import { pauseOf } from './status.ts';
 import { chosenScopes } from './views.ts';
 
@@ -25,7 +24,7 @@ const DIAGNOSIS_TIME = MINUTE;
 const LATE_AFTER_INTERVALS = 3;
 
 /** Tries everything that a sweep depends on. It writes nothing, warns nobody and ends nothing. */
-export async function doctorCommand(context: CommandContext, args: Arguments['doctor']): Promise<Answer> {
+export async function doctorCommand(context: CommandContext, args: { scope?: string; sendTest?: boolean }): Promise<Answer> {
   const { installation, deadline } = context;
   const engine = await installation.engine();
   const runs = chosenScopes(engine.scopes, args.scope).map((scope) => startRun(engine, scope, deadline));
@@ -135,7 +134,7 @@ export async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen
     ...refused.map((text) => warning('entry', ...advised(text, 'Correct the entry, or remove it.'))),
     ...probed.map(({ finding }) => finding),
     ...(isPartial ? [warning('ssh', 'not every place and owner was tried', '"lastcall scan" looks at all.')] : []),
-    ...unendable(run, machines),
+    ...blockedActionFindings(run, machines),
   ];
   return { findings, seen: await whatRuns(run, machines, sampled) };
 }
@@ -204,7 +203,7 @@ function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): 
 }
 
 /** Blocks that a listing already shows. Otherwise the user would meet them only once a target is due. */
-function unendable({ scope: { policy } }: Run, machines: Target[]): Finding[] {
+function blockedActionFindings({ scope: { policy } }: Run, machines: Target[]): Finding[] {
   if (policy.onIdle === 'alert') return [];
   const blocked = machines.flatMap((target) => {
     const { block } = chooseAction(target, policy.onIdle, policy);

@@ -4,16 +4,18 @@ import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
-import { HOUR, type Instant, SECOND } from '../model/time.ts';
+import { type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
 import { chooseAction } from '../policy/units.ts';
 import { NOTHING, plus, savingOf } from '../report/money.ts';
 import type { DryRunSummary } from '../report/reply.ts';
-import { isoTime } from '../report/view.ts';
-import type { CommandContext } from './installation.ts';
+import { historyEntryOf, isoTime } from '../report/view.ts';
+import { find } from './find.ts';
+import type { Answer, CommandContext, Page } from './installation.ts';
 import { PriceBook } from './prices.ts';
-import { heartbeatsAmong } from './views.ts';
+import { errorsOf, heartbeatsAmong, withSavings } from './views.ts';
 
 export const MOST_SUMMED_UP = 20_000;
+const HISTORY_LENGTH = 200;
 const PAGE = 2000;
 const EXAMPLES = 10;
 
@@ -27,8 +29,24 @@ interface Stretch {
   rules: ScopeRules | undefined;
 }
 
+export async function historyCommand(context: CommandContext, args: Page & { target?: string; since?: Duration }): Promise<Answer> {
+  const { installation, deadline } = context;
+  const id = args.target === undefined ? undefined : (await find(context, args.target)).id;
+  const store = await installation.store();
+  const since = args.since === undefined ? undefined : deadline.clock.now() - args.since;
+  const page = await store.history({ id, since, limit: args.limit ?? HISTORY_LENGTH, cursor: args.cursor }, deadline);
+  return {
+    history: await withSavings(context, page.entries.map(historyEntryOf)),
+    // Over the whole period, and so only with the first page.
+    dryRun: args.cursor === undefined ? await dryRunSummary(context, { id, since }) : undefined,
+    errors: errorsOf(page.unreadable ?? []),
+    store: store.name,
+    next: page.cursor,
+  };
+}
+
 /** What dry-run has found since then, for one target or group or for all. */
-export async function dryRunSummary(
+async function dryRunSummary(
   context: CommandContext,
   { id, since = 0 }: { id?: string; since?: Instant },
 ): Promise<DryRunSummary | undefined> {

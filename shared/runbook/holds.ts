@@ -2,13 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { PAUSE_KEY } from '../engine/controls.ts';
 import type { AuditEntry } from '../model/audit.ts';
 import type { Reprieve } from '../model/records.ts';
-import { formatDuration, formatInstant, HOUR } from '../model/time.ts';
+import { type Duration, formatDuration, formatInstant, HOUR } from '../model/time.ts';
 import { lasts } from '../policy/rules/objections.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { find, type Found } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
 import { pauseOf } from './status.ts';
 import { viewsOf } from './views.ts';
 
@@ -23,7 +22,7 @@ interface Signature {
   reason?: string;
 }
 
-export async function holdCommand(context: CommandContext, args: Arguments['hold']): Promise<Answer> {
+export async function holdCommand(context: CommandContext, args: Signature & { target: string; for: Duration }): Promise<Answer> {
   const found = await find(context, args.target);
   const now = context.deadline.clock.now();
   const asked = now + args.for;
@@ -34,7 +33,7 @@ export async function holdCommand(context: CommandContext, args: Arguments['hold
   const until = hold?.until ?? asked;
   const kept = until > asked ? ' An earlier, longer hold stands; release it first to shorten it.' : '';
   const message = `${found.name} is held until ${formatInstant(until)}.${kept}`;
-  const answer = await recorded(context, 'held', message, args, found);
+  const answer = await auditAndAnswer(context, 'held', message, args, found);
   if (answer.errors) return answer;
   if (!found.ended) return { ...answer, details: limitsOfHold(context, found, answer.targets ?? []) };
   const late = `${found.name} has already ended or left its scope, and a hold does not bring it back. Should it run again, the hold covers it until ${formatInstant(until)}.`;
@@ -57,20 +56,20 @@ function limitsOfHold({ installation }: CommandContext, { scope }: Found, views:
   return limits.length > 0 ? limits : undefined;
 }
 
-export async function releaseCommand(context: CommandContext, args: Arguments['release']): Promise<Answer> {
+export async function releaseCommand(context: CommandContext, args: Signature & { target: string }): Promise<Answer> {
   const found = await find(context, args.target);
   const wasHeld = await end(context, 'hold', found.id);
   const message = wasHeld
     ? `${found.name} is released. An action now needs a fresh warning.`
     : `${found.name} had no hold of its own in the store.`;
-  const answer = await recorded(context, wasHeld ? 'released' : undefined, message, args, found);
+  const answer = await auditAndAnswer(context, wasHeld ? 'released' : undefined, message, args, found);
   const isStillHeld = answer.targets?.some(({ heldUntil }) => heldUntil !== undefined);
   return isStillHeld
     ? { ...answer, message: `${message} A hold-until tag, or a hold on its group or a member, remains.` }
     : answer;
 }
 
-export async function pauseCommand(context: CommandContext, args: Arguments['pause']): Promise<Answer> {
+export async function pauseCommand(context: CommandContext, args: Signature & { for?: Duration }): Promise<Answer> {
   const now = context.deadline.clock.now();
   const until = args.for === undefined ? undefined : now + args.for;
   await change(context, 'pause', PAUSE_KEY, (current) => ({
@@ -80,14 +79,14 @@ export async function pauseCommand(context: CommandContext, args: Arguments['pau
     reason: args.reason,
   }));
   const message = `Every action is paused until ${until === undefined ? '"lastcall resume"' : formatInstant(until)}.`;
-  const answer = await recorded(context, 'paused', message, args);
+  const answer = await auditAndAnswer(context, 'paused', message, args);
   return answer.errors ? answer : { ...answer, paused: await pauseOf(context) };
 }
 
-export async function resumeCommand(context: CommandContext, args: Arguments['resume']): Promise<Answer> {
+export async function resumeCommand(context: CommandContext, args: Signature): Promise<Answer> {
   return (await end(context, 'pause', PAUSE_KEY))
-    ? recorded(context, 'resumed', 'Resumed. Each action now needs a fresh warning.', args)
-    : recorded(context, undefined, 'lastcall was not paused.', args);
+    ? auditAndAnswer(context, 'resumed', 'Resumed. Each action now needs a fresh warning.', args)
+    : auditAndAnswer(context, undefined, 'lastcall was not paused.', args);
 }
 
 async function change(
@@ -108,7 +107,7 @@ async function end(context: CommandContext, kind: 'hold' | 'pause', key: string)
 }
 
 /** Enters a command in the history and answers it: with an error in place of `message` if no sweep will hear of it. */
-export async function recorded(
+export async function auditAndAnswer(
   context: CommandContext,
   event: AuditEntry['event'] | undefined,
   message: string,
@@ -122,14 +121,14 @@ export async function recorded(
     const reasons = reason ? [message, reason] : [message];
     await store.audit([{ id: randomUUID(), at: deadline.clock.now(), event, ...about, reasons, by }], deadline);
   }
-  const unheard = await whyUnheard(context, found);
+  const unheard = await whyNoSweepReads(context, found);
   if (unheard) return { store: store.name, errors: [{ scope: '', message: unheard }] };
   const { items } = await store.items(found?.targets.map(({ id }) => id) ?? [], deadline);
   return { message, store: store.name, targets: await viewsOf(context, items) };
 }
 
 /** The write stands all the same, so that one made before the first sweep binds it. */
-async function whyUnheard({ installation, deadline }: CommandContext, found?: Found): Promise<string | undefined> {
+async function whyNoSweepReads({ installation, deadline }: CommandContext, found?: Found): Promise<string | undefined> {
   const { config } = installation;
   const store = await installation.store();
   if (config.stack !== undefined) {

@@ -31,3 +31,9 @@ export interface CommandContext {
 
 /** A command's part of its reply. */
 export type Answer = Partial<Omit<Reply, 'command'>>;
+
+/** Where a listing starts, and about how long it is. */
+export interface Page {
+  limit?: number;
+  cursor?: string;
+}

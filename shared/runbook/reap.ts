@@ -10,15 +10,14 @@ import type { TargetView } from '../report/reply.ts';
 import { brief } from '../report/screen.ts';
 import { find, type Found, runFor } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
 import { viewsOf } from './views.ts';
 
 const MOST_NAMED = 10;
 
-export async function reapCommand(context: CommandContext, { target, ...options }: Arguments['reap']): Promise<Answer> {
+export async function reapCommand(context: CommandContext, { target, ...options }: Omit<Parameters<typeof reap>[1], 'targets'> & { target: string }): Promise<Answer> {
   const found = await find(context, target);
   const run = await runFor(context, found);
-  const { targets, apart } = await reachOf(run, found);
+  const { targets, apart } = await membersToReap(run, found);
   const blocks = await reap(run, { targets, ...options });
 
   const { store } = run.engine;
@@ -44,7 +43,7 @@ export async function reapCommand(context: CommandContext, { target, ...options 
 }
 
 /** A member that lives and dies with another group vetoes this reap, and is left to a reap of its own. */
-async function reachOf(run: Run, found: Found): Promise<{ targets: Found['targets']; apart: Target[] }> {
+async function membersToReap(run: Run, found: Found): Promise<{ targets: Found['targets']; apart: Target[] }> {
   const { group } = found;
   if (!group) return { targets: found.targets, apart: [] };
   const listed = await call(run, 'listing the group', (by) => run.scope.provider.members(group, by));

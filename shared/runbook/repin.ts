@@ -4,12 +4,11 @@ import { observe } from '../engine/observe.ts';
 import { UsageError } from '../model/errors.ts';
 import type { Target } from '../model/target.ts';
 import { find, runFor } from './find.ts';
-import { recorded } from './holds.ts';
+import { auditAndAnswer } from './holds.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
 
 /** Trusts the key that a target, or a jump host given as `host:port`, presents now. */
-export async function repinCommand(context: CommandContext, args: Arguments['repin']): Promise<Answer> {
+export async function repinCommand(context: CommandContext, args: { target: string; by?: string }): Promise<Answer> {
   const forgotten = await forgetJumpKey(context, args.target);
   const jumpMessage =
     forgotten && `The key of jump host ${forgotten} is forgotten; the next connection pins the one it presents.`;
@@ -22,7 +21,7 @@ export async function repinCommand(context: CommandContext, args: Arguments['rep
     const run = await runFor(context, found);
     messages.push(...(await Promise.all(found.targets.map((target) => repin(run, target)))));
   }
-  return recorded(context, 'repinned', messages.join(' '), args, found);
+  return auditAndAnswer(context, 'repinned', messages.join(' '), args, found);
 }
 
 async function forgetJumpKey({ installation, deadline }: CommandContext, word: string): Promise<string | undefined> {

@@ -1,65 +1,39 @@
 import { z } from 'zod';
 import { didYouMean } from '../config/suggest.ts';
-import { uniqueBy } from '../model/collections.ts';
 import { duration } from '../model/duration.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 import { totalsOf } from '../report/money.ts';
-import type { Reply } from '../report/reply.ts';
-import { doctorCommand } from './doctor.ts';
-import { holdCommand, pauseCommand, releaseCommand, resumeCommand } from './holds.ts';
-import type { Answer, CommandContext } from './installation.ts';
-import { reapCommand } from './reap.ts';
-import { repinCommand } from './repin.ts';
-import { scanCommand } from './scan.ts';
-import { explainCommand, historyCommand, statusCommand } from './status.ts';
-import { sweepCommand } from './sweep.ts';
-import { waitReadyCommand } from './wait-ready.ts';
+import { distinct, type Reply } from '../report/reply.ts';
+import { type Argument, type Arguments, type CommandName, type Handler, RUNBOOK } from './commands.ts';
+import type { CommandContext } from './installation.ts';
 
 export const LONGEST_ARGUMENT = 1000;
 
-const words = z.string().trim().min(1).max(LONGEST_ARGUMENT);
-const target = words;
-const signature = { by: words.optional(), reason: words.optional() };
-const page = { limit: z.coerce.number().int().min(1).optional(), cursor: z.string().optional() };
-const scope = words.optional();
-
-export const commands = {
-  sweep: z.strictObject({}),
-  scan: z.strictObject({ scope, ...page }),
-  status: z.strictObject({ scope, timelines: z.boolean().optional(), ...page }),
-  explain: z.strictObject({ target }),
-  history: z.strictObject({ target: target.optional(), since: duration.optional(), ...page }),
-  hold: z.strictObject({ target, for: duration, ...signature }),
-  release: z.strictObject({ target, ...signature }),
-  pause: z.strictObject({ for: duration.optional(), ...signature }),
-  resume: z.strictObject(signature),
-  reap: z.strictObject({
-    target,
-    force: z.boolean().default(false),
-    action: z.enum(['stop', 'terminate']).optional(),
-    by: signature.by,
-  }),
-  repin: z.strictObject({ target, by: signature.by }),
-  doctor: z.strictObject({ scope, sendTest: z.boolean().optional() }),
-  'wait-ready': z.strictObject({ target, timeout: duration.prefault('5m') }),
-};
-
-export type CommandName = keyof typeof commands;
-export type Arguments = { [Name in CommandName]: z.output<(typeof commands)[Name]> };
 export type Request<Name extends CommandName = CommandName> = {
   [Each in Name]: { command: Each; args: Arguments[Each] };
 }[Name];
 
-const schemas: { [Name in CommandName]: z.ZodType<Arguments[Name]> } = commands;
-const isCommand = (name: string): name is CommandName => Object.hasOwn(commands, name);
+const entries = Object.entries(RUNBOOK);
+const isCommand = (name: string): name is CommandName => Object.hasOwn(RUNBOOK, name);
 
-/** Commands that write nothing. */
-export const READ_ONLY: ReadonlySet<string> = new Set(['scan', 'status', 'explain', 'history', 'wait-ready', 'doctor']);
+const parts = { z, duration, text: z.string().trim().min(1).max(LONGEST_ARGUMENT) };
+const schemaOf = (args: Record<string, Argument>) =>
+  z.strictObject(Object.fromEntries(Object.entries(args).map(([key, { schema }]) => [key, schema(parts)])));
+
+/** Each command's payload, without its `command`. */
+export const commands = Object.fromEntries(entries.map(([name, { args }]) => [name, schemaOf(args)]));
+
+export const READ_ONLY = new Set(entries.filter(([, { readOnly }]) => readOnly).map(([name]) => name));
+
+/** Loaded now, so that no command spends its deadline on loading code. */
+const handlers = Object.fromEntries(
+  await Promise.all(entries.map(async ([name, { handler }]) => [name, await handler()] as const)),
+) as { [Name in CommandName]: Handler<Arguments[Name]> };
 
 /** The CLI and a manual invoke both send this shape: `{"command": "pause", "for": "2h"}`. */
 export function parseRequest(payload: unknown): Request {
-  const names = Object.keys(commands);
+  const names = Object.keys(RUNBOOK);
   const envelope = z.looseObject({ command: z.string() }).safeParse(payload);
   if (!envelope.success) {
     throw new UsageError(`The payload must be a JSON object with a "command": one of ${names.join(', ')}.`);
@@ -70,15 +44,12 @@ export function parseRequest(payload: unknown): Request {
       `${shown(command)} is not a command.${didYouMean(command, names)} There are: ${names.join(', ')}.`,
     );
   }
-  return parseArguments(command, args);
-}
-
-function parseArguments<Name extends CommandName>(command: Name, args: Record<string, unknown>): Request<Name> {
-  const parsed = schemas[command].safeParse(args);
-  if (parsed.success) return { command, args: parsed.data };
+  const schema = schemaOf(RUNBOOK[command].args);
+  const parsed = schema.safeParse(args);
+  if (parsed.success) return { command, args: parsed.data } as Request;
   const problems = parsed.error.issues.map((issue) => {
     if (issue.code === 'unrecognized_keys') {
-      const known = Object.keys(commands[command].shape);
+      const known = Object.keys(schema.shape);
       return issue.keys.map((key) => `${shown(key)} is not an argument.${didYouMean(key, known)}`).join(' ');
     }
     const key = String(issue.path[0]);
@@ -93,22 +64,6 @@ function shown(value: unknown): string {
   return printable(JSON.stringify(value)).slice(0, 100);
 }
 
-const COMMANDS: { [Name in CommandName]: (context: CommandContext, args: Arguments[Name]) => Promise<Answer> } = {
-  sweep: sweepCommand,
-  scan: scanCommand,
-  status: statusCommand,
-  explain: explainCommand,
-  history: historyCommand,
-  hold: holdCommand,
-  release: releaseCommand,
-  pause: pauseCommand,
-  resume: resumeCommand,
-  reap: reapCommand,
-  repin: repinCommand,
-  doctor: doctorCommand,
-  'wait-ready': waitReadyCommand,
-};
-
 /** Rejects only with a `UsageError`, and then nothing was touched. Any other failure is among the reply's `errors`. */
 export async function runCommand<Name extends CommandName>(
   context: CommandContext,
@@ -116,16 +71,9 @@ export async function runCommand<Name extends CommandName>(
 ): Promise<Reply> {
   const { command, args } = request;
   try {
-    const { errors = [], targets = [], ...answer } = await COMMANDS[command](context, args);
-    const distinct = uniqueBy(errors, ({ scope, message }) => `${scope} ${message}`);
+    const { errors = [], targets = [], ...answer } = await handlers[command](context, args);
     const money = targets.length > 0 ? { money: totalsOf(targets) } : {};
-    return {
-      command,
-      targets,
-      errors: distinct.map(({ scope, message }) => ({ scope, message })),
-      ...answer,
-      ...money,
-    };
+    return { command, targets, errors: distinct(errors), ...answer, ...money };
   } catch (error) {
     if (error instanceof UsageError) throw error;
     return failedReply(command, error);

@@ -5,14 +5,13 @@ import { listSlice } from '../engine/sweep/sweep.ts';
 import { decodeCursor, encodeCursor } from '../model/text.ts';
 import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
-import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
+import type { Answer, CommandContext, Page } from './installation.ts';
 import { chosenScopes, viewsOf } from './views.ts';
 
 /** The scopes whose listings go on, and where. */
 const positionSchema = z.record(z.string(), z.string());
 
-export async function scanCommand(context: CommandContext, args: Arguments['scan']): Promise<Answer> {
+export async function scanCommand(context: CommandContext, args: Page & { scope?: string }): Promise<Answer> {
   const { installation, deadline, onProgress } = context;
   const from = args.cursor === undefined ? undefined : decodeCursor(args.cursor, positionSchema);
   const engine = await installation.engine();

@@ -9,16 +9,13 @@ import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
 import { find, type Found, runFor } from './find.ts';
-import { dryRunSummary } from './history.ts';
-import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
-import { chosenScopes, heartbeatsAmong, viewsOf, withSavings } from './views.ts';
+import type { Answer, CommandContext, Page } from './installation.ts';
+import { chosenScopes, errorsOf, heartbeatsAmong, viewsOf } from './views.ts';
 
-const HISTORY_LENGTH = 200;
 const EXPLAINED_HISTORY = 20;
 
 /** What the last checks recorded. It looks at no target. */
-export async function statusCommand(context: CommandContext, args: Arguments['status']): Promise<Answer> {
+export async function statusCommand(context: CommandContext, args: Page & { scope?: string; timelines?: boolean }): Promise<Answer> {
   const { installation, deadline } = context;
   const settings = installation.config.scopes.map((scope) => scope.settings);
   const scopes = chosenScopes(settings, args.scope);
@@ -67,7 +64,7 @@ export async function pauseOf({ installation, deadline }: CommandContext): Promi
   return { ...pause, since: isoTime(pause.since), until: optionalTime(pause.until) };
 }
 
-export async function explainCommand(context: CommandContext, args: Arguments['explain']): Promise<Answer> {
+export async function explainCommand(context: CommandContext, args: { target: string }): Promise<Answer> {
   const { installation, deadline } = context;
   const found = await find(context, args.target);
   const store = await installation.store();
@@ -92,24 +89,4 @@ function withTimelines(views: TargetView[], heartbeats: Heartbeat[]): TargetView
 /** No sweep has met it yet. */
 async function lookNow(context: CommandContext, found: Found) {
   return scan(await runFor(context, found), found.targets);
-}
-
-export async function historyCommand(context: CommandContext, args: Arguments['history']): Promise<Answer> {
-  const { installation, deadline } = context;
-  const id = args.target === undefined ? undefined : (await find(context, args.target)).id;
-  const store = await installation.store();
-  const since = args.since === undefined ? undefined : deadline.clock.now() - args.since;
-  const page = await store.history({ id, since, limit: args.limit ?? HISTORY_LENGTH, cursor: args.cursor }, deadline);
-  return {
-    history: await withSavings(context, page.entries.map(historyEntryOf)),
-    // Over the whole period, and so only with the first page.
-    dryRun: args.cursor === undefined ? await dryRunSummary(context, { id, since }) : undefined,
-    errors: errorsOf(page.unreadable ?? []),
-    store: store.name,
-    next: page.cursor,
-  };
-}
-
-function errorsOf(unreadable: UnreadableItem[]) {
-  return unreadable.map(({ message }) => ({ scope: '', message }));
 }

@@ -5,6 +5,7 @@ import { groupBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
+import type { UnreadableItem } from '../model/store.ts';
 import { moneyOf, savesMoney, savingOf } from '../report/money.ts';
 import type { HistoryEntry, TargetView } from '../report/reply.ts';
 import { viewOf } from '../report/view.ts';
@@ -85,4 +86,8 @@ export async function withSavings(
     const stillBills = target.stillBills?.length ? target.stillBills : undefined;
     return { ...entry, savesHourly: savingOf(target, entry.cause, book.quote(heartbeat)), stillBills };
   });
+}
+
+export function errorsOf(unreadable: UnreadableItem[]) {
+  return unreadable.map(({ message }) => ({ scope: '', message }));
 }

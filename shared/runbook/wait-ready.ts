@@ -2,14 +2,13 @@ import { CALL_TIME } from '../engine/engine.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import type { Readiness, Scope } from '../model/provider.ts';
-import { formatDuration, SECOND } from '../model/time.ts';
+import { type Duration, formatDuration, SECOND } from '../model/time.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import type { Arguments } from './run.ts';
 
 const POLL = SECOND / 2;
 
 /** A pod that does not exist yet is waited for too, since a launch may be about to create it. */
-export async function waitReadyCommand(context: CommandContext, args: Arguments['wait-ready']): Promise<Answer> {
+export async function waitReadyCommand(context: CommandContext, args: { target: string; timeout: Duration }): Promise<Answer> {
   const { installation, deadline } = context;
   const scopes = (await installation.engine()).scopes.filter(({ provider }) => provider.readiness !== undefined);
   if (scopes.length === 0) throw new UsageError('wait-ready needs a kubernetes scope, and the config has none.');
