@@ -57,21 +57,45 @@ Examples:
 Exit status: 0 done, 1 a scope or action failed, 2 bad usage or config.`;
 
 const DEMO = {
-summary: 'warn and stop a pretend host on loopback', help: `Starts three ssh servers on loopback, which answer with made-up readings: one busy, one idle and one that stalls. The engine, ssh client and store are the real ones. Exits with 0 only if the idle host is warned, stopped and confirmed, the busy one left alone and the third found hung.`, examples: [''] };
+  summary: 'warn and stop a pretend host on loopback',
+  help: `Starts three ssh servers on loopback, which answer with made-up readings: one busy, one idle and one that stalls. The engine, ssh client and store are the real ones. Exits with 0 only if the idle host is warned, stopped and confirmed, the busy one left alone and the third found hung.`,
+  examples: [''],
+};
 
 const INIT = {
-summary: 'write a dry-run config from the AWS profile, the kubeconfig and host files', help: `Writes a dry-run config. It reads local files only, and never overwrites. The AWS profile gives an ec2 scope for GPU types in its region, the kubeconfig's context a kubernetes scope for its namespace, and each file a hosts scope. OpenSSH's usual keys, ~/.ssh/sky-key and an agent give the ssh block; a key with a passphrase is left to the agent. The first line points yaml-language-server at the config's JSON Schema.`, examples: ['', '~/.ssh/config inventory.ini'], args: { files: { usage: '[files...]' } } };
+  summary: 'write a dry-run config from the AWS profile, the kubeconfig and host files',
+  help: `Writes a dry-run config. It reads local files only, and never overwrites. The AWS profile gives an ec2 scope for GPU types in its region, the kubeconfig's context a kubernetes scope for its namespace, and each file a hosts scope. OpenSSH's usual keys, ~/.ssh/sky-key and an agent give the ssh block; a key with a passphrase is left to the agent. The first line points yaml-language-server at the config's JSON Schema.`,
+  examples: ['', '~/.ssh/config inventory.ini'],
+  args: { files: { usage: '[files...]' } },
+};
 
 const REPORT = {
-summary: 'write a page or a spreadsheet of waste', help: `Writes what sweeps have recorded. The page loads nothing from elsewhere, covers 30 days of history, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
+  summary: 'write a page or a spreadsheet of waste',
+  help: `Writes what sweeps have recorded. The page loads nothing from elsewhere, covers 30 days of history, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
 
-An existing file is replaced only if its name ends in .html, .htm or .csv to match. A failure leaves it unchanged.`, examples: ['--html waste.html', '--csv fleet.csv'], args: { html: { usage: '--html <file>', help: 'one self-contained page' }, csv: { usage: '--csv <file>', help: 'one row for each target' }, scope: RUNBOOK.status.args.scope } };
+An existing file is replaced only if its name ends in .html, .htm or .csv to match. A failure leaves it unchanged.`,
+  examples: ['--html waste.html', '--csv fleet.csv'],
+  args: {
+    html: { usage: '--html <file>', help: 'one self-contained page' },
+    csv: { usage: '--csv <file>', help: 'one row for each target' },
+    scope: RUNBOOK.status.args.scope,
+  },
+};
 
 const START = {
-summary: 'sweep, or with no config run the demo', examples: ['', '--watch'], args: { watch: { usage: '--watch', help: 'sweep once every interval, until Ctrl-C; for a stack, show its status instead' } } };
+  summary: 'sweep, or with no config run the demo',
+  examples: ['', '--watch'],
+  args: {
+    watch: { usage: '--watch', help: 'sweep once every interval, until Ctrl-C; for a stack, show its status instead' },
+  },
+};
 
 const FORWARD = {
-summary: 'have pods checked as soon as they change', help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus, and needs no store or ssh key. It exits with 1 if the bus does not exist.`, examples: ['', '--bus ops'], args: { bus: { usage: '--bus <name>', help: 'the EventBridge bus; "default" if the config has a stack or a table' } } };
+  summary: 'have pods checked as soon as they change',
+  help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus, and needs no store or ssh key. It exits with 1 if the bus does not exist.`,
+  examples: ['', '--bus ops'],
+  args: { bus: { usage: '--bus <name>', help: 'the EventBridge bus; "default" if the config has a stack or a table' } },
+};
 
 type Usage = Omit<Argument, 'schema'>;
 type Run = (args: OptionValues, invocation: Invocation) => Promise<number>;
@@ -96,11 +120,12 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     command.addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
     const operands: string[] = [];
     for (const [key, { usage, help: about, required = false, default: preset }] of Object.entries(args)) {
-      if (usage?.startsWith('-')) command.addOption(new Option(usage, about).default(preset).makeOptionMandatory(required));
+      if (usage?.startsWith('-'))
+        command.addOption(new Option(usage, about).default(preset).makeOptionMandatory(required));
       else if (usage) {
-command.argument(usage);
-operands.push(key);
-}
+        command.argument(usage);
+        operands.push(key);
+      }
     }
     command.action(async () => {
       const given = Object.fromEntries(operands.map((key, index) => [key, command.processedArgs[index] as unknown]));
@@ -118,7 +143,9 @@ operands.push(key);
 
   program.commandsGroup('Set up:');
   define('demo', DEMO, async (_args, invocation) => (await import('./demo.ts')).demoCommand(invocation));
-  define('init', INIT, async ({ files }, invocation) => (await import('./init.ts')).initCommand(files as string[], invocation));
+  define('init', INIT, async ({ files }, invocation) =>
+    (await import('./init.ts')).initCommand(files as string[], invocation),
+  );
   defineRunbook('Set up');
 
   program.commandsGroup('Look:');
@@ -140,9 +167,12 @@ operands.push(key);
 
   program.commandsGroup('Kubernetes:');
   defineRunbook('Kubernetes');
-  define('forward', FORWARD, async (args, invocation) => (await import('./forward.ts')).forwardCommand(args, invocation));
+  define('forward', FORWARD, async (args, invocation) =>
+    (await import('./forward.ts')).forwardCommand(args, invocation),
+  );
 
   return program.commandsGroup('Help:').helpCommand(true);
 }
 
-const runInRunbook: Run = async (args, invocation) => (await import('./session.ts')).runAndPrint({ ...args, command: invocation.command }, invocation);
+const runInRunbook: Run = async (args, invocation) =>
+  (await import('./session.ts')).runAndPrint({ ...args, command: invocation.command }, invocation);

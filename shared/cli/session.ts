@@ -37,9 +37,10 @@ export interface Session {
 /** A new config would be a new installation, which is no help to a command that is meant for one that runs. */
 export async function readConfig({ config: file, command }: Invocation): Promise<Config> {
   if (existsSync(file)) return loadConfig(file, providerDefinitions);
-  const fix = SIGNED.has(command) || command === 'explain'
-    ? ELSEWHERE
-    : 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
+  const fix =
+    SIGNED.has(command) || command === 'explain'
+      ? ELSEWHERE
+      : 'Write one with "lastcall init", or name another with --config or LASTCALL_CONFIG.';
   throw new UsageError(`There is no config at ${resolve(file)}. ${fix}`);
 }
 
@@ -58,7 +59,11 @@ export async function runAndPrint(payload: Payload, invocation: Invocation): Pro
   return print(await (await openSession(invocation)).run(payload), invocation);
 }
 
-export async function withInstallation<T>(config: Config, options: ComposeOptions, work: (installation: Installation) => Promise<T>): Promise<T> {
+export async function withInstallation<T>(
+  config: Config,
+  options: ComposeOptions,
+  work: (installation: Installation) => Promise<T>,
+): Promise<T> {
   const installation = compose(config, options);
   return work(installation).finally(() => installation.close());
 }
@@ -104,8 +109,11 @@ async function runHere(written: Config, request: Request, invocation: Invocation
   let progress = 'working';
   const onProgress = (done: number, total: number) => void (progress = `looked at ${done} of ${total} targets`);
   const describe = () => `${command}: ${progress}`;
-  return withInstallation(config, { ...logs, ...commandForAlerts(config), readOnly, signal: invocation.signal }, (installation) =>
-    withProgress(invocation, describe, () => runCommand({ installation, deadline, onProgress }, request)),
+  return withInstallation(
+    config,
+    { ...logs, ...commandForAlerts(config), readOnly, signal: invocation.signal },
+    (installation) =>
+      withProgress(invocation, describe, () => runCommand({ installation, deadline, onProgress }, request)),
   );
 }
 

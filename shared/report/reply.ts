@@ -224,7 +224,10 @@ export type MoneyTotals = z.infer<typeof moneyTotalsSchema>;
 export type Reply = z.infer<typeof replySchema>;
 
 export function distinct(problems: Reply['errors']): Reply['errors'] {
-  return uniqueBy(problems, ({ scope, message }) => `${scope} ${message}`).map(({ scope, message }) => ({ scope, message }));
+  return uniqueBy(problems, ({ scope, message }) => `${scope} ${message}`).map(({ scope, message }) => ({
+    scope,
+    message,
+  }));
 }
 
 /** The sums stay those of the later page. */

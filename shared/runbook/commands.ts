@@ -40,7 +40,11 @@ const scope = arg(({ text }) => text.optional(), '--scope <name>', 'only this sc
 const by = arg(({ text }) => text.optional());
 const reason = arg(({ text }) => text.optional(), '--reason <text>', 'for the history');
 const page = {
-  limit: arg(({ z }) => z.coerce.number().int().min(1).optional(), '--limit <count>', 'about how many; scan and status round it up to a whole page'),
+  limit: arg(
+    ({ z }) => z.coerce.number().int().min(1).optional(),
+    '--limit <count>',
+    'about how many; scan and status round it up to a whole page',
+  ),
   cursor: arg(({ z }) => z.string().optional(), '--cursor <next>', 'go on after an earlier answer'),
 };
 const WAIT = '5m';
@@ -91,7 +95,11 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
     summary: 'show what was done, or in dry-run would have been',
     help: `Shows the audit trail, newest first. Dry-run keeps the times of enforce, and a summary shows what it would have ended, which of those went back to work, what was due and blocked, and what onQuiet: stop would have saved and interrupted.`,
     examples: ['--since 7d', 'i-0abc'],
-    args: { target: arg(({ text }) => text.optional(), '[target]'), since: arg(({ duration }) => duration.optional(), '--since <duration>', 'how far back'), ...page },
+    args: {
+      target: arg(({ text }) => text.optional(), '[target]'),
+      since: arg(({ duration }) => duration.optional(), '--since <duration>', 'how far back'),
+      ...page,
+    },
     readOnly: true,
     handler: async () => (await import('./history.ts')).historyCommand,
   }),
@@ -101,7 +109,12 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
     summary: 'keep a target or group from being ended',
     help: `Keeps a target or group from being ended. Like release, pause, resume and repin, it must reach the store that the sweeps use. It is written but exits with 1 if no sweep has used that store for an hour or three intervals, whichever is longer; if --local went past a stack to an embedded store; or if the target has already ended.`,
     examples: ['i-0abc --for 8h --reason "long download"'],
-    args: { target, for: { ...arg(({ duration }) => duration, '--for <duration>', 'how long'), required: true }, by, reason },
+    args: {
+      target,
+      for: { ...arg(({ duration }) => duration, '--for <duration>', 'how long'), required: true },
+      by,
+      reason,
+    },
     handler: async () => (await import('./holds.ts')).holdCommand,
   }),
 
@@ -117,7 +130,11 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
     group: 'Hold back',
     summary: 'stop every action',
     examples: ['', '--for 2h --reason "network work"'],
-    args: { for: arg(({ duration }) => duration.optional(), '--for <duration>', 'resume by itself after this'), by, reason },
+    args: {
+      for: arg(({ duration }) => duration.optional(), '--for <duration>', 'resume by itself after this'),
+      by,
+      reason,
+    },
     handler: async () => (await import('./holds.ts')).pauseCommand,
   }),
 
@@ -136,7 +153,16 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
 
 A reap that is not confirmed stays open for half an hour, or two intervals if that is longer. A new verdict, a new program, a reboot, a hold or a pause cancels it. Afterwards the policy applies as before.`,
     examples: ['i-0abc', 'i-0abc --force --action terminate'],
-    args: { target, force: arg(({ z }) => z.boolean().default(false), '--force', 'even if it is busy, quiet, stuck or unknown'), action: arg(({ z }) => z.enum(['stop', 'terminate']).optional(), '--action <action>', "stop or terminate, instead of the policy's"), by },
+    args: {
+      target,
+      force: arg(({ z }) => z.boolean().default(false), '--force', 'even if it is busy, quiet, stuck or unknown'),
+      action: arg(
+        ({ z }) => z.enum(['stop', 'terminate']).optional(),
+        '--action <action>',
+        "stop or terminate, instead of the policy's",
+      ),
+      by,
+    },
     handler: async () => (await import('./reap.ts')).reapCommand,
   }),
 
@@ -160,7 +186,10 @@ A reap that is not confirmed stays open for half an hour, or two intervals if th
 - stopCommand: its programs are looked for and sudo is asked, on up to 100 hosts. It is never run.
 - It warns of a groupBy tag that nothing has, of machines that could not be ended, and of a program that keeps many quiet.`,
     examples: ['', '--scope lab'],
-    args: { scope, sendTest: arg(({ z }) => z.boolean().optional(), '--send-test', 'send each alert sink a test message') },
+    args: {
+      scope,
+      sendTest: arg(({ z }) => z.boolean().optional(), '--send-test', 'send each alert sink a test message'),
+    },
     readOnly: true,
     handler: async () => (await import('./doctor.ts')).doctorCommand,
   }),
@@ -170,7 +199,10 @@ A reap that is not confirmed stays open for half an hour, or two intervals if th
     summary: 'wait until a pod and its jump pod run, or say why not',
     help: `Waits until [NAMESPACE/]POD and its jump pod both run, or fails with the diagnosis of the one that does not. It gives up at once on a pod that has failed or is being deleted.`,
     examples: ['sky-head --timeout 2m'],
-    args: { target: { ...target, usage: '<pod>' }, timeout: { ...arg(({ duration }) => duration.prefault(WAIT), '--timeout <duration>', 'how long'), default: WAIT } },
+    args: {
+      target: { ...target, usage: '<pod>' },
+      timeout: { ...arg(({ duration }) => duration.prefault(WAIT), '--timeout <duration>', 'how long'), default: WAIT },
+    },
     readOnly: true,
     handler: async () => (await import('./wait-ready.ts')).waitReadyCommand,
   }),

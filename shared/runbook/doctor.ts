@@ -24,7 +24,10 @@ const DIAGNOSIS_TIME = MINUTE;
 const LATE_AFTER_INTERVALS = 3;
 
 /** Tries everything that a sweep depends on. It writes nothing, warns nobody and ends nothing. */
-export async function doctorCommand(context: CommandContext, args: { scope?: string; sendTest?: boolean }): Promise<Answer> {
+export async function doctorCommand(
+  context: CommandContext,
+  args: { scope?: string; sendTest?: boolean },
+): Promise<Answer> {
   const { installation, deadline } = context;
   const engine = await installation.engine();
   const runs = chosenScopes(engine.scopes, args.scope).map((scope) => startRun(engine, scope, deadline));

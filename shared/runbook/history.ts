@@ -29,7 +29,10 @@ interface Stretch {
   rules: ScopeRules | undefined;
 }
 
-export async function historyCommand(context: CommandContext, args: Page & { target?: string; since?: Duration }): Promise<Answer> {
+export async function historyCommand(
+  context: CommandContext,
+  args: Page & { target?: string; since?: Duration },
+): Promise<Answer> {
   const { installation, deadline } = context;
   const id = args.target === undefined ? undefined : (await find(context, args.target)).id;
   const store = await installation.store();

@@ -22,7 +22,10 @@ interface Signature {
   reason?: string;
 }
 
-export async function holdCommand(context: CommandContext, args: Signature & { target: string; for: Duration }): Promise<Answer> {
+export async function holdCommand(
+  context: CommandContext,
+  args: Signature & { target: string; for: Duration },
+): Promise<Answer> {
   const found = await find(context, args.target);
   const now = context.deadline.clock.now();
   const asked = now + args.for;

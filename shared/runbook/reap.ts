@@ -14,7 +14,10 @@ import { viewsOf } from './views.ts';
 
 const MOST_NAMED = 10;
 
-export async function reapCommand(context: CommandContext, { target, ...options }: Omit<Parameters<typeof reap>[1], 'targets'> & { target: string }): Promise<Answer> {
+export async function reapCommand(
+  context: CommandContext,
+  { target, ...options }: Omit<Parameters<typeof reap>[1], 'targets'> & { target: string },
+): Promise<Answer> {
   const found = await find(context, target);
   const run = await runFor(context, found);
   const { targets, apart } = await membersToReap(run, found);

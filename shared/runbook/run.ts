@@ -27,9 +27,8 @@ export const commands = Object.fromEntries(entries.map(([name, { args }]) => [na
 export const READ_ONLY = new Set(entries.filter(([, { readOnly }]) => readOnly).map(([name]) => name));
 
 /** Loaded now, so that no command spends its deadline on loading code. */
-const handlers = Object.fromEntries(
-  await Promise.all(entries.map(async ([name, { handler }]) => [name, await handler()] as const)),
-) as { [Name in CommandName]: Handler<Arguments[Name]> };
+const handlers = {} as { [Name in CommandName]: Handler<Arguments[Name]> };
+for (const [name, { handler }] of entries) Object.assign(handlers, { [name]: await handler() });
 
 /** The CLI and a manual invoke both send this shape: `{"command": "pause", "for": "2h"}`. */
 export function parseRequest(payload: unknown): Request {

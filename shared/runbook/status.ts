@@ -15,7 +15,10 @@ import { chosenScopes, errorsOf, heartbeatsAmong, viewsOf } from './views.ts';
 const EXPLAINED_HISTORY = 20;
 
 /** What the last checks recorded. It looks at no target. */
-export async function statusCommand(context: CommandContext, args: Page & { scope?: string; timelines?: boolean }): Promise<Answer> {
+export async function statusCommand(
+  context: CommandContext,
+  args: Page & { scope?: string; timelines?: boolean },
+): Promise<Answer> {
   const { installation, deadline } = context;
   const settings = installation.config.scopes.map((scope) => scope.settings);
   const scopes = chosenScopes(settings, args.scope);

@@ -8,7 +8,10 @@ import type { Answer, CommandContext } from './installation.ts';
 const POLL = SECOND / 2;
 
 /** A pod that does not exist yet is waited for too, since a launch may be about to create it. */
-export async function waitReadyCommand(context: CommandContext, args: { target: string; timeout: Duration }): Promise<Answer> {
+export async function waitReadyCommand(
+  context: CommandContext,
+  args: { target: string; timeout: Duration },
+): Promise<Answer> {
   const { installation, deadline } = context;
   const scopes = (await installation.engine()).scopes.filter(({ provider }) => provider.readiness !== undefined);
   if (scopes.length === 0) throw new UsageError('wait-ready needs a kubernetes scope, and the config has none.');
