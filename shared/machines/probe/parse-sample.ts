@@ -122,7 +122,7 @@ export function parseSessions(block: string | undefined): Pick<Sample, 'sessionI
   for (const [path, read, written, changed] of lines.terminal) {
     if (now === undefined) return {};
     const age = Math.max(0, now - read);
-    // A terminal is born with its three times equal, and only input moves the first.
+    // A terminal is born with its three times equal, and only input moves the first, in steps of 8 seconds.
     const typedIn = read > Math.min(written, changed);
     const mayBeLogin = lines.hidden.length > 0 && path.startsWith('/dev/pts/');
     if (!typedIn && !mayBeLogin && !logins.some((login) => login.path === path)) continue;

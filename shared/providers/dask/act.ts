@@ -1,3 +1,5 @@
+// The operator retires all its workers and then deletes them one by one, so one can restart and take a task that the
+// deletion kills. We go in waves: ask the scheduler again, retire, delete each pod as it empties, then lower the replicas.
 import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
