@@ -7,8 +7,10 @@ import type { ByTarget, Confirmation, Order, OrderedMember, Outcome } from '../.
 import { SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { PODS, type Resource } from '../../transport/kubernetes/resources.ts';
-import { type Cluster, type ClusterRef, isSchedulerDeleted, Placement, readCluster, type Worker } from './inventory.ts';
-import { DEPLOYMENTS, isTerminating, type Owner, REPLICA_SETS } from './objects.ts';
+import { cannotTell, failed, withdrawn } from '../kubernetes/common.ts';
+import { type ApiObject, isTerminating } from '../kubernetes/objects.ts';
+import { type Cluster, isSchedulerDeleted, Placement, readCluster, type Worker } from './inventory.ts';
+import { DEPLOYMENTS, REPLICA_SETS } from './objects.ts';
 import type { ListedProcess } from './pages.ts';
 import {
   type Candidate,
@@ -23,159 +25,177 @@ import {
   progressOf,
   type Wave,
   WAVE_SIZE,
-  withdrawn,
 } from './plan.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
-import { detailOf, type WorkerDetail } from './targets.ts';
+import { clusterOf, detailOf, type WorkerDetail } from './targets.ts';
 
 /** Kept back from the retirements, for the last deletions and the replicas. */
 const RESERVE = 10 * SECOND;
 /** A pod's default grace period. One that takes longer is left to later sweeps. */
 const LONGEST_WAIT_FOR_PODS = 30 * SECOND;
 const PAUSE = 250;
+const LISTING_PAUSE = 100;
 /** A write that meets a conflict is made again, but not for ever. */
 const MOST_WRITES = 20;
+const RESOURCES = { deployment: DEPLOYMENTS, replicaset: REPLICA_SETS, pod: PODS };
 
 type Member = Leftovers & { id: string; detail: WorkerDetail };
 
-/** One call of `act`. Each round starts from what the cluster now holds, so it picks up after a crash at any point. */
-export class ScaleDown {
-  readonly #client: KubernetesClient;
-  readonly #ref: ClusterRef;
-  readonly #order: Order;
-  readonly #progress: Progress;
-  readonly #save: () => Promise<void>;
-  readonly #outcomes: ByTarget<Outcome> = new Map();
-  #scheduler: Scheduler | undefined;
+/** Each round starts from what the cluster now holds, so it picks up after a crash at any point. */
+export async function act(
+  client: KubernetesClient,
+  order: Order,
+  deadline: Deadline,
+  saveProgress: (progress: Progress) => Promise<void>,
+): Promise<ByTarget<Outcome>> {
+  /** Filled as each worker's fate is known, so that a later failure loses none. */
+  const outcomes: ByTarget<Outcome> = new Map();
+  const [first] = order.members;
+  if (!first) return outcomes;
+  const ref = clusterOf(first.target);
+  const progress = progressOf(order) ?? { expected: {} };
+  const waves = deadline.leaving(Math.min(RESERVE, deadline.remaining / 3));
+  let opened: Scheduler | undefined;
+  const schedulerOf = (cluster: Cluster) => (opened ??= new Scheduler(client, cluster, deadline));
+  const record = (found: ByTarget<Outcome>) => found.forEach((outcome, id) => outcomes.set(id, outcome));
+  const remove = async ({ id, worker }: Candidate) => outcomes.set(id, await removeWorker(client, worker, deadline));
 
-  constructor(client: KubernetesClient, ref: ClusterRef, order: Order, save: (progress: Progress) => Promise<void>) {
-    this.#client = client;
-    this.#ref = ref;
-    this.#order = order;
-    this.#progress = progressOf(order) ?? { expected: {} };
-    this.#save = () => save(this.#progress);
+  try {
+    while (!waves.expired && (await removeWave()));
+    await setReplicas();
+    await waitForPods(waves.atMost(LONGEST_WAIT_FOR_PODS));
+  } finally {
+    opened?.close();
   }
+  return new Map(order.members.map(({ target }) => [target.id, outcomes.get(target.id) ?? { state: 'called' }]));
 
-  async run(deadline: Deadline): Promise<ByTarget<Outcome>> {
-    try {
-      const waves = deadline.leaving(Math.min(RESERVE, deadline.remaining / 3));
-      while (!waves.expired && (await this.#wave(waves, deadline)));
-      await this.#setReplicas(deadline);
-      await this.#seeOff(waves.atMost(LONGEST_WAIT_FOR_PODS), deadline);
-    } finally {
-      this.#scheduler?.close();
-    }
-    return new Map(
-      this.#order.members.map(({ target }) => [target.id, this.#outcomes.get(target.id) ?? { state: 'called' }]),
-    );
-  }
-
-  async #read(deadline: Deadline): Promise<{ cluster: Cluster; standing: Candidate[]; removed: Member[] }> {
-    const cluster = await readCluster(this.#client, this.#ref, deadline);
-    const members = this.#order.members.map(({ target }): Member => {
+  async function read(): Promise<{ cluster: Cluster; standing: Candidate[]; removed: Member[] }> {
+    const cluster = await readCluster(client, ref, deadline);
+    const members = order.members.map(({ target }): Member => {
       const detail = detailOf(target);
       return { id: target.id, detail, ...leftoversOf(cluster, detail) };
     });
-    for (const { detail } of members) noteStart(cluster, detail, this.#progress);
+    for (const { detail } of members) noteStart(cluster, detail, progress);
     const stands = (member: Member): member is Member & Candidate => !!member.worker && !isTerminating(member.worker);
     return { cluster, standing: members.filter(stands), removed: members.filter((member) => !stands(member)) };
   }
 
   /** Checks, retires and deletes some of the workers. False when none was left to try. */
-  async #wave(waves: Deadline, deadline: Deadline): Promise<boolean> {
-    const { cluster, standing, removed } = await this.#read(deadline);
-    const open = () => standing.filter(({ id }) => !this.#outcomes.has(id));
-    const situation = {
-      removed: removed.map(({ detail }) => detail),
-      progress: this.#progress,
-      now: deadline.clock.now(),
-    };
-    this.#record(objections(cluster, open(), situation));
+  async function removeWave(): Promise<boolean> {
+    const { cluster, standing, removed } = await read();
+    const open = () => standing.filter(({ id }) => !outcomes.has(id));
+    const situation = { removed: removed.map(({ detail }) => detail), progress, now: deadline.clock.now() };
+    record(objections(cluster, open(), situation));
     if (open().length === 0) return false;
     // Fails once the lease is lost. It comes before the check, so that nothing lies between that and the retirement.
-    await this.#save();
+    await saveProgress(progress);
 
     if (isSchedulerDeleted(cluster)) {
-      const remove = async ({ id, worker }: Candidate) =>
-        this.#outcomes.set(id, await removeWorker(this.#client, worker, deadline));
       await Promise.all(open().slice(0, WAVE_SIZE).map(remove));
       return true;
     }
     try {
-      const scheduler = (this.#scheduler ??= new Scheduler(this.#client, cluster, deadline));
-      const snapshot = await this.#lastCheck(scheduler, (listed) => rejoined(cluster, removed, listed), waves);
-      const { going, spared } = planWave(cluster, open(), snapshot, this.#order.whateverTheVerdict);
-      this.#record(spared);
+      const scheduler = schedulerOf(cluster);
+      const snapshot = await lastCheck(scheduler, (listed) => rejoined(cluster, removed, listed));
+      const { going, spared } = planWave(cluster, open(), snapshot, order.whateverTheVerdict);
+      record(spared);
       const strays = rejoined(cluster, removed, snapshot.processes);
-      await retireAndRemove(
-        { client: this.#client, scheduler, cluster, outcomes: this.#outcomes },
-        going,
-        strays,
-        waves,
-        deadline,
-      );
+      await retireAndRemove(cluster, going, strays);
       return true;
     } catch (error) {
       if (!(error instanceof SchedulerError)) throw error;
       // Running out of time is no failure: the next sweep goes on from here.
-      if (!waves.expired)
-        for (const { id } of open()) this.#outcomes.set(id, { state: 'failed', message: error.message });
+      if (!waves.expired) for (const { id } of open()) outcomes.set(id, failed(error));
       return false;
     }
   }
 
   /** What the running work needs takes long to read, so who has a task is asked again after it. */
-  async #lastCheck(scheduler: Scheduler, straysIn: (listed: ListedProcess[]) => string[], deadline: Deadline) {
-    const first = await scheduler.steadySnapshot(deadline);
-    if (this.#order.whateverTheVerdict || first.queued || first.processes.every(({ tasks }) => tasks === 0))
-      return first;
-    const needs = await scheduler.needs(first.processes, straysIn(first.processes), deadline);
-    const last = await scheduler.steadySnapshot(deadline);
+  async function lastCheck(scheduler: Scheduler, straysIn: (listed: ListedProcess[]) => string[]) {
+    const before = await scheduler.steadySnapshot(waves);
+    if (order.whateverTheVerdict || before.queued || before.processes.every(({ tasks }) => tasks === 0)) return before;
+    const needs = await scheduler.needs(before.processes, straysIn(before.processes), waves);
+    const last = await scheduler.steadySnapshot(waves);
     return { ...last, processes: last.processes.map((process) => ({ ...process, need: needs.get(process.address) })) };
   }
 
-  async #setReplicas(deadline: Deadline): Promise<void> {
+  /**
+   * The scheduler replies only when the slowest worker has moved its results, so it is watched meanwhile, and each
+   * Deployment goes as soon as its pod has no worker left. A pod with more workers to retire gets no outcome yet.
+   */
+  async function retireAndRemove(cluster: Cluster, going: Wave['going'], strays: string[]): Promise<void> {
+    const scheduler = schedulerOf(cluster);
+    const retirement = scheduler.retire([...going.flatMap(({ addresses }) => addresses), ...strays], waves);
+    const call = { ended: false };
+    const ending = Promise.allSettled([retirement]).then(() => (call.ended = true));
+    const removals: Promise<unknown>[] = [];
+    let waiting = going;
+    let listed: { address: string }[];
+    try {
+      let isLastListing: boolean;
+      do {
+        await Promise.race([ending, waves.sleep(LISTING_PAUSE)]);
+        isLastListing = call.ended;
+        listed = await scheduler.workers(deadline);
+        const placement = new Placement(cluster, listed);
+        const gone = waiting.filter(({ worker }) => placement.processesIn(worker.pods)?.length === 0);
+        removals.push(...gone.map(remove));
+        waiting = waiting.filter((candidate) => !gone.includes(candidate));
+      } while (!isLastListing);
+    } finally {
+      await Promise.all(removals);
+    }
+
+    const stayed = waiting.filter(({ addresses }) => listed.some(({ address }) => addresses.includes(address)));
+    if (stayed.length === 0) return;
+    // Only a call that succeeded shows a refusal.
+    await retirement;
+    const refused = withdrawn('the scheduler refused to retire it: it holds an actor or the only copy of a result');
+    for (const { id } of stayed) outcomes.set(id, refused);
+  }
+
+  async function setReplicas(): Promise<void> {
     for (let writes = 0; writes < MOST_WRITES; writes++) {
-      const { cluster, removed } = await this.#read(deadline);
+      const { cluster, removed } = await read();
       const held = new Set(removed.filter(({ worker }) => worker).map(({ detail }) => detail.group));
       const [write] = uniqueBy(removed, ({ detail }) => detail.group)
         .filter(({ detail }) => !held.has(detail.group))
-        .flatMap(({ detail }) => nextWrite(cluster, detail, this.#progress) ?? []);
+        .flatMap(({ detail }) => nextWrite(cluster, detail, progress) ?? []);
       if (!write) return;
       const { resource, object, replicas } = write;
       const { namespace, name, resourceVersion } = object.metadata;
       // Recorded first, so that after a crash our own write is not taken for someone else's.
-      noteWrite(write, this.#progress);
-      await this.#save();
+      noteWrite(write, progress);
+      await saveProgress(progress);
       const patch = { metadata: { resourceVersion }, spec: { worker: { replicas } } };
       try {
-        if ((await this.#client.patch({ resource, namespace, name }, patch, deadline)) !== 'accepted')
+        if ((await client.patch({ resource, namespace, name }, patch, deadline)) !== 'accepted')
           await deadline.sleep(PAUSE);
       } catch (error) {
-        for (const { id } of removed) this.#outcomes.set(id, { state: 'failed', message: messageOf(error) });
+        for (const { id } of removed) outcomes.set(id, failed(error));
         return;
       }
     }
   }
 
   /** Until their pods are gone, retires any worker that comes back in one of them. */
-  async #seeOff(patience: Deadline, deadline: Deadline): Promise<void> {
+  async function waitForPods(patience: Deadline): Promise<void> {
     // A pod that outlasted an earlier call, and in which nothing stirs, is not waited for again.
-    let isWorthWaiting = [...this.#outcomes.values()].some(({ state }) => state === 'called');
+    let isWorthWaiting = [...outcomes.values()].some(({ state }) => state === 'called');
     do {
-      const { cluster, removed } = await this.#read(deadline);
+      const { cluster, removed } = await read();
       if (removed.every(({ pods }) => pods.length === 0)) return;
-      if (await this.#retireStrays(cluster, removed, deadline)) isWorthWaiting = true;
+      if (await retireStrays(cluster, removed)) isWorthWaiting = true;
       if (isWorthWaiting) await patience.sleep(PAUSE);
     } while (isWorthWaiting && !patience.expired);
   }
 
-  async #retireStrays(cluster: Cluster, removed: Member[], deadline: Deadline): Promise<boolean> {
+  async function retireStrays(cluster: Cluster, removed: Member[]): Promise<boolean> {
     try {
-      const scheduler = (this.#scheduler ??= new Scheduler(this.#client, cluster, deadline));
+      const scheduler = schedulerOf(cluster);
       const strays = rejoined(cluster, removed, await scheduler.workers(deadline));
       if (strays.length === 0) return false;
-      await this.#save();
+      await saveProgress(progress);
       await scheduler.retire(strays, deadline);
       return true;
     } catch (error) {
@@ -184,10 +204,6 @@ export class ScaleDown {
       throw error;
     }
   }
-
-  #record(outcomes: ByTarget<Outcome>): void {
-    for (const [id, outcome] of outcomes) this.#outcomes.set(id, outcome);
-  }
 }
 
 function rejoined(cluster: Cluster, removed: Member[], listed: { address: string }[]): string[] {
@@ -195,28 +211,17 @@ function rejoined(cluster: Cluster, removed: Member[], listed: { address: string
   return removed.flatMap(({ pods }) => placement.processesIn(pods) ?? []).map(({ address }) => address);
 }
 
-const LISTING_PAUSE = 100;
-const RESOURCES = { deployment: DEPLOYMENTS, replicaset: REPLICA_SETS, pod: PODS };
-
-interface Site {
-  client: KubernetesClient;
-  scheduler: Scheduler;
-  cluster: Cluster;
-  /** Filled as each worker's fate is known, so that a later failure loses none. */
-  outcomes: ByTarget<Outcome>;
-}
-
 /**
  * Deletes the Deployment, then its ReplicaSet and pod. The garbage collector would get to those two at its own limited
  * rate, and until then the kubelet restarts the worker.
  */
-export async function removeWorker(client: KubernetesClient, worker: Worker, deadline: Deadline): Promise<Outcome> {
-  const remove = (resource: Resource, { metadata: { namespace, name, uid } }: Owner) =>
+async function removeWorker(client: KubernetesClient, worker: Worker, deadline: Deadline): Promise<Outcome> {
+  const remove = (resource: Resource, { metadata: { namespace, name, uid } }: ApiObject) =>
     client.delete({ resource, namespace, name }, { uid }, deadline);
   try {
     await remove(RESOURCES[worker.kind], worker);
   } catch (error) {
-    return { state: 'failed', message: messageOf(error) };
+    return failed(error);
   }
   try {
     await Promise.all(worker.replicaSets.map((set) => remove(REPLICA_SETS, set)));
@@ -227,51 +232,9 @@ export async function removeWorker(client: KubernetesClient, worker: Worker, dea
   }
 }
 
-/**
- * The scheduler replies only when the slowest worker has moved its results, so it is watched meanwhile, and each
- * Deployment goes as soon as its pod has no worker left. A pod with more workers to retire gets no outcome yet.
- */
-export async function retireAndRemove(
-  { client, scheduler, cluster, outcomes }: Site,
-  going: Wave['going'],
-  strays: string[],
-  patience: Deadline,
-  deadline: Deadline,
-): Promise<void> {
-  const retirement = scheduler.retire([...going.flatMap(({ addresses }) => addresses), ...strays], patience);
-  const call = { ended: false };
-  const ending = Promise.allSettled([retirement]).then(() => (call.ended = true));
-  const removals: Promise<unknown>[] = [];
-  let waiting = going;
-  let listed: { address: string }[];
-  try {
-    let isLastListing: boolean;
-    do {
-      await Promise.race([ending, patience.sleep(LISTING_PAUSE)]);
-      isLastListing = call.ended;
-      listed = await scheduler.workers(deadline);
-      const placement = new Placement(cluster, listed);
-      const gone = waiting.filter(({ worker }) => placement.processesIn(worker.pods)?.length === 0);
-      removals.push(
-        ...gone.map(async ({ id, worker }) => outcomes.set(id, await removeWorker(client, worker, deadline))),
-      );
-      waiting = waiting.filter((candidate) => !gone.includes(candidate));
-    } while (!isLastListing);
-  } finally {
-    await Promise.all(removals);
-  }
-
-  const stayed = waiting.filter(({ addresses }) => listed.some(({ address }) => addresses.includes(address)));
-  if (stayed.length === 0) return;
-  // Only a call that succeeded shows a refusal.
-  await retirement;
-  const refused = withdrawn('the scheduler refused to retire it: it holds an actor or the only copy of a result');
-  for (const { id } of stayed) outcomes.set(id, refused);
-}
-
 const underway = (message: string): Confirmation => ({ state: 'underway', message, resume: true });
 
-export async function confirmOrder(
+export async function confirm(
   client: KubernetesClient,
   cluster: Cluster,
   order: Order,
@@ -288,7 +251,7 @@ export async function confirmOrder(
       const untouched = life.split(' ').every((address) => listed.includes(address));
       return untouched ? { state: 'running' } : underway('it was retired, and its Deployment is still to be deleted');
     } catch (error) {
-      return { state: 'cannot-tell', message: messageOf(error) };
+      return cannotTell(error);
     }
   }
 
@@ -316,6 +279,6 @@ async function listAddresses(client: KubernetesClient, cluster: Cluster, deadlin
   return workers.map(({ address }) => address);
 }
 
-function lingering(kind: string, { metadata: { name, finalizers } }: Owner): string {
+function lingering(kind: string, { metadata: { name, finalizers } }: ApiObject): string {
   return `its ${kind} ${name} is still there${finalizers.length > 0 ? `, held by the finalizer ${finalizers.join(', ')}` : ''}`;
 }

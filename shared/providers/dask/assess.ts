@@ -68,6 +68,9 @@ export interface WorkerObservation {
   subject: WorkerView | ClusterView;
 }
 
+export const sum = <Key extends string>(processes: Record<Key, number>[], key: Key): number =>
+  processes.reduce((total, process) => total + process[key], 0);
+
 type Marks = Record<string, number>;
 
 /** Workers report every few seconds; the scheduler's own pages flag one after a minute. */
@@ -100,8 +103,7 @@ function assessJoined(
   cluster: ClusterLoad,
   { previous }: AssessContext,
 ): Assessment {
-  const total = (key: 'tasks' | 'results' | 'refusals') => processes.reduce((sum, process) => sum + process[key], 0);
-  const [tasks, results, refusals] = [total('tasks'), total('results'), total('refusals')];
+  const [tasks, results, refusals] = [sum(processes, 'tasks'), sum(processes, 'results'), sum(processes, 'refusals')];
   const addresses = processes.map(({ address }) => address);
   const life = addresses.toSorted().join(' ');
   const before: Partial<Marks> = (previous?.life === life ? previous.marks : undefined) ?? {};
@@ -160,7 +162,7 @@ function withSurplus(assessment: Assessment, { surplus, autoscaled }: WorkerView
 type Notice = Assessment['notice'];
 
 /** A scheduler is never ended, so what matters here is the notice. */
-export function assessScheduler(scheduler: SchedulerView, cluster: ClusterView, context: AssessContext): Assessment {
+function assessScheduler(scheduler: SchedulerView, cluster: ClusterView, context: AssessContext): Assessment {
   switch (scheduler.state) {
     case 'deleted': {
       const cause = 'scheduler was deleted';

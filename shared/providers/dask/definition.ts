@@ -1,13 +1,6 @@
 import { z } from 'zod';
 import type { ProviderDefinition } from '../definition.ts';
-import {
-  accessDeployChecks,
-  accessKeys,
-  accessPermissions,
-  accessRole,
-  checkAccess,
-  openCluster,
-} from '../kubernetes/access.ts';
+import { accessDeployChecks, accessKeys, accessPermissions, accessRole, checkAccess } from '../kubernetes/access.ts';
 
 const NOT_A_COUNT = 'Write a whole number of workers, 0 or more.';
 
@@ -35,10 +28,7 @@ export type DaskConfig = z.infer<typeof schema>;
 export const dask: ProviderDefinition<DaskConfig> = {
   key: 'dask',
   schema,
-  async open(config, { scope, secrets }) {
-    const { DaskProvider } = await import('./provider.ts');
-    return new DaskProvider(await openCluster(config, secrets), config, scope);
-  },
+  open: async (config, context) => (await import('./provider.ts')).openDask(config, context),
   permissions: accessPermissions,
   assumedRole: accessRole,
   deployChecks: accessDeployChecks,

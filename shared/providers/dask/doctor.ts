@@ -1,14 +1,14 @@
 import pLimit from 'p-limit';
 import type { Deadline } from '../../model/deadline.ts';
-import { messageOf } from '../../model/errors.ts';
 import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
 import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { PODS, type Resource, SERVICES } from '../../transport/kubernetes/resources.ts';
+import { failed } from '../kubernetes/common.ts';
 import { checkNeeds, namespaceNeeds, type Need } from '../kubernetes/doctor.ts';
 import { type Cluster, Placement } from './inventory.ts';
-import { AUTOSCALERS, DASK_CLUSTERS, DEPLOYMENTS, isLive, REPLICA_SETS, WORKER_GROUPS } from './objects.ts';
+import { AUTOSCALERS, DASK_CLUSTERS, DEPLOYMENTS, isInRunningPhase, REPLICA_SETS, WORKER_GROUPS } from './objects.ts';
 import { askScheduler } from './observe.ts';
 import { autoscalerMessage } from './targets.ts';
 
@@ -34,18 +34,12 @@ function needsIn(namespace: string, mode: Mode): Need[] {
 }
 
 /** Checks each permission, then asks each scheduler. */
-export async function diagnose(
+export function diagnose(
   client: KubernetesClient,
   mode: Mode,
   clustersIn: (namespace: string) => Promise<Cluster[]>,
   deadline: Deadline,
 ): Promise<Finding[]> {
-  const permissions = await checkNeeds(
-    client,
-    client.namespaces.flatMap((namespace) => needsIn(namespace, mode)),
-    deadline,
-  );
-  if (permissions.some(({ state }) => state === 'failed')) return permissions;
   const limit = pLimit(AT_ONCE);
 
   async function inNamespace(namespace: string): Promise<Finding[]> {
@@ -55,11 +49,13 @@ export async function diagnose(
       if (clusters.length === 0) return [{ check, state: 'warning', message: 'there is none at present' }];
       return await limit.map(clusters, (cluster) => diagnoseCluster(client, cluster, deadline));
     } catch (error) {
-      return [{ check, state: 'failed', message: messageOf(error) }];
+      return [{ check, ...failed(error) }];
     }
   }
 
-  return [...permissions, ...(await pLimit(AT_ONCE).map(client.namespaces, inNamespace)).flat()];
+  const needs = client.namespaces.flatMap((namespace) => needsIn(namespace, mode));
+  const further = async () => (await pLimit(AT_ONCE).map(client.namespaces, inNamespace)).flat();
+  return checkNeeds(client, needs, further, deadline);
 }
 
 async function diagnoseCluster(client: KubernetesClient, cluster: Cluster, deadline: Deadline): Promise<Finding> {
@@ -67,22 +63,16 @@ async function diagnoseCluster(client: KubernetesClient, cluster: Cluster, deadl
   const { scheduler, processes } = await askScheduler(client, cluster, deadline);
   if (scheduler.state === 'unread') return { check, state: 'failed', message: scheduler.message };
   if (scheduler.state === 'deleted') return { check, state: 'warning', message: 'its scheduler was deleted' };
-  if (cluster.autoscaler)
-    return {
-      check,
-      state: 'warning',
-      message: `idle workers are only reported: ${autoscalerMessage(cluster.autoscaler)}`,
-    };
+  if (cluster.autoscaler) {
+    const message = `idle workers are only reported: ${autoscalerMessage(cluster.autoscaler)}`;
+    return { check, state: 'warning', message };
+  }
 
   const placement = new Placement(cluster, processes);
-  const running = cluster.workerPods.filter((pod) => isLive(pod) && pod.status.phase === 'Running');
+  const running = cluster.workerPods.filter(isInRunningPhase);
   const joined = running.filter((pod) => placement.processesIn([pod])?.length);
   const message = `its scheduler answers, and has a worker in ${joined.length} of ${counted(running.length, 'running pod')}`;
   if (joined.length === running.length) return { check, state: 'ok', message };
-  return {
-    check,
-    state: 'warning',
-    message,
-    fix: "Each worker must announce its pod's IP, and each pod have its own.",
-  };
+  const fix = "Each worker must announce its pod's IP, and each pod have its own.";
+  return { check, state: 'warning', message, fix };
 }

@@ -4,16 +4,9 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { KubernetesError, statusOf } from '../../transport/kubernetes/errors.ts';
 import { PODS, type Resource, SERVICES } from '../../transport/kubernetes/resources.ts';
+import { type ApiObject, controllerOf, hasFinished, isTerminating, objectSchema } from '../kubernetes/objects.ts';
 import * as objects from './objects.ts';
-import {
-  CLUSTER_LABEL,
-  COMPONENT_LABEL,
-  type Custom,
-  GROUP_LABEL,
-  isFinished,
-  type Owner,
-  type Pod,
-} from './objects.ts';
+import { CLUSTER_LABEL, COMPONENT_LABEL, type Custom, GROUP_LABEL, type Pod } from './objects.ts';
 
 export interface ClusterRef {
   namespace: string;
@@ -27,9 +20,9 @@ export interface ClusterRef {
 export interface Worker {
   /** What stands for it, as kubectl names it. */
   kind: 'deployment' | 'replicaset' | 'pod';
-  metadata: Owner['metadata'];
+  metadata: ApiObject['metadata'];
   groupName: string;
-  replicaSets: Owner[];
+  replicaSets: ApiObject[];
   pods: Pod[];
 }
 
@@ -38,10 +31,10 @@ export interface Cluster extends ClusterRef {
   object?: Custom;
   groups: Custom[];
   autoscaler?: Custom;
-  scheduler: { deployments: Owner[]; pods: Pod[]; services: objects.Service[] };
+  scheduler: { deployments: ApiObject[]; pods: Pod[]; services: objects.Service[] };
   workers: Worker[];
   /** These two include what a deleted Deployment has left behind. */
-  replicaSets: Owner[];
+  replicaSets: ApiObject[];
   workerPods: Pod[];
 }
 
@@ -52,7 +45,7 @@ export async function readClusters(
   deadline: Deadline,
 ): Promise<Cluster[]> {
   const labelSelector = name === undefined ? CLUSTER_LABEL : `${CLUSTER_LABEL}=${name}`;
-  const labelled = async <T extends Owner>(resource: Resource, schema: z.ZodType<T>) =>
+  const labelled = async <T extends ApiObject>(resource: Resource, schema: z.ZodType<T>) =>
     byCluster(await client.list({ resource, namespace, labelSelector }, schema, deadline), labelOf(CLUSTER_LABEL));
   const operators = async (resource: Resource, clusterOf: (object: Custom) => string | undefined) =>
     byCluster(await client.list({ resource, namespace }, objects.custom, deadline).catch(explainMissing), clusterOf);
@@ -61,8 +54,8 @@ export async function readClusters(
     operators(objects.DASK_CLUSTERS, ({ metadata }) => metadata.name),
     operators(objects.WORKER_GROUPS, ({ spec }) => spec.cluster),
     operators(objects.AUTOSCALERS, ({ spec }) => spec.cluster),
-    labelled(objects.DEPLOYMENTS, objects.owner),
-    labelled(objects.REPLICA_SETS, objects.owner),
+    labelled(objects.DEPLOYMENTS, objectSchema),
+    labelled(objects.REPLICA_SETS, objectSchema),
     labelled(PODS, objects.pod),
     labelled(SERVICES, objects.service),
   ]);
@@ -108,41 +101,38 @@ export const deploymentsOf = (cluster: Cluster, groupName: string): Worker[] =>
   cluster.workers.filter((worker) => worker.kind === 'deployment' && worker.groupName === groupName);
 
 export function surplusOf(cluster: Cluster, groupName: string): number {
-  const staying = deploymentsOf(cluster, groupName).filter((worker) => !objects.isTerminating(worker));
+  const staying = deploymentsOf(cluster, groupName).filter((worker) => !isTerminating(worker));
   return Math.max(0, staying.length - (objects.replicasOf(groupNamed(cluster, groupName)) ?? Infinity));
 }
 
-const labelOf = (key: string) => (object: Owner) => object.metadata.labels[key];
-const isScheduler = (object: Owner) => labelOf(COMPONENT_LABEL)(object) === 'scheduler';
-const isWorker = (object: Owner) => labelOf(COMPONENT_LABEL)(object) === 'worker' && !!labelOf(GROUP_LABEL)(object);
+const labelOf = (key: string) => (object: ApiObject) => object.metadata.labels[key];
+const isScheduler = (object: ApiObject) => labelOf(COMPONENT_LABEL)(object) === 'scheduler';
+const isWorker = (object: ApiObject) => labelOf(COMPONENT_LABEL)(object) === 'worker' && !!labelOf(GROUP_LABEL)(object);
 
-function byCluster<T extends Owner>(all: T[], clusterOf: (object: T) => string | undefined): Map<string, T[]> {
+function byCluster<T extends ApiObject>(all: T[], clusterOf: (object: T) => string | undefined): Map<string, T[]> {
   return groupBy(all.filter(clusterOf), (object) => `${object.metadata.namespace}/${clusterOf(object) ?? ''}`);
 }
 
 /** A group's Deployments all have the same selector, so only the owners' uids tell their pods apart. */
-function joinWorkers(deployments: Owner[], replicaSets: Owner[], pods: Pod[]): Worker[] {
-  const controllerOf = ({ metadata }: Owner) => metadata.ownerReferences.find(({ controller }) => controller);
+function joinWorkers(deployments: ApiObject[], replicaSets: ApiObject[], pods: Pod[]): Worker[] {
   const setsOf = groupBy(replicaSets, (set) => controllerOf(set)?.uid);
   const podsOf = groupBy(pods, (pod) => controllerOf(pod)?.uid);
-  const named = (object: Owner) => ({ metadata: object.metadata, groupName: labelOf(GROUP_LABEL)(object) ?? '' });
+  const podsIn = ({ metadata }: ApiObject): Pod[] => podsOf.get(metadata.uid) ?? [];
+  const worker = (kind: Worker['kind'], object: ApiObject, own: Pod[], sets: ApiObject[] = []): Worker => {
+    const groupName = labelOf(GROUP_LABEL)(object) ?? '';
+    return { kind, metadata: object.metadata, groupName, replicaSets: sets, pods: own };
+  };
   return [
     ...deployments.map((deployment) => {
-      const sets: Owner[] = setsOf.get(deployment.metadata.uid) ?? [];
-      const own = sets.flatMap(({ metadata }) => podsOf.get(metadata.uid) ?? []);
-      return { ...named(deployment), kind: 'deployment' as const, replicaSets: sets, pods: own };
+      const sets = setsOf.get(deployment.metadata.uid) ?? [];
+      return worker('deployment', deployment, sets.flatMap(podsIn), sets);
     }),
     ...replicaSets
-      .filter((set) => isWorker(set) && !controllerOf(set) && podsOf.has(set.metadata.uid))
-      .map((set) => ({
-        ...named(set),
-        kind: 'replicaset' as const,
-        replicaSets: [],
-        pods: podsOf.get(set.metadata.uid) ?? [],
-      })),
+      .filter((set) => isWorker(set) && !controllerOf(set) && podsIn(set).length > 0)
+      .map((set) => worker('replicaset', set, podsIn(set))),
     ...pods
-      .filter((pod) => controllerOf(pod)?.kind !== 'ReplicaSet' && !objects.isFinished(pod))
-      .map((pod) => ({ ...named(pod), kind: 'pod' as const, replicaSets: [], pods: [pod] })),
+      .filter((pod) => controllerOf(pod)?.kind !== 'ReplicaSet' && !hasFinished(pod))
+      .map((pod) => worker('pod', pod, [pod])),
   ];
 }
 
@@ -155,13 +145,12 @@ function explainMissing(error: unknown): never {
 }
 
 /** The host of `tcp://10.0.0.7:40123` or `tls://[fd00::7]:40123`, spelt one way. */
-function hostOf(address: string): string | undefined {
-  return URL.parse(address)?.hostname;
-}
+const hostOf = (address: string) => URL.parse(address)?.hostname;
 
+/** A finished pod keeps an address in its status that another pod may have by now. */
 function hostsOf(pod: Pod): string[] {
   const { podIP, podIPs } = pod.status;
-  const ips = isFinished(pod) ? [] : new Set([podIP, ...podIPs.map(({ ip }) => ip)].filter((ip) => ip !== undefined));
+  const ips = hasFinished(pod) ? [] : new Set([podIP, ...podIPs.map(({ ip }) => ip)].filter((ip) => ip !== undefined));
   return [...ips].flatMap((ip) => hostOf(`tcp://${ip.includes(':') ? `[${ip}]` : ip}`) ?? []);
 }
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { objectMeta, type Resource, timestamp } from '../../transport/kubernetes/resources.ts';
+import { objectMeta, type Resource } from '../../transport/kubernetes/resources.ts';
+import { type ApiObject, isLive, podSchema } from '../kubernetes/objects.ts';
 
 const apps = (plural: string): Resource => ({ group: 'apps', version: 'v1', plural });
 const operator = (plural: string): Resource => ({ group: 'kubernetes.dask.org', version: 'v1', plural });
@@ -14,9 +15,6 @@ export const CLUSTER_LABEL = 'dask.org/cluster-name';
 export const GROUP_LABEL = 'dask.org/workergroup-name';
 export const COMPONENT_LABEL = 'dask.org/component';
 
-/** A Deployment or ReplicaSet. */
-export const owner = z.object({ metadata: objectMeta });
-
 /** One of the operator's objects. Its spec is a user's text, and a bad one must not hide the others. */
 export const custom = z.object({
   metadata: objectMeta,
@@ -30,8 +28,7 @@ export const custom = z.object({
 
 const words = z.array(z.string()).default([]);
 
-export const pod = z.object({
-  metadata: objectMeta,
+export const pod = podSchema.extend({
   spec: z.object({
     containers: z.array(
       z.object({
@@ -40,25 +37,6 @@ export const pod = z.object({
         ports: z.array(z.object({ name: z.string().optional(), containerPort: z.int() })).default([]),
       }),
     ),
-  }),
-  status: z.object({
-    phase: z.string().optional(),
-    podIP: z.string().optional(),
-    podIPs: z.array(z.object({ ip: z.string() })).default([]),
-    conditions: z.array(z.object({ type: z.string(), reason: z.string().optional() })).default([]),
-    containerStatuses: z
-      .array(
-        z.object({
-          containerID: z.string().optional(),
-          state: z
-            .object({
-              running: z.object({ startedAt: timestamp }).optional(),
-              waiting: z.object({ reason: z.string().optional() }).optional(),
-            })
-            .default({}),
-        }),
-      )
-      .default([]),
   }),
 });
 
@@ -71,19 +49,13 @@ export const service = z.object({
   }),
 });
 
-export type Owner = z.infer<typeof owner>;
 export type Custom = z.infer<typeof custom>;
 export type Pod = z.infer<typeof pod>;
 export type Service = z.infer<typeof service>;
 
-export const isTerminating = ({ metadata }: Owner): boolean => metadata.deletionTimestamp !== undefined;
+export const isInRunningPhase = (each: Pod): boolean => isLive(each) && each.status.phase === 'Running';
 
-/** A finished pod keeps an address in its status that another pod may have by now. */
-export const isFinished = ({ status }: Pod): boolean => status.phase === 'Failed' || status.phase === 'Succeeded';
-
-export const isLive = (each: Pod): boolean => !isTerminating(each) && !isFinished(each);
-
-export const ownerUids = ({ metadata }: Owner): string[] => metadata.ownerReferences.map(({ uid }) => uid);
+export const ownerUids = ({ metadata }: ApiObject): string[] => metadata.ownerReferences.map(({ uid }) => uid);
 
 export const replicasOf = (object: Custom | undefined): number | undefined => object?.spec.worker?.replicas;
 

@@ -4,7 +4,17 @@ import { messageOf } from '../../model/errors.ts';
 import type { Observation } from '../../model/observation.ts';
 import { type Instant, SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import type { ClusterLoad, SchedulerView, Surplus, WorkerObservation, WorkerProcess, WorkerView } from './assess.ts';
+import { kubectlIn } from '../kubernetes/common.ts';
+import { isLive, isTerminating } from '../kubernetes/objects.ts';
+import {
+  type ClusterLoad,
+  type SchedulerView,
+  sum,
+  type Surplus,
+  type WorkerObservation,
+  type WorkerProcess,
+  type WorkerView,
+} from './assess.ts';
 import {
   type Cluster,
   type ClusterRef,
@@ -15,9 +25,9 @@ import {
   surplusOf,
   type Worker,
 } from './inventory.ts';
-import { CLUSTER_LABEL, isLive, isTerminating, replicasOf, startedAt } from './objects.ts';
+import { CLUSTER_LABEL, replicasOf, startedAt } from './objects.ts';
 import { Scheduler, SchedulerError } from './scheduler.ts';
-import { kubectl, schedulerId, workerId, workerSettings } from './targets.ts';
+import { schedulerId, workerId, workerSettings } from './targets.ts';
 
 const LEFT_BY_A_CLUSTER = 'daskworkergroups,deployments,replicasets,pods,services';
 
@@ -43,9 +53,10 @@ export async function observeCluster(
     ([group, members]) => markSurplus(cluster, group, members, deadline.clock.now()) ?? [],
   );
 
-  const endCommand = cluster.object
-    ? kubectl(client, cluster, 'delete', 'daskcluster', cluster.name)
-    : kubectl(client, cluster, 'delete', LEFT_BY_A_CLUSTER, '-l', `${CLUSTER_LABEL}=${cluster.name}`);
+  const what = cluster.object
+    ? ['daskcluster', cluster.name]
+    : [LEFT_BY_A_CLUSTER, '-l', `${CLUSTER_LABEL}=${cluster.name}`];
+  const endCommand = kubectlIn(client, cluster.namespace)('delete', ...what);
   const whole = { role: 'scheduler', workers: seen.length, surpluses, endCommand } as const;
   const subjects = [
     [schedulerId(client, cluster), whole] as const,
@@ -67,7 +78,7 @@ export async function askScheduler(
     const { processes, queued } = await scheduler.snapshot(deadline);
     const mayHoldActor = processes.some(({ tasks, results }) => tasks === 0 && results > 0);
     const refusals = groupBy(mayHoldActor ? await scheduler.refusals(deadline) : [], (address) => address);
-    const tasks = processes.reduce((sum, process) => sum + process.tasks, 0);
+    const tasks = sum(processes, 'tasks');
     const load: ClusterLoad = { state: 'answered', tasks, queued, idleSince: tasks > 0 ? undefined : idleSince };
     let needs = new Map<string, string>();
     if (load.idleSince === undefined && !queued && processes.some((process) => process.tasks === 0)) {

@@ -2,6 +2,9 @@ import { z } from 'zod';
 import type { Order, Outcome } from '../../model/provider.ts';
 import { type Instant, MINUTE } from '../../model/time.ts';
 import type { Resource } from '../../transport/kubernetes/resources.ts';
+import { withdrawn } from '../kubernetes/common.ts';
+import { type ApiObject, isTerminating } from '../kubernetes/objects.ts';
+import { sum } from './assess.ts';
 import {
   type Cluster,
   deploymentsOf,
@@ -11,16 +14,7 @@ import {
   surplusOf,
   type Worker,
 } from './inventory.ts';
-import {
-  type Custom,
-  DASK_CLUSTERS,
-  isTerminating,
-  type Owner,
-  ownerUids,
-  type Pod,
-  replicasOf,
-  WORKER_GROUPS,
-} from './objects.ts';
+import { type Custom, DASK_CLUSTERS, ownerUids, type Pod, replicasOf, WORKER_GROUPS } from './objects.ts';
 import type { ListedProcess, Snapshot } from './pages.ts';
 import { autoscalerMessage, type WorkerDetail } from './targets.ts';
 
@@ -45,8 +39,6 @@ export interface Wave {
   spared: Map<string, Outcome>;
 }
 
-export const withdrawn = (message: string): Outcome => ({ state: 'withdrawn', message });
-
 /** What Kubernetes alone says against removing these. `removed` holds those of the order that are gone already. */
 export function objections(
   cluster: Cluster,
@@ -69,16 +61,13 @@ export function objections(
     if (!cluster.autoscaler || earlier < surplusOf(cluster, group)) return undefined;
     return { state: 'blocked', block: { code: 'controller', message: autoscalerMessage(cluster.autoscaler) } };
   }
-  return new Map(
-    candidates.flatMap((candidate) => {
-      const outcome = objection(candidate);
-      return outcome ? [[candidate.id, outcome]] : [];
-    }),
-  );
+  const outcomes = new Map<string, Outcome>();
+  for (const candidate of candidates) {
+    const outcome = objection(candidate);
+    if (outcome) outcomes.set(candidate.id, outcome);
+  }
+  return outcomes;
 }
-
-const sum = (processes: ListedProcess[], key: 'tasks' | 'results' | 'memoryLimit') =>
-  processes.reduce((total, process) => total + process[key], 0);
 
 /** The last check before a retirement, which itself ignores running tasks. */
 export function planWave(cluster: Cluster, candidates: Candidate[], snapshot: Snapshot, forced: boolean): Wave {
@@ -129,7 +118,7 @@ function lacksRoom(others: ListedProcess[], bytes: number): boolean {
 export interface Leftovers {
   /** Absent once the Deployment is gone. Another of the same name is not it. */
   worker?: Worker;
-  replicaSets: Owner[];
+  replicaSets: ApiObject[];
   pods: Pod[];
   /** The worker that its pod is part of now, since someone deleted the Deployment and orphaned the rest. */
   heir?: Worker;

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { Agent, type IncomingMessage, request } from 'node:http';
+import { posix } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
@@ -8,12 +9,12 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { type Instant, SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { parseJson, statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
+import { KubernetesError, parseJson, statusOf, summaryOf } from '../../transport/kubernetes/errors.ts';
 import { portForward } from '../../transport/kubernetes/pod-streams.ts';
 import { readText } from '../../transport/read-limited.ts';
 import type { Tunnel } from '../../transport/ssh/port.ts';
 import type { Cluster } from './inventory.ts';
-import { isLive, type Pod } from './objects.ts';
+import { isInRunningPhase, type Pod } from './objects.ts';
 import {
   type Counts,
   countsReply,
@@ -62,15 +63,8 @@ export class TunnelAgent extends Agent {
 }
 
 /** The default routes, which the variable replaces, and the API. */
-const ROUTES = [
-  'scheduler.api',
-  'scheduler.prometheus',
-  'scheduler.info',
-  'scheduler.json',
-  'health',
-  'proxy',
-  'statics',
-];
+const SCHEDULER_ROUTES = ['api', 'prometheus', 'info', 'json'].map((name) => `scheduler.${name}`);
+const ROUTES = [...SCHEDULER_ROUTES, 'health', 'proxy', 'statics'];
 const ROUTES_SETTING = `{ name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: '${JSON.stringify(ROUTES.map((route) => `distributed.http.${route}`))}' }`;
 
 const DASHBOARD = { name: 'http-dashboard', port: 8787 };
@@ -79,16 +73,7 @@ const MOST_TABLES = 5;
 const PAGES_AT_ONCE = 4;
 const NO_ANSWER = 'scheduler does not answer';
 
-export class SchedulerError extends Error {
-  override readonly name = 'SchedulerError';
-  /** A few words with no name or number in them, by which alerts group targets. */
-  readonly summary: string;
-
-  constructor(summary: string, message: string) {
-    super(message);
-    this.summary = summary;
-  }
-}
+export class SchedulerError extends KubernetesError {}
 
 const json =
   <T>(schema: z.ZodType<T>) =>
@@ -103,7 +88,7 @@ export class Scheduler {
 
   constructor(client: KubernetesClient, cluster: Cluster, deadline: Deadline) {
     this.#name = `the scheduler of ${cluster.namespace}/${cluster.name}`;
-    const pods = cluster.scheduler.pods.filter((pod) => isLive(pod) && pod.status.phase === 'Running');
+    const pods = cluster.scheduler.pods.filter(isInRunningPhase);
     const [pod] = pods;
     if (!pod || pods.length > 1)
       throw new SchedulerError(NO_ANSWER, `${this.#name} has ${pods.length} running pods, not 1`);
@@ -133,12 +118,9 @@ export class Scheduler {
   }
 
   async idleSince(deadline: Deadline): Promise<Instant | undefined> {
-    const reply = await this.#get(
-      '/api/v1/check_idle',
-      json(z.object({ idle_since: z.number().nullable() })),
-      deadline,
-    );
-    return reply.idle_since === null ? undefined : Math.round(reply.idle_since * SECOND);
+    const reply = json(z.object({ idle_since: z.number().nullable() }));
+    const { idle_since: seconds } = await this.#get('/api/v1/check_idle', reply, deadline);
+    return seconds === null ? undefined : Math.round(seconds * SECOND);
   }
 
   async workers(deadline: Deadline): Promise<{ address: string }[]> {
@@ -191,10 +173,8 @@ export class Scheduler {
   async #get<T>(path: string, parse: (text: string) => T | undefined, deadline: Deadline): Promise<T> {
     const parsed = parse(await this.#send(path, undefined, deadline.atMost(LONGEST_READ)));
     if (parsed !== undefined) return parsed;
-    throw new SchedulerError(
-      'scheduler reply cannot be read',
-      `${this.#name} gave a reply to ${path} that cannot be read`,
-    );
+    const message = `${this.#name} gave a reply to ${path} that cannot be read`;
+    throw new SchedulerError('scheduler reply cannot be read', message);
   }
 
   async #send(path: string, body: object | undefined, deadline: Deadline): Promise<string> {
@@ -205,10 +185,8 @@ export class Scheduler {
     if (status === 200) return text;
     if (status !== 404)
       throw new SchedulerError('scheduler API fails', `${this.#name} answered ${path} with ${status}`);
-    throw new SchedulerError(
-      'scheduler API is off',
-      `${this.#name} does not serve ${path}. Add this to the env of its container: ${ROUTES_SETTING}`,
-    );
+    const message = `${this.#name} does not serve ${path}. Add this to the env of its container: ${ROUTES_SETTING}`;
+    throw new SchedulerError('scheduler API is off', message);
   }
 }
 
@@ -224,9 +202,5 @@ function portOf({ scheduler }: Cluster, pod: Pod): number {
 function prefixOf(pod: Pod): string {
   const commandLine = pod.spec.containers.flatMap(({ command, args }) => [...command, ...args]).join(' ');
   const prefix = /--dashboard-prefix[= ]['"]?([\w./~-]+)/.exec(commandLine)?.[1] ?? '';
-  return prefix
-    .split('/')
-    .filter(Boolean)
-    .map((part) => `/${part}`)
-    .join('');
+  return posix.resolve('/', prefix).replace(/\/$/, '');
 }

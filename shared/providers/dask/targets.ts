@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import type { Ability, BlockCode, Target, TargetSettings } from '../../model/target.ts';
+import type { Ability, Target, TargetSettings } from '../../model/target.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { kubectlFor, settingsOf } from '../kubernetes/objects.ts';
+import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf } from '../kubernetes/common.ts';
+import { type ApiObject, isLive, isTerminating } from '../kubernetes/objects.ts';
 import { type Cluster, type ClusterRef, groupNamed, isSchedulerDeleted, surplusOf, type Worker } from './inventory.ts';
-import { isLive, isTerminating, type Owner, replicasOf, startedAt } from './objects.ts';
+import { replicasOf, startedAt } from './objects.ts';
 
 const clusterDetail = z.object({ namespace: z.string(), cluster: z.string() });
 
@@ -43,13 +44,6 @@ export const schedulerId = (client: KubernetesClient, cluster: ClusterRef): stri
 export const workerId = (client: KubernetesClient, cluster: ClusterRef, { metadata }: Worker): string =>
   idOf(client, cluster, 'worker', metadata.name);
 
-const placeOf = (client: KubernetesClient, { namespace }: ClusterRef) =>
-  `${client.connection.login.context ?? client.cluster}/${namespace}`;
-
-export function kubectl(client: KubernetesClient, { namespace }: ClusterRef, ...words: string[]): string {
-  return kubectlFor(client.connection.login.context, namespace)(...words);
-}
-
 /** The workers that are not on their way out, then the scheduler that stands for the cluster. */
 export function targetsOf(client: KubernetesClient, cluster: Cluster, keep: number): Target[] {
   const workers = cluster.workers
@@ -64,10 +58,8 @@ export function targetsOf(client: KubernetesClient, cluster: Cluster, keep: numb
 export const workerSettings = (cluster: Cluster, worker: Worker): TargetSettings =>
   settingsOf(cluster.object, groupNamed(cluster, worker.groupName), worker, ...worker.pods);
 
-export const autoscalerMessage = ({ metadata }: Owner): string =>
+export const autoscalerMessage = ({ metadata }: ApiObject): string =>
   `DaskAutoscaler ${metadata.name} sets the replicas and would bring it back; lower its minimum or delete it`;
-
-const blocked = (code: BlockCode, message: string): Ability => ({ block: { code, message } });
 
 function abilityOf(client: KubernetesClient, cluster: Cluster, worker: Worker): Ability {
   if (worker.kind !== 'deployment') {
@@ -79,7 +71,8 @@ function abilityOf(client: KubernetesClient, cluster: Cluster, worker: Worker): 
   }
   const replicas = replicasOf(groupNamed(cluster, worker.groupName));
   if (replicas === undefined || isSchedulerDeleted(cluster)) return { action: 'delete' };
-  const command = kubectl(client, cluster, 'scale', 'daskworkergroup', worker.groupName, `--replicas=${replicas}`);
+  const kubectl = kubectlIn(client, cluster.namespace);
+  const command = kubectl('scale', 'daskworkergroup', worker.groupName, `--replicas=${replicas}`);
   return { action: 'delete', note: `Nothing scales the cluster up again. To do so: ${command}` };
 }
 
@@ -88,7 +81,6 @@ function workerTarget(client: KubernetesClient, cluster: Cluster, worker: Worker
   const pods = worker.pods.filter(isLive);
   const lives = pods.flatMap((pod) => [pod.metadata.uid, ...pod.status.containerStatuses.map((s) => s.containerID)]);
   const settings = workerSettings(cluster, worker);
-  const ability = abilityOf(client, cluster, worker);
   const held = cluster.object ? ['daskcluster', cluster.name] : [worker.kind, name];
   const detail: WorkerDetail = {
     namespace: cluster.namespace,
@@ -110,19 +102,18 @@ function workerTarget(client: KubernetesClient, cluster: Cluster, worker: Worker
     startedAt: pods[0] && startedAt(pods[0]),
     owner: settings.owner,
     orchestrator: 'dask',
-    place: placeOf(client, cluster),
+    place: placeOf(client, cluster.namespace),
     group: { id: idOf(client, cluster), name: cluster.name, pool: { keep } },
     heldWith: [schedulerId(client, cluster)],
     settings,
-    abilities: { stop: ability, terminate: ability },
-    holdCommand: `${kubectl(client, cluster, 'annotate', '--overwrite', ...held)} lastcall/hold-until={until}`,
+    abilities: bothActions(abilityOf(client, cluster, worker)),
+    holdCommand: holdCommand(kubectlIn(client, cluster.namespace), ...held),
     detail,
   };
 }
 
-function schedulerTarget(client: KubernetesClient, cluster: Cluster, { metadata }: Owner): Target {
+function schedulerTarget(client: KubernetesClient, cluster: Cluster, { metadata }: ApiObject): Target {
   const settings = settingsOf(cluster.object, ...cluster.scheduler.deployments, ...cluster.scheduler.pods);
-  const never = blocked('unsupported', 'a scheduler is only reported; delete its DaskCluster to end it');
   return {
     id: schedulerId(client, cluster),
     name: cluster.scheduler.deployments[0]?.metadata.name ?? `${cluster.name}-scheduler`,
@@ -131,9 +122,9 @@ function schedulerTarget(client: KubernetesClient, cluster: Cluster, { metadata 
     startedAt: metadata.creationTimestamp,
     owner: settings.owner,
     orchestrator: 'dask',
-    place: placeOf(client, cluster),
+    place: placeOf(client, cluster.namespace),
     settings,
-    abilities: { stop: never, terminate: never },
+    abilities: bothActions(blocked('unsupported', 'a scheduler is only reported; delete its DaskCluster to end it')),
     detail: { namespace: cluster.namespace, cluster: cluster.name },
   };
 }

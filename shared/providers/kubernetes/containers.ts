@@ -1,7 +1,7 @@
 // A probe sees one container's processes and cgroup, and a pod's work may run in any of them.
 import { fitsWildcards } from '../../model/text.ts';
 import type { KubernetesConfig } from './config.ts';
-import type { Pod } from './objects.ts';
+import { type Pod, statusesOf } from './objects.ts';
 import { runsWorkBesideSshd } from './orchestrators.ts';
 
 /** Sidecars that only serve the rest of their pod. Each is a container's name, or the last part of its image's. */
@@ -60,7 +60,7 @@ export function workingContainer({ metadata, spec, status }: Pod, wanted: string
 /** The containers that may hold work which the pod's own probe does not see. `background` is the policy's. */
 export function otherContainers(pod: Pod, instances: KubernetesConfig['instances'], background: string[]) {
   const { metadata, spec, status } = pod;
-  const statuses = [...status.containerStatuses, ...status.initContainerStatuses, ...status.ephemeralContainerStatuses];
+  const statuses = [...statusesOf(pod), ...status.ephemeralContainerStatuses];
   const lasting = spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always');
   const isAmong = (patterns: string[], { name, image }: { name: string; image?: string }) =>
     name !== instances?.container &&

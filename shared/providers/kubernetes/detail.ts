@@ -3,6 +3,31 @@ import type { Target } from '../../model/target.ts';
 
 const labels = z.record(z.string(), z.string());
 
+const diagnosis = z.object({
+  state: z.enum([
+    // A jump pod or Service that something depends on, or may.
+    'in-use',
+    // Nothing uses it, or it has ended for good.
+    'unused',
+    'gated',
+    'unscheduled',
+    // It has a node, and no container has started.
+    'starting',
+    // An instance pod's init container is at work, where no probe can see it.
+    'initializing',
+    // A jump pod runs one container and not another, and either could be its sshd.
+    'partly-running',
+    'crashing',
+    'terminating',
+  ]),
+  /** A plain sentence, Kubernetes' own words, and the next command to run. */
+  reasons: z.array(z.string()),
+  /** When the state began, where the API server's records show it. For `terminating`, when the grace period ends. */
+  since: z.number().optional(),
+  /** An autoscaler is bringing a node for it, or that cannot be ruled out. */
+  nodeComing: z.boolean().optional(),
+});
+
 /** All that a check needs of the listing, so that it makes no API request for a pod that is not probed. */
 const detailSchema = z.object({
   cluster: z.string(),
@@ -20,24 +45,7 @@ const detailSchema = z.object({
   /** The Services that go with a pod. */
   services: z.array(z.object({ name: z.string(), uid: z.string() })).default([]),
   /** Absent for a running instance pod, which has a `machine` instead. */
-  seen: z
-    .object({
-      state: z.enum([
-        'in-use',
-        'unused',
-        'gated',
-        'unscheduled',
-        'starting',
-        'initializing',
-        'partly-running',
-        'crashing',
-        'terminating',
-      ]),
-      reasons: z.array(z.string()),
-      since: z.number().optional(),
-      nodeComing: z.boolean().optional(),
-    })
-    .optional(),
+  seen: diagnosis.optional(),
   machine: z
     .object({
       container: z.string(),
@@ -51,6 +59,7 @@ const detailSchema = z.object({
     .optional(),
 });
 
+export type Diagnosis = z.infer<typeof diagnosis>;
 export type Detail = z.infer<typeof detailSchema>;
 
 export const KEY = 'kubernetes';

@@ -2,7 +2,6 @@ import pLimit from 'p-limit';
 import { didYouMean } from '../../config/suggest.ts';
 import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import { messageOf } from '../../model/errors.ts';
 import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
 import { counted } from '../../model/text.ts';
@@ -17,9 +16,10 @@ import {
   type Ref,
   SERVICES,
 } from '../../transport/kubernetes/resources.ts';
+import { failed, PARALLEL_REQUESTS } from './common.ts';
 import type { KubernetesConfig } from './config.ts';
 import { otherContainers } from './containers.ts';
-import { isListed, PARALLEL_REQUESTS } from './listing.ts';
+import { isListed } from './listing.ts';
 import { type Pod, podSchema } from './objects.ts';
 import { isJumpPod } from './selection.ts';
 import { labelOf } from './selector.ts';
@@ -58,52 +58,44 @@ function needsOf({ instances }: KubernetesConfig, mode: Mode, namespaces: string
       without: verb === 'create' ? 'newer API servers refuse the probe' : undefined,
     })),
   ];
-  const witness = {
-    verb: 'get',
-    ref: { resource: NODES },
-    file,
-    without: 'a pod on a dead node is unknown, never hung',
-  };
+  const without = 'a pod on a dead node is unknown, never hung';
+  const witness = { verb: 'get', ref: { resource: NODES }, file, without };
   return [...namespaces.flatMap(inNamespace), ...(instances ? [witness] : [])];
 }
 
-async function checkNeed(
-  client: KubernetesClient,
-  { verb, ref, file, without }: Need,
-  deadline: Deadline,
-): Promise<Finding> {
+async function checkNeed(client: KubernetesClient, need: Need, deadline: Deadline): Promise<Finding> {
+  const { verb, ref, file, without } = need;
   const check = describeRequest(verb, ref);
   if (await client.may(verb, ref, deadline)) return { check, state: 'ok', message: 'allowed' };
   const fix = `Run kubectl apply -f infra/kubernetes/${file}, and bind its roles to the user of ${client.connection.login.label}.`;
-  return {
-    check,
-    state: without ? 'warning' : 'failed',
-    message: without ? `forbidden, so ${without}` : 'forbidden',
-    fix,
-  };
+  if (without) return { check, state: 'warning', message: `forbidden, so ${without}`, fix };
+  return { check, state: 'failed', message: 'forbidden', fix };
 }
 
-/** Asks the API server about each permission, and uses none of them. */
-export async function checkNeeds(client: KubernetesClient, needs: Need[], deadline: Deadline): Promise<Finding[]> {
-  const { label } = client.connection.login;
+/** Asks the API server about each permission, and uses none of them. `further` checks follow if none is lacking. */
+export async function checkNeeds(
+  client: KubernetesClient,
+  needs: Need[],
+  further: () => Promise<Finding[]>,
+  deadline: Deadline,
+): Promise<Finding[]> {
+  const check = 'Kubernetes credentials';
   const limit = pLimit(PARALLEL_REQUESTS);
+  const findings: Finding[] = [{ check, state: 'ok', message: `${client.connection.login.label} accepts them` }];
   try {
-    const findings = await limit.map(needs, (need) => checkNeed(client, need, deadline));
-    return [{ check: 'Kubernetes credentials', state: 'ok', message: `${label} accepts them` }, ...findings];
+    findings.push(...(await limit.map(needs, (need) => checkNeed(client, need, deadline))));
   } catch (error) {
     limit.clearQueue();
     const fix = "Check the scope's context, eks or server block, and that kubectl can reach the cluster the same way.";
-    return [{ check: 'Kubernetes credentials', state: 'failed', message: messageOf(error), fix }];
+    return [{ check, ...failed(error), fix }];
   }
+  return findings.some(({ state }) => state === 'failed') ? findings : [...findings, ...(await further())];
 }
 
-export async function diagnose(scope: ClusterScope, mode: Mode, deadline: Deadline): Promise<Finding[]> {
-  const permissions = await checkNeeds(scope.client, needsOf(scope.config, mode, scope.client.namespaces), deadline);
-  if (permissions.some(({ state }) => state === 'failed')) return permissions;
-  const instances = await checkInstances(scope, deadline).catch((error: unknown): Finding[] => [
-    { check: 'instance pods', state: 'failed', message: messageOf(error) },
-  ]);
-  return [...permissions, ...instances];
+export function diagnose(scope: ClusterScope, mode: Mode, deadline: Deadline): Promise<Finding[]> {
+  const further = () =>
+    checkInstances(scope, deadline).catch((error: unknown) => [{ check: 'instance pods', ...failed(error) }]);
+  return checkNeeds(scope.client, needsOf(scope.config, mode, scope.client.namespaces), further, deadline);
 }
 
 /** What the scope's instance pods show of its config: a `groupBy` that none has, and containers that cannot be read. */
@@ -137,10 +129,11 @@ function checkGroupBy(key: string, pods: Pod[]): Finding {
   const count = pods.filter(({ metadata }) => labelOf(metadata.labels, key)).length;
   if (count > 0) return { check, state: 'ok', message: `the label ${key} is on ${counted(count, 'pod')}` };
   const known = new Set(pods.flatMap(({ metadata }) => Object.keys(metadata.labels)));
+  const message = `No instance pod has the label ${key}, so it keeps none together.`;
   return {
     check,
     state: 'warning',
-    message: `No instance pod has the label ${key}, so it keeps none together.`,
+    message,
     fix: `If some should have it, check its spelling.${didYouMean(key, known)}`,
   };
 }

@@ -5,8 +5,9 @@ import type { Hint } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { PODS } from '../../transport/kubernetes/resources.ts';
 import { watchResource } from '../../transport/kubernetes/watch.ts';
-import { isListed, orphanedServices, watchesNamespace } from './listing.ts';
-import { isLive, isRunning, isTerminating, type Pod, podSchema } from './objects.ts';
+import { watchesNamespace } from './common.ts';
+import { isListed, orphanedServices } from './listing.ts';
+import { isTerminating, isUp, type Pod, podSchema, schedulingOf, statusesOf } from './objects.ts';
 import { SKYPILOT_JUMP_LABEL } from './orchestrators.ts';
 import { wantsPod } from './selection.ts';
 import { freshSurroundings } from './surroundings.ts';
@@ -18,7 +19,7 @@ import { type ClusterScope, podTarget } from './targets.ts';
  */
 export async function locate(scope: ClusterScope, hint: Hint, deadline: Deadline): Promise<Target[]> {
   const { kind, namespace, name } = hint;
-  if (kind !== 'pod' || !namespace || !name || !watchesNamespace(scope, namespace)) return [];
+  if (kind !== 'pod' || !namespace || !name || !watchesNamespace(scope.client, namespace)) return [];
   const around = freshSurroundings(scope.client, deadline);
   const pod = await around.podNamed({ namespace, name });
   if (pod) return isListed(scope, pod) ? [await podTarget(scope, pod, around)] : [];
@@ -35,17 +36,9 @@ function fingerprint(pod: Pod): string {
     spec.schedulingGates.length,
     status.phase,
     status.nominatedNodeName,
-    status.conditions.find(({ type }) => type === 'PodScheduled')?.reason,
-    [...status.initContainerStatuses, ...status.containerStatuses].map(({ state, restartCount }) => [
-      state.waiting?.reason ?? Object.keys(state),
-      restartCount,
-    ]),
+    schedulingOf(pod)?.reason,
+    statusesOf(pod).map(({ state, restartCount }) => [state.waiting?.reason ?? Object.keys(state), restartCount]),
   ]);
-}
-
-interface Known {
-  hints: Hint[];
-  fingerprint: string;
 }
 
 export async function watch(scope: ClusterScope, log: Log, onHint: (hint: Hint) => void, signal: AbortSignal) {
@@ -59,7 +52,7 @@ export async function watch(scope: ClusterScope, log: Log, onHint: (hint: Hint) 
   }
 
   function watchNamespace(namespace: string): Promise<void> {
-    const known = new Map<string, Known>();
+    const known = new Map<string, { hints: Hint[]; fingerprint: string }>();
     let hasListed = false;
 
     function forget(uid: string) {
@@ -81,7 +74,7 @@ export async function watch(scope: ClusterScope, log: Log, onHint: (hint: Hint) 
           const present = new Set(pods.map(({ metadata }) => metadata.uid));
           for (const uid of known.keys()) if (!present.has(uid)) forget(uid);
           // A pod that already ran when we started is the sweep's business.
-          for (const pod of pods) note(pod, !hasListed && isLive(pod) && isRunning(pod));
+          for (const pod of pods) note(pod, !hasListed && isUp(pod));
           if (!hasListed) log.info('Watching pods', { cluster: client.cluster, namespace });
           hasListed = true;
         },

@@ -4,19 +4,15 @@ import { messageOf } from '../../model/errors.ts';
 import type { ByTarget, ListingPage, Reread } from '../../model/provider.ts';
 import type { GroupRef, Target } from '../../model/target.ts';
 import { statusOf } from '../../transport/kubernetes/errors.ts';
-import { ALL_NAMESPACES, type PodRef, PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
+import { type PodRef, PODS } from '../../transport/kubernetes/resources.ts';
+import { PARALLEL_REQUESTS, readEach, watchesNamespace } from './common.ts';
 import { detailOf, KEY } from './detail.ts';
-import { hasFinished, type Pod, podSchema, serviceSchema } from './objects.ts';
+import { hasFinished, isPod, type Pod, podSchema } from './objects.ts';
 import { type GroupLabel, groupLabels } from './orchestrators.ts';
 import { isJumpPod, isJumpService, wantsPod } from './selection.ts';
 import { podsInGroup } from './services.ts';
 import { freshSurroundings, listedSurroundings, type Surroundings } from './surroundings.ts';
 import { type ClusterScope, podTarget, serviceTarget } from './targets.ts';
-
-export const PARALLEL_REQUESTS = 10;
-
-export const watchesNamespace = ({ client }: ClusterScope, namespace: string): boolean =>
-  client.namespaces.includes(namespace) || client.namespaces.includes(ALL_NAMESPACES);
 
 /** A finished instance pod holds no resources, and is left for its logs. Its Services are then targets of their own. */
 const stillCounts = ({ config }: ClusterScope, pod: Pod) => !hasFinished(pod) || isJumpPod(config, pod.metadata);
@@ -27,7 +23,7 @@ export const isListed = (scope: ClusterScope, pod: Pod): boolean =>
 export function matches(scope: ClusterScope, target: Target): boolean {
   if (!target.id.startsWith(`${KEY}:${scope.client.cluster}:`)) return false;
   const { cluster, namespace, type, labels, selector = {}, seen, madeFor } = detailOf(target);
-  if (cluster !== scope.client.cluster || !watchesNamespace(scope, namespace)) return false;
+  if (cluster !== scope.client.cluster || !watchesNamespace(scope.client, namespace)) return false;
   const named = { name: target.name, namespace, labels };
   if (type === 'pod') return wantsPod(scope, named);
   // While it has a pod, a Service is part of that pod's target.
@@ -76,9 +72,9 @@ export async function listPage(
 }
 
 /** A member that is also in a cluster, or also has the `groupBy` label, brings that whole group in: neither is ended in part. */
-export async function groupPods(scope: ClusterScope, group: GroupRef, around: Surroundings): Promise<Pod[]> {
-  const [, namespace, ownKey, ownValue] = /:([^:]+):group\/([^:=]+)=([^:=]+)$/.exec(group.id) ?? [];
-  if (!namespace || !ownKey || !ownValue) throw new Error(`${group.id} is not a group of pods`);
+export async function groupPods(scope: ClusterScope, groupId: string, around: Surroundings): Promise<Pod[]> {
+  const [, namespace, ownKey, ownValue] = /:([^:]+):group\/([^:=]+)=([^:=]+)$/.exec(groupId) ?? [];
+  if (!namespace || !ownKey || !ownValue) throw new Error(`${groupId} is not a group of pods`);
   const shared = new Map<string, GroupLabel>([[`${ownKey}=${ownValue}`, { key: ownKey, value: ownValue }]]);
   const found = new Map<string, Pod>();
   // A map's iterator also visits the entries that the loop adds.
@@ -95,7 +91,9 @@ export async function groupPods(scope: ClusterScope, group: GroupRef, around: Su
 
 export async function members(scope: ClusterScope, group: GroupRef, deadline: Deadline): Promise<Target[]> {
   const around = freshSurroundings(scope.client, deadline);
-  return pLimit(PARALLEL_REQUESTS).map(await groupPods(scope, group, around), (pod) => podTarget(scope, pod, around));
+  return pLimit(PARALLEL_REQUESTS).map(await groupPods(scope, group.id, around), (pod) =>
+    podTarget(scope, pod, around),
+  );
 }
 
 /** Refuses a target of another cluster, as after a change of the current context: its absence here proves nothing. */
@@ -105,25 +103,22 @@ export function refOf({ client }: ClusterScope, target: Target): PodRef {
   throw new Error(`${target.name} is in the cluster ${cluster}, which this scope no longer reaches`);
 }
 
-export async function readAgain(scope: ClusterScope, target: Target, around: Surroundings, deadline: Deadline) {
+/** Whatever has the target's name now. */
+export async function readObject(scope: ClusterScope, target: Target, around: Surroundings) {
   const ref = refOf(scope, target);
-  if (detailOf(target).type === 'service') {
-    const service = await scope.client.get({ ...ref, resource: SERVICES }, serviceSchema, deadline);
-    return service && serviceTarget(scope, service, around);
-  }
-  const pod = await around.podNamed(ref);
-  return pod && stillCounts(scope, pod) ? podTarget(scope, pod, around) : undefined;
+  return detailOf(target).type === 'pod' ? around.podNamed(ref) : around.serviceNamed(ref);
 }
 
-export async function reread(scope: ClusterScope, targets: Target[], deadline: Deadline): Promise<ByTarget<Reread>> {
+export async function readAgain(scope: ClusterScope, target: Target, around: Surroundings) {
+  const object = await readObject(scope, target, around);
+  if (!object || !isPod(object)) return object && serviceTarget(scope, object, around);
+  return stillCounts(scope, object) ? podTarget(scope, object, around) : undefined;
+}
+
+export function reread(scope: ClusterScope, targets: Target[], deadline: Deadline): Promise<ByTarget<Reread>> {
   const around = freshSurroundings(scope.client, deadline);
-  const entries = await pLimit(PARALLEL_REQUESTS).map(targets, async (target): Promise<[string, Reread]> => {
-    try {
-      const fresh = await readAgain(scope, target, around, deadline);
-      return [target.id, fresh ? { state: 'present', target: fresh } : { state: 'gone' }];
-    } catch (error) {
-      return [target.id, { state: 'cannot-tell', message: messageOf(error) }];
-    }
+  return readEach(targets, async (target): Promise<Reread> => {
+    const fresh = await readAgain(scope, target, around);
+    return fresh ? { state: 'present', target: fresh } : { state: 'gone' };
   });
-  return new Map(entries);
 }

@@ -1,8 +1,5 @@
 import { z } from 'zod';
-import { readTargetSettings } from '../../config/target-settings.ts';
-import type { TargetSettings } from '../../model/target.ts';
-import { shellWord } from '../../model/text.ts';
-import { objectMeta, type ObjectMeta, stringMap, timestamp } from '../../transport/kubernetes/resources.ts';
+import { objectMeta, stringMap, timestamp } from '../../transport/kubernetes/resources.ts';
 
 const explained = { reason: z.string().optional(), message: z.string().optional() };
 const ended = z.object({ ...explained, exitCode: z.number() });
@@ -12,7 +9,11 @@ const containerStatus = z.object({
   containerID: z.string().optional(),
   restartCount: z.number().default(0),
   state: z
-    .object({ running: z.object({}).optional(), waiting: z.object(explained).optional(), terminated: ended.optional() })
+    .object({
+      running: z.object({ startedAt: timestamp }).optional(),
+      waiting: z.object(explained).optional(),
+      terminated: ended.optional(),
+    })
     .default({}),
   lastState: z.object({ terminated: ended.optional() }).default({}),
 });
@@ -24,6 +25,8 @@ const conditions = z
 const containers = z
   .array(z.object({ name: z.string(), image: z.string().optional(), restartPolicy: z.string().optional() }))
   .default([]);
+
+export const objectSchema = z.object({ metadata: objectMeta });
 
 export const podSchema = z.object({
   metadata: objectMeta.extend({ generation: z.number().optional() }),
@@ -41,6 +44,7 @@ export const podSchema = z.object({
     ...explained,
     phase: z.string().default('Pending'),
     podIP: z.string().optional(),
+    podIPs: z.array(z.object({ ip: z.string() })).default([]),
     startTime: timestamp,
     nominatedNodeName: z.string().optional(),
     conditions,
@@ -85,6 +89,7 @@ export const eventSchema = z
     return { uid: involvedObject.uid, reason, message, firstAt, lastAt };
   });
 
+export type ApiObject = z.infer<typeof objectSchema>;
 export type Pod = z.infer<typeof podSchema>;
 export type ContainerStatus = z.infer<typeof containerStatus>;
 export type Service = z.infer<typeof serviceSchema>;
@@ -92,12 +97,13 @@ export type PodEvent = z.infer<typeof eventSchema>;
 
 export const isPod = (object: Pod | Service): object is Pod => 'containers' in object.spec;
 
-export const hasFinished = ({ status }: Pod): boolean => status.phase === 'Failed' || status.phase === 'Succeeded';
+export const hasFinished = ({ status }: Pick<Pod, 'status'>): boolean =>
+  status.phase === 'Failed' || status.phase === 'Succeeded';
 
-export const isTerminating = ({ metadata }: Pod | Service): boolean => metadata.deletionTimestamp !== undefined;
+export const isTerminating = ({ metadata }: ApiObject): boolean => metadata.deletionTimestamp !== undefined;
 
 /** It runs, or still may. */
-export const isLive = (pod: Pod): boolean => !hasFinished(pod) && !isTerminating(pod);
+export const isLive = (pod: Omit<Pod, 'spec'>): boolean => !hasFinished(pod) && !isTerminating(pod);
 
 /** A pod with a crashing sidecar still runs. One in a crash loop is in phase Running, and does not. */
 export function isRunning({ status }: Pod): boolean {
@@ -105,41 +111,14 @@ export function isRunning({ status }: Pod): boolean {
   return containerStatuses.length > 0 ? containerStatuses.some(({ state }) => state.running) : phase === 'Running';
 }
 
+export const isUp = (pod: Pod): boolean => isLive(pod) && isRunning(pod);
+
+export const statusesOf = ({ status }: Pod) => [...status.initContainerStatuses, ...status.containerStatuses];
+
+export const schedulingOf = ({ status }: Pod) => status.conditions.find(({ type }) => type === 'PodScheduled');
+
 /** Each one runs, or has done its work. */
-export function allContainersStarted({ status }: Pod): boolean {
-  const statuses = [...status.initContainerStatuses, ...status.containerStatuses];
-  return statuses.every(({ state }) => state.running ?? state.terminated?.exitCode === 0);
-}
+export const allContainersStarted = (pod: Pod): boolean =>
+  statusesOf(pod).every(({ state }) => state.running ?? state.terminated?.exitCode === 0);
 
-export const controllerOf = ({ metadata }: Pod | Service) => metadata.ownerReferences.find((owner) => owner.controller);
-
-/**
- * The one reader of `lastcall/` labels and annotations, for every kind of object. `objects` are those whose settings
- * count for a target, its owners first. The nearest setting wins, and an annotation beats a label. But operators copy
- * both down once and never again, so a stale copy must not undo a reprieve: that counts wherever it is written.
- */
-export function settingsOf(...objects: ({ metadata: ObjectMeta } | undefined)[]): TargetSettings {
-  const levels = objects
-    .flatMap((object) => (object ? [object.metadata.labels, object.metadata.annotations] : []))
-    .map((written) => readTargetSettings(written, 'lastcall/'));
-  const holds = levels.flatMap(({ holdUntil }) => holdUntil ?? []);
-  const deadlines = levels.flatMap((level) => ('deadline' in level ? (level.deadline ?? Infinity) : []));
-  const deadline = Math.max(...deadlines);
-  const unreadable = [...new Set(levels.flatMap((level) => level.unreadable ?? []))];
-  return {
-    ...levels.reduce((merged, level) => ({ ...merged, ...level }), {}),
-    ...(levels.some(({ protect }) => protect) && { protect: true }),
-    ...(levels.some(({ idleAfter }) => idleAfter === 'off') && { idleAfter: 'off' }),
-    ...(holds.length > 0 && { holdUntil: Math.max(...holds) }),
-    ...(deadlines.length > 0 && { deadline: deadline === Infinity ? undefined : deadline }),
-    ...(unreadable.length > 0 && { unreadable }),
-  };
-}
-
-/** A command to paste, aimed at the object's own cluster and namespace. */
-export type Kubectl = (...words: string[]) => string;
-
-export function kubectlFor(context: string | undefined, namespace: string): Kubectl {
-  const place = [...(context === undefined ? [] : ['--context', context]), '-n', namespace];
-  return (...words) => ['kubectl', ...place, ...words].map(shellWord).join(' ');
-}
+export const controllerOf = ({ metadata }: ApiObject) => metadata.ownerReferences.find((owner) => owner.controller);

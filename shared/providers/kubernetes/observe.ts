@@ -15,6 +15,7 @@ import { NODES, type PodRef } from '../../transport/kubernetes/resources.ts';
 import type { SshClient, SshRoute, Tunnel } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';
 import type { PodObservation } from './assess.ts';
+import { unobserved } from './common.ts';
 import { detailOf } from './detail.ts';
 import { refOf, reread } from './listing.ts';
 import { nodeSchema } from './objects.ts';
@@ -24,14 +25,16 @@ import { servicesOf } from './services.ts';
 import { freshSurroundings, remembered } from './surroundings.ts';
 import type { ClusterScope } from './targets.ts';
 
-export interface WayIn {
+type Seen = Observation<MachineObservation | PodObservation>;
+
+interface WayIn {
   kind: 'way-in';
   runner: SshClient;
   route: SshRoute;
 }
 
 /** Runs through `pods/exec` what would have run over ssh. The kubelet lies between, so a stall proves nothing. */
-export function execRunner(client: KubernetesClient, pod: PodRef, container: string): SshClient {
+function execRunner(client: KubernetesClient, pod: PodRef, container: string): SshClient {
   return {
     async run(_route, { command, stdin = '', timeout }, deadline) {
       try {
@@ -129,14 +132,11 @@ export async function protectIfJumpHost(
   const login = { ...loginTo(target, context), ...(target.kind === 'jump' && { port: SSH_PORT }) };
   const route = { ...login, hostKey, tunnel: portForward(scope.client, pod, login.port) };
   const addresses = () => addressesOf(scope, pod, deadline);
-  const vetted = await context.jumpHosts.protect(
-    target,
-    { route, timeout: context.scope.ssh.timeout, addresses },
-    deadline,
-  );
+  const { timeout } = context.scope.ssh;
+  const checked = await context.jumpHosts.protect(target, { route, timeout, addresses }, deadline);
   // A pod that has shown no host key may have no sshd at all, so only a match counts against it.
-  const { stop } = vetted.abilities;
-  return hostKey === undefined && 'block' in stop && stop.block.code !== 'in-use' ? target : vetted;
+  const { stop } = checked.abilities;
+  return hostKey === undefined && 'block' in stop && stop.block.code !== 'in-use' ? target : checked;
 }
 
 /** A job that lay in the queue for longer than this does not speak for the pod any more. */
@@ -177,7 +177,7 @@ export async function observe(
   context: ProviderContext,
   looks: Look[],
   deadline: Deadline,
-): Promise<ByTarget<Observation<MachineObservation | PodObservation>>> {
+): Promise<ByTarget<Seen>> {
   const witnessOf = remembered((node) =>
     nodeWitness(scope, node, deadline).catch((error: unknown) => {
       context.log.warn('A node could not be read, so it is no witness', { node, error: messageOf(error) });
@@ -216,7 +216,7 @@ export async function observe(
     );
   }
 
-  async function probe(look: Look): Promise<Observation<MachineObservation | PodObservation>> {
+  async function probe(look: Look): Promise<Seen> {
     const way = wayInto(scope, context, look.target);
     if (way.kind === 'none') return way;
     const [own, others] = await Promise.all([probeOwn(look, way), probeOthers(look, way)]);
@@ -227,32 +227,21 @@ export async function observe(
     const { seen, readAt } = detailOf(target);
     return seen !== undefined && scope.clock.now() - readAt > LISTING_STAYS_FRESH;
   };
-  const refreshed = await reread(
-    scope,
-    looks.filter(isStale).map(({ target }) => target),
-    deadline,
-  );
+  const stale = looks.filter(isStale).map(({ target }) => target);
+  const refreshed = await reread(scope, stale, deadline);
 
-  async function observeOne(look: Look): Promise<Observation<MachineObservation | PodObservation>> {
+  async function observeOne(look: Look): Promise<Seen> {
     const fresh = refreshed.get(look.target.id) ?? { state: 'present', target: look.target };
     if (fresh.state === 'cannot-tell') return { kind: 'none', cause: 'it could not be read', message: fresh.message };
     if (fresh.state === 'gone' || fresh.target.life !== look.target.life) {
-      return {
-        kind: 'none',
-        cause: 'changed since the listing',
-        message: 'it has gone or started since it was listed',
-      };
+      const message = 'it has gone or started since it was listed';
+      return { kind: 'none', cause: 'changed since the listing', message };
     }
     const { seen } = detailOf(fresh.target);
     return seen ? { kind: 'pod', ...seen } : probe({ ...look, target: fresh.target });
   }
 
-  const unseen = (error: unknown): Observation<MachineObservation | PodObservation> => ({
-    kind: 'none',
-    cause: summaryOf(error),
-    message: messageOf(error),
-  });
   return new Map(
-    await Promise.all(looks.map(async (look) => [look.target.id, await observeOne(look).catch(unseen)] as const)),
+    await Promise.all(looks.map(async (look) => [look.target.id, await observeOne(look).catch(unobserved)] as const)),
   );
 }

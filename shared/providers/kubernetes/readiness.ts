@@ -3,13 +3,13 @@ import { UsageError } from '../../model/errors.ts';
 import type { Readiness } from '../../model/provider.ts';
 import { printable } from '../../model/text.ts';
 import { OBJECT_NAME, PODS } from '../../transport/kubernetes/resources.ts';
-import { watchesNamespace } from './listing.ts';
-import { allContainersStarted, isLive, isRunning, type Pod, podSchema } from './objects.ts';
+import { kubectlIn, watchesNamespace } from './common.ts';
+import { allContainersStarted, isLive, isUp, type Pod, podSchema, statusesOf } from './objects.ts';
 import { jumpPodOfInstance } from './orchestrators.ts';
 import { isJumpPod } from './selection.ts';
 import { whyNotRunning } from './states.ts';
 import { freshSurroundings, type Surroundings } from './surroundings.ts';
-import { type ClusterScope, kubectlIn } from './targets.ts';
+import type { ClusterScope } from './targets.ts';
 
 /** Any pod in the scope's namespaces, as `NAME`, `pod/NAME` or `NAMESPACE/NAME`. */
 async function findPod(scope: ClusterScope, typed: string, deadline: Deadline): Promise<Pod | undefined> {
@@ -17,7 +17,7 @@ async function findPod(scope: ClusterScope, typed: string, deadline: Deadline): 
   if (!OBJECT_NAME.test(name) || !OBJECT_NAME.test(namespace ?? name)) {
     throw new UsageError(`"${printable(typed).slice(0, 80)}" is not a pod's name. Write NAME or NAMESPACE/NAME.`);
   }
-  if (namespace !== undefined && !watchesNamespace(scope, namespace)) return undefined;
+  if (namespace !== undefined && !watchesNamespace(scope.client, namespace)) return undefined;
   const found: Pod[] = [];
   for (const each of namespace === undefined ? scope.client.namespaces : [namespace]) {
     const query = { resource: PODS, namespace: each, fieldSelector: `metadata.name=${name}` };
@@ -30,11 +30,9 @@ async function findPod(scope: ClusterScope, typed: string, deadline: Deadline): 
 
 async function readinessOf(scope: ClusterScope, pod: Pod, noun: string, around: Surroundings): Promise<Readiness> {
   const { name, namespace } = pod.metadata;
-  const statuses = [...pod.status.initContainerStatuses, ...pod.status.containerStatuses];
-  if (isLive(pod) && isRunning(pod) && allContainersStarted(pod))
-    return { ready: true, reasons: [`The ${noun} ${name} is Running.`] };
-  const { reasons } = await whyNotRunning(pod, around, kubectlIn(scope, namespace));
-  const final = !isLive(pod) || statuses.some(({ state }) => state.waiting?.reason === 'InvalidImageName');
+  if (isUp(pod) && allContainersStarted(pod)) return { ready: true, reasons: [`The ${noun} ${name} is Running.`] };
+  const { reasons } = await whyNotRunning(pod, around, kubectlIn(scope.client, namespace));
+  const final = !isLive(pod) || statusesOf(pod).some(({ state }) => state.waiting?.reason === 'InvalidImageName');
   return { ready: false, final, reasons: [`The ${noun} ${name} is not Running.`, ...reasons] };
 }
 
@@ -52,7 +50,10 @@ export async function readiness(
   const name = jumpPodOfInstance(pod.metadata) ?? scope.config.instances?.jumpPod;
   if (name !== undefined && !isJumpPod(scope.config, pod.metadata)) {
     const jump = await around.podNamed({ namespace, name });
-    const missing = [`The jump pod ${name} does not exist.`, `Next: ${kubectlIn(scope, namespace)('get', 'pods')}`];
+    const missing = [
+      `The jump pod ${name} does not exist.`,
+      `Next: ${kubectlIn(scope.client, namespace)('get', 'pods')}`,
+    ];
     parts.push(jump ? await readinessOf(scope, jump, 'jump pod', around) : { ready: false, reasons: missing });
   }
   const waiting = parts.filter(({ ready }) => !ready);

@@ -1,4 +1,4 @@
-import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
+import { watchesNamespace } from './common.ts';
 import type { KubernetesConfig } from './config.ts';
 import { isLeftOut, jumpPodMaker, jumpPodOfService, type Named, orchestratorOf } from './orchestrators.ts';
 import { type Labels, selects } from './selector.ts';
@@ -14,7 +14,7 @@ export function isJumpPod(config: KubernetesConfig, pod: Named): boolean {
 type Placed = Named & { namespace: string };
 
 /** A scope's block, with the namespaces that it watches. */
-export interface Watch {
+interface Watch {
   config: KubernetesConfig;
   namespaces: string[];
   groupBy: string | undefined;
@@ -32,8 +32,7 @@ export interface Selection {
 
 /** `watches` are those of every scope of the same cluster. */
 export function selectionOf(config: KubernetesConfig, watches: Watch[]): Selection {
-  const over = ({ namespace }: Placed) =>
-    watches.filter(({ namespaces }) => namespaces.includes(namespace) || namespaces.includes(ALL_NAMESPACES));
+  const over = ({ namespace }: Placed) => watches.filter((watch) => watchesNamespace(watch, namespace));
   const probesThrough = (pod: Placed) => over(pod).some((watch) => watch.config.instances?.jumpPod === pod.name);
   return {
     config,

@@ -1,6 +1,7 @@
 import type { Instant } from '../../model/time.ts';
+import { settingsOf } from './common.ts';
 import type { KubernetesConfig } from './config.ts';
-import { controllerOf, hasFinished, isTerminating, type Pod, type Service, settingsOf } from './objects.ts';
+import { controllerOf, hasFinished, isTerminating, type Pod, type Service } from './objects.ts';
 import {
   type GroupLabel,
   groupLabels,

@@ -1,16 +1,18 @@
 import { messageOf } from '../../model/errors.ts';
 import { counted, printable } from '../../model/text.ts';
-import type { PodObservation } from './assess.ts';
+import type { Kubectl } from './common.ts';
+import type { Diagnosis } from './detail.ts';
 import {
   allContainersStarted,
   type ContainerStatus,
   hasFinished,
-  isRunning,
   isTerminating,
-  type Kubectl,
+  isUp,
   type Pod,
   type PodEvent,
+  schedulingOf,
   type Service,
+  statusesOf,
 } from './objects.ts';
 import { jumpPodMaker, SKYPILOT_JUMP_LABEL } from './orchestrators.ts';
 import type { Selection } from './selection.ts';
@@ -36,7 +38,7 @@ export async function judgeJumpPod(
   around: Surroundings,
   kubectl: Kubectl,
 ): Promise<Diagnosis> {
-  if (isTerminating(pod) || hasFinished(pod) || !isRunning(pod)) {
+  if (!isUp(pod)) {
     const diagnosis = await whyNotRunning(pod, around, kubectl);
     // A jump pod has no work for an init container to be busy with.
     return diagnosis.state === 'initializing' ? { ...diagnosis, state: 'starting' } : diagnosis;
@@ -84,8 +86,6 @@ export function judgeService(service: Service, pod: Pod | undefined, lack: strin
   return { state: 'unused', reasons: [`${lack}${bills}.`, `Next: ${next}`] };
 }
 
-export type Diagnosis = Omit<PodObservation, 'kind'>;
-
 const LONGEST_QUOTE = 600;
 const IMAGE_TROUBLES = ['ErrImagePull', 'ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull'];
 const STARTUP_EVENTS = ['FailedMount', 'FailedAttachVolume', 'FailedCreatePodSandBox', 'Pulling', 'Pulled'];
@@ -94,13 +94,13 @@ const NO_NODE_COMING = ['NotTriggerScaleUp', 'FailedScaleUp'];
 const MISSING_OBJECT = /\b(secret|configmap) "([^"]+)" not found/i;
 const MISSING_KEY = /couldn't find key (\S+) in (Secret|ConfigMap) [^/\s]+\/(\S+)/;
 
-interface Finding {
+interface Explanation {
   sentences: string[];
   words?: string;
   next: string[];
 }
 
-function reasonsOf({ sentences, words, next }: Finding, speaker: string, kubectl: Kubectl): string[] {
+function reasonsOf({ sentences, words, next }: Explanation, speaker: string, kubectl: Kubectl): string[] {
   const quoted = words ? [`${speaker} says: "${printable(words).slice(0, LONGEST_QUOTE).trim()}"`] : [];
   return [...sentences.map(printable), ...quoted, `Next: ${kubectl(...next)}`];
 }
@@ -111,29 +111,31 @@ const latest = (events: PodEvent[], reasons: string[]) =>
     .sort((one, other) => one.lastAt - other.lastAt)
     .at(-1);
 
-const scheduling = (pod: Pod) => pod.status.conditions.find(({ type }) => type === 'PodScheduled');
-
 /** Why a pod, or one of its containers, does not run. Its status decides; its own events only add to that. */
-export function diagnosePending(pod: Pod, events: PodEvent[], kubectl: Kubectl): Diagnosis {
+function diagnosePending(pod: Pod, events: PodEvent[], kubectl: Kubectl): Diagnosis {
   const { metadata, spec } = pod;
   if (spec.nodeName) return diagnoseStartup(pod, events, kubectl);
   if (spec.schedulingGates.length === 0) return diagnoseUnscheduled(pod, events, kubectl);
   const gates = spec.schedulingGates.map(({ name }) => name).join(', ');
-  const finding = {
+  const explanation = {
     sentences: [`It waits behind a scheduling gate (${gates}), and that time does not count toward pendingAfter.`],
-    words: scheduling(pod)?.message,
+    words: schedulingOf(pod)?.message,
     next: gates.includes('kueue.x-k8s.io') ? ['get', 'workloads'] : ['describe', 'pod', metadata.name],
   };
-  return { state: 'gated', reasons: reasonsOf(finding, 'The scheduler', kubectl), since: metadata.creationTimestamp };
+  return {
+    state: 'gated',
+    reasons: reasonsOf(explanation, 'The scheduler', kubectl),
+    since: metadata.creationTimestamp,
+  };
 }
 
 function diagnoseUnscheduled(pod: Pod, events: PodEvent[], kubectl: Kubectl): Diagnosis {
   const { metadata, status } = pod;
-  const condition = scheduling(pod);
+  const condition = schedulingOf(pod);
   const current = condition?.reason === 'SchedulingGated' ? undefined : condition?.message;
   const words = current ?? latest(events, ['FailedScheduling'])?.message;
-  const finding = { ...explainUnschedulable(metadata.name, words), words };
-  const reasons = reasonsOf(finding, 'The scheduler', kubectl);
+  const explanation = { ...explainUnschedulable(metadata.name, words), words };
+  const reasons = reasonsOf(explanation, 'The scheduler', kubectl);
 
   const scaling = latest(events, [...NODE_COMING, ...NO_NODE_COMING]);
   const coming = status.nominatedNodeName ?? (scaling && NODE_COMING.includes(scaling.reason) ? scaling.message : '');
@@ -160,26 +162,26 @@ function diagnoseStartup(pod: Pod, events: PodEvent[], kubectl: Kubectl): Diagno
   const crashing =
     initContainerStatuses.find((status) => isCrashing(pod, status, true)) ??
     containerStatuses.find((status) => isCrashing(pod, status, false));
-  const waiting = [...initContainerStatuses, ...containerStatuses]
+  const waiting = statusesOf(pod)
     .map((status) => explainWaiting(pod, status))
-    .find((finding) => finding !== undefined);
+    .find((explanation) => explanation !== undefined);
   if (crashing) {
     return { state: 'crashing', reasons: reasonsOf(waiting ?? explainCrash(pod, crashing), 'The kubelet', kubectl) };
   }
   const isSidecar = (name: string) => pod.spec.initContainers.some((each) => each.name === name && each.restartPolicy);
   const working = initContainerStatuses.find(({ name, state }) => state.running && !isSidecar(name));
-  const finding = waiting ?? (working ? explainInit(pod, working) : explainCreating(pod, events));
-  const scheduled = scheduling(pod);
+  const explanation = waiting ?? (working ? explainInit(pod, working) : explainCreating(pod, events));
+  const scheduled = schedulingOf(pod);
   const since = scheduled?.status === 'True' ? scheduled.lastTransitionTime : undefined;
   return {
     // One that has run before, as after a reboot of its node, has not been waiting since it was scheduled.
     state: working ? 'initializing' : pod.status.phase === 'Pending' ? 'starting' : 'crashing',
-    reasons: reasonsOf(finding, 'The kubelet', kubectl),
+    reasons: reasonsOf(explanation, 'The kubelet', kubectl),
     since: since ?? pod.status.startTime ?? pod.metadata.creationTimestamp,
   };
 }
 
-function explainCrash({ metadata }: Pod, { name, state, lastState, restartCount }: ContainerStatus): Finding {
+function explainCrash({ metadata }: Pod, { name, state, lastState, restartCount }: ContainerStatus): Explanation {
   const last = state.terminated ?? lastState.terminated;
   const exit = last ? `, last with exit code ${last.exitCode}${last.reason ? ` (${last.reason})` : ''}` : '';
   return {
@@ -189,11 +191,11 @@ function explainCrash({ metadata }: Pod, { name, state, lastState, restartCount 
   };
 }
 
-function explainInit({ metadata }: Pod, { name }: ContainerStatus): Finding {
+function explainInit({ metadata }: Pod, { name }: ContainerStatus): Explanation {
   return { sentences: [`Its init container ${name} is still running.`], next: ['logs', metadata.name, '-c', name] };
 }
 
-function explainMissing(words: string): Finding | undefined {
+function explainMissing(words: string): Explanation | undefined {
   const [, key, holder, holderName] = MISSING_KEY.exec(words) ?? [];
   const [, kind = holder, name = holderName] = MISSING_OBJECT.exec(words) ?? [];
   if (!kind || !name) return undefined;
@@ -203,7 +205,7 @@ function explainMissing(words: string): Finding | undefined {
 }
 
 /** Undefined for the reasons that say only that the kubelet is not done. */
-function explainWaiting({ metadata, spec }: Pod, { name, state }: ContainerStatus): Finding | undefined {
+function explainWaiting({ metadata, spec }: Pod, { name, state }: ContainerStatus): Explanation | undefined {
   const { reason, message } = state.waiting ?? {};
   if (!reason || ['ContainerCreating', 'PodInitializing', 'CrashLoopBackOff'].includes(reason)) return undefined;
   const words = [reason, message].filter(Boolean).join(': ');
@@ -217,7 +219,7 @@ function explainWaiting({ metadata, spec }: Pod, { name, state }: ContainerStatu
 }
 
 /** `ContainerCreating` covers both a long pull and a failed mount, which only events tell apart. */
-function explainCreating({ metadata, spec }: Pod, events: PodEvent[]): Finding {
+function explainCreating({ metadata, spec }: Pod, events: PodEvent[]): Explanation {
   const { reason, message: words = '' } = latest(events, STARTUP_EVENTS) ?? {};
   const sentences: Record<string, string> = {
     FailedMount: 'One of its volumes cannot be mounted.',
@@ -230,14 +232,14 @@ function explainCreating({ metadata, spec }: Pod, events: PodEvent[]): Finding {
   return explainMissing(words) ?? { sentences: [sentence], words, next: ['describe', 'pod', metadata.name] };
 }
 
-export function diagnoseFinished({ metadata, status }: Pod, kubectl: Kubectl): Diagnosis {
+function diagnoseFinished({ metadata, status }: Pod, kubectl: Kubectl): Diagnosis {
   const outcome = status.reason === 'Evicted' ? 'was evicted' : status.phase === 'Failed' ? 'failed' : 'has exited';
-  const finding = {
+  const explanation = {
     sentences: [`It ${outcome}, and will not run again.`],
     words: status.message,
     next: ['describe', 'pod', metadata.name],
   };
-  return { state: 'unused', reasons: reasonsOf(finding, 'The kubelet', kubectl) };
+  return { state: 'unused', reasons: reasonsOf(explanation, 'The kubelet', kubectl) };
 }
 
 export function diagnoseTerminating({ metadata }: Pod | Service, noun: 'pod' | 'service', kubectl: Kubectl): Diagnosis {
@@ -255,7 +257,6 @@ interface Cause {
   next: string[];
 }
 
-const columns = (...paths: string[]) => ['get', 'nodes', '-o', `custom-columns=NAME:.metadata.name,${paths.join()}`];
 const NODE_USE = ['describe', 'nodes'];
 
 function shortage(resource: string): string {
@@ -296,15 +297,12 @@ const CAUSES: Cause[] = [
   {
     pattern: /untolerated taint|that the pod didn't tolerate/g,
     sentence: () => 'Nodes have a taint that it does not tolerate.',
-    next: columns('TAINTS:.spec.taints'),
+    next: ['get', 'nodes', '-o', 'custom-columns=NAME:.metadata.name,TAINTS:.spec.taints'],
   },
 ];
 
 /** The scheduler's message in plain words, one sentence for each cause. */
-export function explainUnschedulable(
-  pod: string,
-  message: string | undefined,
-): { sentences: string[]; next: string[] } {
+export function explainUnschedulable(pod: string, message: string | undefined): Explanation {
   // What follows is about evicting other pods, and repeats causes that are not this pod's.
   const [own = ''] = (message ?? '').split(' preemption: ');
   const found = CAUSES.flatMap(({ pattern, sentence, next }) =>

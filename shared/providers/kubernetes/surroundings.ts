@@ -9,6 +9,7 @@ import { carriesAll, type Labels } from './selector.ts';
 /** What a pod or Service is judged with, beside itself. */
 export interface Surroundings {
   podNamed(ref: PodRef): Promise<Pod | undefined>;
+  serviceNamed(ref: PodRef): Promise<Service | undefined>;
   podsLabelled(namespace: string, labels: Labels): Promise<Pod[]>;
   /** By uid, so never those of an earlier pod of the same name. */
   eventsOf(pod: Pod): Promise<PodEvent[]>;
@@ -69,8 +70,14 @@ async function readServices(client: KubernetesClient, namespace: string, deadlin
 
 /** For a few objects: asks the API server for just what each one needs. */
 export function freshSurroundings(client: KubernetesClient, deadline: Deadline): Surroundings {
+  // The members of a group share their Services.
+  const service = remembered((path) => {
+    const [namespace = '', name = ''] = path.split('/');
+    return client.get({ resource: SERVICES, namespace, name }, serviceSchema, deadline);
+  });
   return {
     podNamed: (ref) => client.get({ ...ref, resource: PODS }, podSchema, deadline),
+    serviceNamed: ({ namespace, name }) => service(`${namespace}/${name}`),
     async podsLabelled(namespace, labels) {
       const labelSelector = Object.entries(labels)
         .map(([key, value]) => `${key}=${value}`)
@@ -102,6 +109,7 @@ export function listedSurroundings(
     return groupBy(await client.list(query, eventSchema, deadline), ({ uid }) => uid);
   });
   return {
+    ...freshSurroundings(client, deadline),
     podNamed: (ref) => Promise.resolve(lookUp(`${ref.namespace}/${ref.name}`)[0]),
     podsLabelled(inNamespace, labels) {
       const [fewest = []] = pairsOf(inNamespace, labels)

@@ -2,20 +2,10 @@ import { uniqueBy } from '../../model/collections.ts';
 import type { Ability, Target } from '../../model/target.ts';
 import type { Clock } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
+import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf } from './common.ts';
 import { otherContainers, workingContainer } from './containers.ts';
 import { type Detail, KEY, placeId } from './detail.ts';
-import {
-  controllerOf,
-  isLive,
-  isPod,
-  isRunning,
-  isTerminating,
-  type Kubectl,
-  kubectlFor,
-  type Pod,
-  type Service,
-  settingsOf,
-} from './objects.ts';
+import { controllerOf, isPod, isTerminating, isUp, type Pod, type Service } from './objects.ts';
 import {
   fleetOf,
   groupLabels,
@@ -41,19 +31,18 @@ export interface ClusterScope extends Selection {
   clock: Clock;
 }
 
-export const kubectlIn = ({ client }: ClusterScope, namespace: string): Kubectl =>
-  kubectlFor(client.connection.login.context, namespace);
-
 function abilityOf(object: Pod | Service, notes: string[]): Ability {
   // Some operators replace a pod without marking themselves as its controller.
   const owner = controllerOf(object) ?? (isPod(object) ? object.metadata.ownerReferences[0] : undefined);
   if (isTerminating(object)) {
-    const message = 'it is already being deleted, and lastcall neither forces that nor removes a finalizer';
-    return { block: { code: 'finalizer', message } };
+    return blocked(
+      'finalizer',
+      'it is already being deleted, and lastcall neither forces that nor removes a finalizer',
+    );
   }
   if (!owner) return { action: 'delete', note: notes.join(' ') || undefined };
   const message = `the ${owner.kind} ${owner.name} owns it and would replace it; scale down or delete the owner`;
-  return { block: { code: 'controller', message } };
+  return blocked('controller', message);
 }
 
 function baseTarget(
@@ -65,7 +54,6 @@ function baseTarget(
   const { name, namespace, uid, labels, creationTimestamp } = object.metadata;
   const { cluster } = scope.client;
   const settings = settingsOf(object);
-  const ability = abilityOf(object, notes);
   const detail: Detail = { cluster, namespace, uid, labels, readAt: scope.clock.now(), services: [], ...own };
   return {
     id: `${placeId(cluster, namespace)}:${own.type}/${name}`,
@@ -75,10 +63,10 @@ function baseTarget(
     life: uid,
     startedAt: creationTimestamp,
     owner: settings.owner ?? ownerOf(labels),
-    place: `${scope.client.connection.login.context ?? cluster}/${namespace}`,
+    place: placeOf(scope.client, namespace),
     settings,
-    abilities: { stop: ability, terminate: ability },
-    holdCommand: `${kubectlIn(scope, namespace)('annotate', '--overwrite', own.type, name)} lastcall/hold-until={until}`,
+    abilities: bothActions(abilityOf(object, notes)),
+    holdCommand: holdCommand(kubectlIn(scope.client, namespace), own.type, name),
     detail,
   };
 }
@@ -87,7 +75,7 @@ function baseTarget(
 export async function serviceTarget(scope: ClusterScope, service: Service, around: Surroundings): Promise<Target> {
   const { name, namespace, labels } = service.metadata;
   const { selector } = service.spec;
-  const kubectl = kubectlIn(scope, namespace);
+  const kubectl = kubectlIn(scope.client, namespace);
   if (jumpPodOfService(service.metadata, selector) ?? isJumpService(scope.config, service.metadata, selector)) {
     const [pod] = await podsBehind(service, around);
     const seen = judgeService(service, pod, 'The jump pod of this Service is gone', kubectl);
@@ -125,13 +113,13 @@ async function machineOf(scope: ClusterScope, pod: Pod, around: Surroundings): P
   const name = jumpPodOf(scope, pod);
   if (name === undefined) return machine;
   const jump = await around.podNamed({ namespace: pod.metadata.namespace, name });
-  const runs = jump !== undefined && isLive(jump) && isRunning(jump);
+  const runs = jump !== undefined && isUp(jump);
   return { ...machine, address: pod.status.podIP, jumpPod: { name, runs } };
 }
 
 async function stateOf(scope: ClusterScope, pod: Pod, around: Surroundings): Promise<Partial<Detail>> {
-  const kubectl = kubectlIn(scope, pod.metadata.namespace);
-  const runs = isLive(pod) && isRunning(pod);
+  const kubectl = kubectlIn(scope.client, pod.metadata.namespace);
+  const runs = isUp(pod);
   const resourceVersion = runs ? undefined : pod.metadata.resourceVersion;
   if (isJumpPod(scope.config, pod.metadata))
     return { resourceVersion, seen: await judgeJumpPod(scope, pod, around, kubectl) };
@@ -172,10 +160,9 @@ export async function podTarget(scope: ClusterScope, pod: Pod, around: Surroundi
   const fleet = fleetOf(labels);
   const users = skypilotCluster(labels) ? [] : await podsJumpingThrough(pod, around);
   const message = `it is the jump pod of ${users[0]?.metadata.name ?? ''}; name it in jumpPods.selector, or leave it out of the scope`;
-  const inUse: Ability = { block: { code: 'in-use', message } };
   return {
     ...target,
-    ...(users.length > 0 && { abilities: { stop: inUse, terminate: inUse } }),
+    ...(users.length > 0 && { abilities: bothActions(blocked('in-use', message)) }),
     kind: 'pod',
     // Time behind a gate is not age, so a pod with no node has none yet.
     startedAt: pod.status.startTime ?? (pod.spec.nodeName ? creationTimestamp : undefined),
