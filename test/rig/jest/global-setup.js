@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { chmodSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { ensureTool, testToolNames } from './tools.js';
+import { ensureTool, testToolNames } from '../tools.js';
 
 /** Into a folder of this run's own, so that no test meets a stale or half-written build. A failure fails only the CLI's tests. */
 function buildCli(root) {
@@ -10,7 +10,9 @@ function buildCli(root) {
   mkdirSync(home);
   symlinkSync(join(root, 'node_modules'), join(home, 'node_modules'));
   writeFileSync(join(home, 'package.json'), '{ "type": "module" }');
-  const build = spawnSync(process.execPath, ['--import', 'tsx', 'infra/build-cli.ts', home], { cwd: root });
+  const build = spawnSync(process.execPath, ['--import', './test/rig/typescript.js', 'infra/build-cli.ts', home], {
+    cwd: root,
+  });
   if (build.status === 0) process.env.LASTCALL_RIG_CLI = join(home, 'dist', 'lastcall.js');
   else process.env.LASTCALL_RIG_CLI_FAILURE = String(build.stderr);
 }
