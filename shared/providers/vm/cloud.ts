@@ -16,7 +16,7 @@ export interface VmRef {
 }
 
 /** `stopped` and `terminated` mean that the bill has ended. One that is off and still bills is `halted`. */
-export type VmState = 'pending' | 'running' | 'halted' | 'stopping' | 'stopped' | 'shutting-down' | 'terminated';
+type VmState = 'pending' | 'running' | 'halted' | 'stopping' | 'stopped' | 'shutting-down' | 'terminated';
 
 export interface Vm extends VmRef, Pick<Target, 'stillBills' | 'paidAnyway' | 'holdCommand'> {
   account: string;
@@ -92,7 +92,7 @@ export interface Selection {
   address: keyof Vm['addresses'];
 }
 
-export interface TagSpelling {
+interface TagSpelling {
   /** What starts the key of a setting, such as `lastcall:`. */
   prefix: string;
   /** A key as it stands in `Vm.tags`: in lower case, say, where the cloud ignores case. */
@@ -101,7 +101,7 @@ export interface TagSpelling {
   value?: (key: string, stored: string) => string;
 }
 
-export interface VmPage<V = Vm> {
+interface VmPage<V = Vm> {
   vms: V[];
   /** A sentence for each part that could not be read. */
   unreadable?: string[];

@@ -10,7 +10,7 @@ export const contract = () =>
     const machines = await startMachines(2);
     const [idle, kept] = machines.map(({ host, port }) => `${host}:${port}`);
     // They fill the first page, and are never dialled.
-    const more = loopbackHosts(1000, 9);
+    const more = loopbackHosts(1000, 9).map((host) => `${host}:22`);
     const file = join(scratchFolder({ more: more.join('\n') }), 'more');
     const list = [
       { host: idle, tags: { job: 'a' } },

@@ -81,6 +81,28 @@ export function acting(moto) {
     expect(await moto.stateOf(instance)).toBe('running');
   });
 
+  test('an action that an earlier release stored goes on', async () => {
+    const { id } = await moto.launch({ tags: { 'ci:job': 'a b' } });
+    const { provider, within, targetOf } = await openScope({ groupBy: 'ci:job' });
+    const [{ LaunchTime }] = (await moto.ec2('DescribeInstances')).Reservations[0].Instances;
+    const billing = { market: 'on-demand', platform: 'Linux/UNIX', tenancy: 'default', zone: 'us-east-1a' };
+    const place = { region: 'us-east-1', account: '123456789012', home: true };
+    const stored = {
+      id: `ec2:us-east-1:${id}`,
+      name: id,
+      life: LaunchTime.toISOString(),
+      group: { id: 'ec2:group:123456789012:us-east-1:ci%3Ajob:a%20b', name: 'a b' },
+      detail: { ...place, type: 'g5g.xlarge', state: 'running', seenAt: 1, tags: {}, billing },
+    };
+    expect(await targetOf({ id })).toMatchObject({ ...stored, detail: { ...place, billing: { market: 'on-demand' } } });
+
+    const members = [{ target: stored, action: 'stop' }];
+    const order = { id: 'order', members, startedAt: 1, progress: { calledAt: { [id]: 1, 'i-0abc': 1 } } };
+    await provider.act(order, within(), async (progress) => void (order.progress = progress));
+    expect(order.progress).toEqual({ calledAt: { [id]: expect.any(Number), 'i-0abc': 1 } });
+    expect((await provider.confirm(order, within())).get(stored.id)).toEqual({ state: 'ended' });
+  });
+
   test('a throttled call is sent again', async () => {
     const instance = await moto.launch();
     moto.intercept('StopInstances', awsError('RequestLimitExceeded', 'Slow down.', 503), { times: 1 });
