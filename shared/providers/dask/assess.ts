@@ -53,7 +53,7 @@ export interface WorkerView {
   replicas?: number;
 }
 
-export interface ClusterView {
+interface ClusterView {
   role: 'scheduler';
   workers: number;
   surpluses: Surplus[];

@@ -1,33 +1,10 @@
-import { z } from 'zod';
 import type { ProviderDefinition } from '../definition.ts';
-import { accessDeployChecks, accessKeys, accessPermissions, accessRole, checkAccess } from '../kubernetes/access.ts';
-
-const NOT_A_COUNT = 'Write a whole number of workers, 0 or more.';
-
-const schema = z
-  .strictObject({
-    ...accessKeys,
-    clusters: z
-      .array(
-        z.string().regex(/^[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?$/, "Write a DaskCluster's whole name, in lower case."),
-      )
-      .min(1)
-      .optional()
-      .describe('The names of the DaskClusters to watch. By default all of them.'),
-    minWorkers: z
-      .int(NOT_A_COUNT)
-      .min(0, NOT_A_COUNT)
-      .default(1)
-      .describe('How many worker pods each cluster keeps, however idle they are.'),
-  })
-  .superRefine(checkAccess)
-  .describe('Workers of clusters that the Dask Kubernetes operator runs.');
-
-export type DaskConfig = z.infer<typeof schema>;
+import { accessDeployChecks, accessPermissions, accessRole } from '../kubernetes/access.ts';
+import { type DaskConfig, daskSchema } from './config.ts';
 
 export const dask: ProviderDefinition<DaskConfig> = {
   key: 'dask',
-  schema,
+  schema: daskSchema,
   open: async (config, context) => (await import('./provider.ts')).openDask(config, context),
   permissions: accessPermissions,
   assumedRole: accessRole,

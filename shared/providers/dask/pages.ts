@@ -73,7 +73,7 @@ export function parseWorkerTable(html: string): ListedProcess[] | undefined {
   return z.array(row).safeParse(recordsUnder('Processing', tablesIn(html))[0]).data;
 }
 
-export interface WorkerPage {
+interface WorkerPage {
   /** It runs or holds a task of a peer-to-peer shuffle, of which there is one from the first shard to the last. */
   shuffles: boolean;
   resources: Map<string, number>;
@@ -133,7 +133,7 @@ export function snapshotOf(counts: Counts, processes: ListedProcess[]): Snapshot
   return { processes, queued, bytes: counts.bytes };
 }
 
-export interface Surveyed extends WorkerPage {
+interface Surveyed extends WorkerPage {
   address: string;
   tasks: number;
 }

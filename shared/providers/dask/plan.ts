@@ -145,7 +145,7 @@ export type Progress = z.infer<typeof progress>;
 
 export const progressOf = (order: Order): Progress | undefined => progress.safeParse(order.progress).data;
 
-export interface ReplicaWrite {
+interface ReplicaWrite {
   resource: Resource;
   object: Custom;
   replicas: number;
@@ -172,7 +172,7 @@ export function noteWrite({ object, replicas }: ReplicaWrite, { expected }: Prog
   expected[uid] = [...new Set([...(expected[uid] ?? []), replicas])];
 }
 
-export function scaledByOthers(cluster: Cluster, detail: WorkerDetail, { expected }: Progress): boolean {
+function scaledByOthers(cluster: Cluster, detail: WorkerDetail, { expected }: Progress): boolean {
   return scalesOf(cluster, detail).some(
     ({ object, before }) => !(expected[object.metadata.uid] ?? [before]).some((own) => own === replicasOf(object)),
   );

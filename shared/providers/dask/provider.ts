@@ -12,7 +12,7 @@ import { cannotTell, unobserved, watchesNamespace } from '../kubernetes/common.t
 import { groupsNothing } from '../kubernetes/doctor.ts';
 import { act, confirm } from './act.ts';
 import { assessWorker, type WorkerObservation } from './assess.ts';
-import type { DaskConfig } from './definition.ts';
+import type { DaskConfig } from './config.ts';
 import { diagnose } from './doctor.ts';
 import { type Cluster, type ClusterRef, readCluster, readClusters } from './inventory.ts';
 import { observeCluster, SharedReads } from './observe.ts';
