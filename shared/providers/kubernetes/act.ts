@@ -46,7 +46,9 @@ function remainsReader(scope: ClusterScope, deadline: Deadline) {
 async function hasComeIntoUse(scope: ClusterScope, target: Target, deadline: Deadline): Promise<boolean> {
   if (detailOf(target).seen?.state !== 'unused') return false;
   const fresh = await readAgain(scope, target, freshSurroundings(scope.client, deadline));
-  return fresh?.life === target.life && detailOf(fresh).seen?.state === 'in-use';
+  return (
+    fresh !== undefined && detailOf(fresh).uid === detailOf(target).uid && detailOf(fresh).seen?.state === 'in-use'
+  );
 }
 
 async function deleteObject(scope: ClusterScope, target: Target, order: Order, deadline: Deadline): Promise<Outcome> {

@@ -54,6 +54,19 @@ export function raceScenarios() {
     expect(await here.watchdog.events(SKY_JUMP)).toEqual(['warned', 'acted', 'withdrawn']);
   });
 
+  test('an unused jump pod that restarts and gains a user between the look and the delete survives', async () => {
+    const { watchdog, namespace, provider, run, create, pods } = await world();
+    await run(make.skyJumpPod(namespace));
+    await watchdog.sweep();
+    beforeNextAct(provider, async () => {
+      await rig.kubelet.markRunning(namespace, SKY_JUMP, { restartCount: 1 });
+      await create(make.skyPod(namespace, 'train', 'head', { labels: { 'skypilot-ssh-jump': SKY_JUMP } }));
+    });
+    await watchdog.sweepAfter('10m');
+    expect(await pods()).toEqual([SKY_JUMP, 'train-head']);
+    expect(await watchdog.events(SKY_JUMP)).toEqual(['warned', 'acted', 'withdrawn']);
+  });
+
   test('a crash between the two deletes is finished by the next sweep', async () => {
     const { watchdog, provider, pods, services } = await stuckJumpPod();
     crashBetweenDeletes(provider);
