@@ -20,7 +20,7 @@ const ROUTINE: AlertKind[] = ['acted', 'confirmed', 'digest'];
 
 export const levelOf = ({ kind }: Alert) => (ROUTINE.includes(kind) ? 'info' : 'warn');
 
-export type OpenAlerts = Alerts & { close(): void };
+type OpenAlerts = Alerts & { close(): void };
 
 interface Surroundings {
   log: Log;

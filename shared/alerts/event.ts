@@ -43,7 +43,7 @@ export const alertEventSchema = z.object({
   details: z.array(z.string()).describe('Further lines of text, as in the digest.'),
 });
 
-export type AlertEvent = z.output<typeof alertEventSchema>;
+type AlertEvent = z.output<typeof alertEventSchema>;
 
 /** Field by field, so that a change to the model cannot slip into the published form. */
 export function toEvent({ kind, scope, cause, summary, at, targets, omitted = 0, details = [] }: Alert): AlertEvent {

@@ -7,7 +7,7 @@ import { type Duration, SECOND } from '../model/time.ts';
 export const LONGEST_SINK_CALL = 10 * SECOND;
 
 /** A sink that is ready for one alert's messages. */
-export interface Outlet {
+interface Outlet {
   /** People get a long alert cut short; programs get all of it. */
   readBy: 'people' | 'programs';
   fits: (alert: Alert) => boolean;

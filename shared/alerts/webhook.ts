@@ -106,7 +106,7 @@ function retryAfter(header: string | null, now: Instant): Duration {
   return Math.min(wait || 0, LONGEST_RETRY_AFTER);
 }
 
-export interface WebhookFormat {
+interface WebhookFormat {
   name: string;
   readBy: 'people' | 'programs';
   body(alert: Alert): Json;

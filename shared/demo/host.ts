@@ -74,14 +74,14 @@ export async function startPretendHost(load: Load | undefined): Promise<PretendH
   return { name: `127.0.0.1:${(listener.address() as AddressInfo).port}`, wasStopped: () => wasStopped, close };
 }
 
-export interface Load {
+interface Load {
   cpuCores: number;
   gpuPercent: number;
   /** The command line of a job, if there is one. */
   job?: string[];
 }
 
-export interface Boot {
+interface Boot {
   id: string;
   /** On the monotonic clock. */
   at: number;
@@ -97,7 +97,7 @@ function block(name: string, ...lines: string[]): string {
 }
 
 /** What the probe script prints for one sample on a Linux machine that has had this load since it booted. */
-export function sampleOutput(name: 'first' | 'second', { cpuCores }: Load, boot: Boot): string {
+function sampleOutput(name: 'first' | 'second', { cpuCores }: Load, boot: Boot): string {
   const uptime = uptimeOf(boot);
   return block(
     name,
@@ -113,7 +113,7 @@ export function sampleOutput(name: 'first' | 'second', { cpuCores }: Load, boot:
 }
 
 /** What follows the samples: nobody is logged in, and there is one GPU. */
-export function closingOutput({ gpuPercent, job }: Load, boot: Boot): string {
+function closingOutput({ gpuPercent, job }: Load, boot: Boot): string {
   return [
     block(
       'processes',

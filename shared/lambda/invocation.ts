@@ -16,7 +16,7 @@ import type { Installation } from '../runbook/installation.ts';
 import { SqsQueue } from '../transport/sqs.ts';
 import { CLOSING_TIME, METRIC_NAMESPACE, type MetricName, readBundledConfig } from './contract.ts';
 
-export const logger = new Logger();
+const logger = new Logger();
 const metrics = new Metrics({ namespace: METRIC_NAMESPACE });
 
 const totals = new Map<MetricName, number>();
@@ -26,7 +26,7 @@ export function count(name: MetricName, amount = 1): void {
 }
 
 /** One embedded-metrics line for the whole invocation. */
-export function publishCounts(): void {
+function publishCounts(): void {
   for (const [name, total] of totals) metrics.addMetric(name, MetricUnit.Count, total);
   if (totals.size > 0) metrics.publishStoredMetrics();
   totals.clear();
@@ -38,7 +38,7 @@ const STEP_METRICS: Partial<Record<AlertKind, MetricName>> = {
   confirmed: 'TargetsConfirmed',
 };
 
-export function countSteps({ kind, targets }: Alert): void {
+function countSteps({ kind, targets }: Alert): void {
   const metric = STEP_METRICS[kind];
   if (metric) count(metric, targets.length);
 }

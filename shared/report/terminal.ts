@@ -110,7 +110,7 @@ export function tally({ targets, command, scopes }: Reply, screen: Screen): stri
   return paragraph(screen, `${counted(targets.length, 'target')}: ${parts.join(', ')}.`);
 }
 
-export function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
+function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
   const rows = scopes.map(({ name, mode, sweptAt, overdue, breaker }) => [
     name,
     mode,
@@ -123,7 +123,7 @@ export function scopeTable(scopes: NonNullable<Reply['scopes']>, screen: Screen)
   return table(screen, ['SCOPE', 'MODE', 'LAST SWEPT', 'BREAKER'], rows);
 }
 
-export function overdueLines(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
+function overdueLines(scopes: NonNullable<Reply['scopes']>, screen: Screen): string[] {
   const late = scopes.flatMap(({ name, sweptAt, overdue }) =>
     overdue && sweptAt ? [`${name} for ${lengthOf(Date.parse(sweptAt), screen.now)}`] : [],
   );
@@ -131,13 +131,13 @@ export function overdueLines(scopes: NonNullable<Reply['scopes']>, screen: Scree
   return late.length > 0 ? paragraph(screen, { text, style: 'red' }) : [];
 }
 
-export function commonWorkLines(common: CommonWork, screen: Screen): string[] {
+function commonWorkLines(common: CommonWork, screen: Screen): string[] {
   const { finding, advice } = commonWorkWords(common);
   // Never wrapped, so that it can be pasted.
   return [...paragraph(screen, `${finding}. ${advice}`), `  ${painted(screen, { text: common.line, style: 'bold' })}`];
 }
 
-export function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen: Screen): string[] {
+function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen: Screen): string[] {
   const gap = seen < listed ? ' The rest cannot be judged, and so is never found idle:' : '';
   const causes = unseen.map(({ cause, count, examples }) => {
     const more = count > examples.length ? ` and ${count - examples.length} more` : '';
@@ -151,7 +151,7 @@ export function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, 
   ];
 }
 
-export function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
+function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
   const { perDay, quietPerDay, stuckPerDay, wasted, savesHourly, wouldSaveHourly } = totals;
   const sums: [string, Sum, string][] = [
     ['Idle and hung targets burn', perDay, 'a day'],
@@ -174,7 +174,7 @@ export function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
   ];
 }
 
-export function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
+function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
   if (entries.length === 0) return ['No history.'];
   const rows = entries.map(({ at, event, name, action, by, savesHourly, stillBills, ...entry }) => [
     brief(at),
@@ -203,7 +203,7 @@ export function whyOf({
   ];
 }
 
-export function dryRunLines(summary: DryRunSummary, screen: Screen): string[] {
+function dryRunLines(summary: DryRunSummary, screen: Screen): string[] {
   const { from, complete, wouldWarn, wouldAct } = summary;
   const counts = `would have sent ${counted(wouldWarn, 'warning')} and taken ${counted(wouldAct, 'action')}`;
   const rest = complete ? '' : ' Older entries were not counted.';
@@ -256,7 +256,7 @@ function adviceOn({ wouldAct, wouldHaveInterrupted, interrupted, blocked }: DryR
 
 const FINDING_INDENT = '  warning  '.length;
 
-export function findingLines(findings: ScopedFinding[], screen: Screen): string[][] {
+function findingLines(findings: ScopedFinding[], screen: Screen): string[][] {
   const count = (wanted: ScopedFinding['state']) => findings.filter(({ state }) => state === wanted).length;
   const outcome = `${count('ok')} ok, ${counted(count('warning'), 'warning')}, ${count('failed')} failed`;
   return [

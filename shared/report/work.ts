@@ -16,7 +16,7 @@ export function workText({ work = [], moreWork }: Pick<TargetView, 'work' | 'mor
 }
 
 /** A `TargetView` is one. */
-export interface Occupied extends Pick<TargetView, 'id' | 'name' | 'verdict' | 'group' | 'moreWork'> {
+interface Occupied extends Pick<TargetView, 'id' | 'name' | 'verdict' | 'group' | 'moreWork'> {
   work?: { program: string }[] | undefined;
 }
 

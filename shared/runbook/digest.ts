@@ -20,7 +20,7 @@ const RETRY_AFTER = 15 * MINUTE;
 const LOOKUP_TIME = 20 * SECOND;
 const HISTORY_PAGE = 1000;
 
-export type DigestOutcome = 'not-due' | 'sent' | 'failed';
+type DigestOutcome = 'not-due' | 'sent' | 'failed';
 
 /**
  * For the end of a sweep. Costs one read when none is due, and never rejects: a failure is logged, and a later sweep tries

@@ -124,7 +124,7 @@ const MOST_RECALLED = 1000;
 const TRIES = 3;
 
 /** Lists the scope, and probes one machine for each place and owner, since those decide the route and the key. */
-export async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen: Heartbeat[] }> {
+async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen: Heartbeat[] }> {
   const { targets, refused, cursor } = await listSlice(run, undefined, MOST_LISTED);
   const machines = targets.filter(({ kind }) => TRAITS[kind].machine);
   const alike = [...groupBy(machines, ({ place, owner }) => JSON.stringify([place, owner])).values()];
@@ -230,7 +230,7 @@ function warning(check: string, message: string, fix: string): Finding {
   return { check, state: 'warning', message, fix };
 }
 
-export function failedWith(check: string, text: string, fallbackFix: string): Finding {
+function failedWith(check: string, text: string, fallbackFix: string): Finding {
   const [message, fix] = advised(text, fallbackFix);
   return { check, state: 'failed', message, fix };
 }

@@ -20,6 +20,7 @@ const story = [
   ['i-09f0c3', 'eval-runner', 'language', 'research', 'spot', { 0: 'idle', 5: 'busy', 13: 'idle', 17: 'busy' }],
   ['i-02aa6e', 'sim-farm', 'robotics', 'research', 'small', { 0: 'busy', 19: 'refused' }],
   ['i-06e1b2', 'data-poller', 'vision', 'research', 'small', { 0: 'busy', 16: 'quiet' }],
+  ['i-08d4e3', 'rl-rollouts', 'robotics', 'training', 'medium', { 0: 'busy', 20: 'stuck' }],
   ['gpu-lab-1', undefined, 'robotics', 'lab', undefined, { 0: 'busy', 6: 'idle', 10: 'busy' }],
 ];
 
@@ -53,7 +54,7 @@ async function shoot(path, viewport, { fullPage = true, ...options } = {}) {
   await page.screenshot({ path, fullPage });
 }
 try {
-  await shoot('docs/images/report.png', { width: 1280, height: 1276 }, { fullPage: false });
+  await shoot('docs/images/report.png', { width: 1280, height: 1380 }, { fullPage: false });
   if (keepIn) {
     await shoot(join(keepIn, 'desktop.png'), { width: 1248, height: 800 });
     await shoot(join(keepIn, 'dark.png'), { width: 1280, height: 800 }, { colorScheme: 'dark' });

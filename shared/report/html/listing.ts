@@ -20,7 +20,7 @@ export function html(strings: TemplateStringsArray, ...parts: Part[]): Markup {
 }
 
 /** Without a `<`, no text can end the element or open a comment in it. */
-export function jsonElement(value: unknown): Markup {
+function jsonElement(value: unknown): Markup {
   return { markup: `<script type="application/json">${JSON.stringify(value).replaceAll('<', '\\u003c')}</script>` };
 }
 

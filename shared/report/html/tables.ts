@@ -19,7 +19,7 @@ export function utc(time: string | Instant): string {
 }
 
 /** To the minute, once it is longer than one. */
-export function roughly(duration: number): string {
+function roughly(duration: number): string {
   const unit = duration < MINUTE ? SECOND : MINUTE;
   return formatDuration(Math.round(duration / unit) * unit);
 }
@@ -46,7 +46,7 @@ export function whenOf(view: TargetView, now: Instant): string {
 }
 
 /** The fleet's short form. */
-export function nextCell(view: TargetView, now: Instant): Cell {
+function nextCell(view: TargetView, now: Instant): Cell {
   const { intent, step, blockedBy, heldUntil } = view;
   if (step === 'confirmed') return { text: 'ended', note: intent?.action, order: null };
   if (heldUntil) return { text: 'held', note: `for ${roughly(Date.parse(heldUntil) - now)}`, order: null };
@@ -129,7 +129,7 @@ export function auditTrail({ history, period }: Facts): Listing {
   };
 }
 
-export function savingText({ money }: TargetView): string {
+function savingText({ money }: TargetView): string {
   return money?.savesHourly === undefined ? 'an unknown amount' : `about ${formatDollars(money.savesHourly)} an hour`;
 }
 
