@@ -12,7 +12,8 @@ export const MOTO_ACCOUNT = '123456789012';
 
 // It ends when its standard input closes, so a test process that dies leaves no server behind.
 const SERVE = `
-import logging, os, sys
+import gc, logging, os, sys
+gc.set_threshold(100_000)
 from moto.moto_server.threaded_moto_server import ThreadedMotoServer
 logging.getLogger('werkzeug').setLevel(logging.ERROR)
 server = ThreadedMotoServer('127.0.0.1', 0, verbose=False)

@@ -1,6 +1,7 @@
 """Runs real Dask schedulers, workers and clients on one event loop, at the word of JSON lines on stdin."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -25,6 +26,8 @@ dask.config.set(
         "temporary-directory": os.getcwd(),
     }
 )
+
+gc.set_threshold(100_000)
 
 schedulers, clients, futures, containers = {}, {}, {}, {}
 
@@ -105,6 +108,15 @@ async def start_scheduler(cluster, ip, routes=None, prefix=""):
 async def stop_scheduler(cluster):
     await clients.pop(cluster).close()
     await schedulers.pop(cluster).close()
+
+
+async def rest(cluster):
+    """Stops its heartbeats and other timers, which costs less than closing it."""
+    if scheduler := schedulers.get(cluster):
+        own = [w for all, _ in containers.values() for w in all if w.scheduler.address == scheduler.address]
+        for timers in [clients[cluster]._periodic_callbacks, *(each.periodic_callbacks for each in [scheduler, *own])]:
+            for timer in timers.values():
+                timer.stop()
 
 
 async def run_container(container, scheduler, ip, names, memory, threads):

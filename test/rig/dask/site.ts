@@ -17,7 +17,7 @@ const RESTART_MS = 1400;
 export const hostOf = (address) => new URL(address).hostname;
 
 /** A real API server with real Dask schedulers and workers behind it. With `workerHosts`, schedulers get a process to themselves. */
-export async function startDaskSite({ workerHosts = 0 } = {}) {
+export async function startDaskSite({ workerHosts = 0, onCluster = () => {} } = {}) {
   const main = startHost();
   const hosts = workerHosts ? Array.from({ length: workerHosts }, startHost) : [main];
   const kubernetes = await startKubernetes();
@@ -148,6 +148,7 @@ export async function startDaskSite({ workerHosts = 0 } = {}) {
         }
       },
     };
+    onCluster(cluster);
     await cluster.untilJoined(workers * setup.processes);
     await until('the scheduler pod', async () => (await cluster.pods('scheduler'))[0].status.phase === 'Running');
     await cluster.untilIdle();

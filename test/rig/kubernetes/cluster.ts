@@ -40,7 +40,9 @@ export async function startKubernetes() {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // setpriv ends the server even if the test process is killed.
     const command = ['--pdeathsig', 'KILL', join(toolHome('kubernetes'), 'bin', program), ...args];
-    const child = spawn('setpriv', command, { cwd: folder, stdio: ['ignore', log, log] });
+    // Collecting garbage less often saves these short-lived servers much of their CPU.
+    const env = { ...process.env, GOGC: '400' };
+    const child = spawn('setpriv', command, { cwd: folder, env, stdio: ['ignore', log, log] });
     closeSync(log);
     children.push({ child, exited: once(child, 'exit') });
     return child;

@@ -2,10 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { scratchFolder } from '../../../rig/scratch.ts';
 import { until } from '../../../rig/wait.ts';
-import { atApi, atLastCheck, configFor, latch, site, watchdogFor, workersIn } from './rig.ts';
+import { atApi, atLastCheck, configFor, latch, restClusters, site, watchdogFor, workersIn } from './rig.ts';
 
 const SWEEPER = fileURLToPath(new URL('../../../rig/dask/sweep-until-killed.ts', import.meta.url));
 
@@ -85,6 +85,7 @@ export function crashCases() {
     dying.slowPod.open();
     reply = await sweep;
   }, 300_000);
+  afterAll(restClusters);
 
   const stepsIn = ({ namespace }) =>
     workersIn(reply)

@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { expect } from '@jest/globals';
 import { startDaskSite } from '../../../rig/dask/site.ts';
 import { startTap } from '../../../rig/dask/tap.ts';
 import { scratchFolder } from '../../../rig/scratch.ts';
@@ -9,10 +10,12 @@ export let site;
 /** Between every watchdog and the API server. */
 export let apiTap;
 const watchdogs = [];
+const clusters = [];
+const runningTest = () => expect.getState().currentTestIdentity();
 
 /** The watchdogs get the shipped roles and nothing more. */
 export async function startRig() {
-  site = await startDaskSite();
+  site = await startDaskSite({ onCluster: (cluster) => clusters.push({ cluster, test: runningTest() }) });
   const { server, tls, account } = site.kubernetes;
   apiTap = await startTap(server, tls);
   const { kubeconfig } = await account(['dask-rbac.yaml']);
@@ -21,6 +24,11 @@ export async function startRig() {
     process.env.KUBECONFIG,
     readFileSync(kubeconfig, 'utf8').replace(server, `https://127.0.0.1:${apiTap.port}`),
   );
+}
+
+/** Quiets the clusters of the test that has just ended, or after a `describe` those of its hooks. Left alone, they add up to a core. */
+export async function restClusters() {
+  for (const { cluster, test } of clusters) if (test === runningTest()) await cluster.call('rest');
 }
 
 export async function stopRig() {
