@@ -87,7 +87,7 @@ function evidenceOf(
 }
 
 /** The verdict on a look that failed. `witness` is a second source that says the machine is unwell. */
-export function assessFailure(failure: ProbeFailure, witness: string | undefined): Assessment {
+function assessFailure(failure: ProbeFailure, witness: string | undefined): Assessment {
   const seconded = witness === undefined ? [] : [witness];
   const hung = (reason: string, contact: Assessment['contact']): Assessment => ({
     verdict: 'hung',

@@ -76,7 +76,7 @@ interface Rate {
   seconds: number;
 }
 
-export interface CounterSignals {
+interface CounterSignals {
   signals: Signal[];
   /** The host's clock or a counter went back. */
   restart: boolean;

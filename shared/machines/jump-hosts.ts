@@ -12,7 +12,7 @@ import { algorithmOf } from '../transport/ssh/trust.ts';
 const LONGEST_DNS_LOOKUP = 3 * SECOND;
 const KEYS_KEPT_FOR = MINUTE;
 
-export interface Machine {
+interface Machine {
   /** With its pinned key. Absent if it has no address to dial. */
   route: SshRoute | undefined;
   timeout: Duration;

@@ -18,7 +18,7 @@ const SPINNING_CORES = 2.2;
 /** So that two looks in quick succession do not take a few ticks for a rate. */
 const CPU_SLACK_SECONDS = 1;
 
-export interface Standstill {
+interface Standstill {
   /** Present once nothing has moved for `stuckAfter`. */
   stuck?: Pick<Assessment, 'verdict' | 'reasons' | 'since'>;
   marks: Record<string, number>;

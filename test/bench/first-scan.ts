@@ -8,7 +8,10 @@ const [FEW, FURTHER] = [20, 200];
 
 export default async function firstScan() {
   await withFleet(FEW + FURTHER, async (fleet) => {
-    const scan = async (count) => (await timeScan(fleet, fleet.addresses.slice(0, count), { idle: count })).cpuSeconds;
+    // The hosts share this machine's cores, and a slow answer costs the client no more.
+    const patient = { ...fleet, timeout: '1m' };
+    const scan = async (count) =>
+      (await timeScan(patient, fleet.addresses.slice(0, count), { idle: count })).cpuSeconds;
     const passes = [fleet.hosts.slice(0, FEW), fleet.hosts.slice(FEW)];
     const small = await scan(FEW);
     // At once, so that both meet the same load.

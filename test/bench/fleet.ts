@@ -21,9 +21,9 @@ export async function withFleet(count, use) {
 }
 
 /** A real `lastcall scan`. It throws unless the verdicts come to the `expected` counts. */
-export async function timeScan({ user, identityFile }, addresses, expected) {
+export async function timeScan({ user, identityFile, timeout }, addresses, expected) {
   const list = addresses.map(({ host, port }) => `${host}:${port}`);
-  const cwd = configFolder({ ssh: { user, identityFile }, scopes: [{ name: 'bench', hosts: { list } }] });
+  const cwd = configFolder({ ssh: { user, identityFile, timeout }, scopes: [{ name: 'bench', hosts: { list } }] });
   const result = await measureCli(['scan', '--json'], { cwd });
   const targets = result.json?.targets ?? [];
   for (const [verdict, count] of Object.entries(expected)) {

@@ -31,7 +31,7 @@ const forms = {
 
 type Key = keyof typeof forms;
 
-export interface ParsedSample {
+interface ParsedSample {
   sample: Sample;
   loginCpuSeconds: number;
   disksAreShared: boolean;

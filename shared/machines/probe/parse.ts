@@ -11,7 +11,7 @@ import { parseSample, parseSessions } from './parse-sample.ts';
 import { type ProbeOptions, waitsWithin } from './script.ts';
 
 /** What running the script gave, over ssh or any other way. */
-export type ProbeOutput = Pick<SshResult, 'stdout'> & Partial<SshResult>;
+type ProbeOutput = Pick<SshResult, 'stdout'> & Partial<SshResult>;
 
 const progressForms = { changed: z.tuple([count, count]), unread: z.array(z.string()) };
 const endForms = { spent: z.tuple([count]) };

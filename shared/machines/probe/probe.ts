@@ -9,7 +9,7 @@ import { excerpt, readBlocks } from './blocks.ts';
 import { parseProbe } from './parse.ts';
 import { inAnyLogin, type ProbeOptions, probeScript } from './script.ts';
 
-export interface ProbeSettings {
+interface ProbeSettings {
   /** One probe deadline, before the look's patience. */
   timeout: Duration;
   inPod?: boolean;

@@ -5,7 +5,7 @@ import type { ListeningPort, Running } from '../observation.ts';
 import { AGENT_PORTS, SERVER_PORTS } from './background.ts';
 import type { Named, Sorted } from './sort.ts';
 
-export interface Dependants {
+interface Dependants {
   /** One phrase for each way in which the machine is depended on. */
   uses: string[];
   marks: Record<string, number>;

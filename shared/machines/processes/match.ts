@@ -7,7 +7,7 @@ export function matcher(patterns: string[]): (text: string) => boolean {
   return (text) => patterns.length > 0 && expression.test(text);
 }
 
-export interface KnownList {
+interface KnownList {
   has(command: Command): boolean;
   hasName(program: string): boolean;
   hasUnit(unit: string | undefined): boolean;

@@ -7,7 +7,7 @@ import { shown } from './command.ts';
 import { knownList } from './match.ts';
 import { isBackgroundUnit, type Named, type Sorted } from './sort.ts';
 
-export interface Restarts {
+interface Restarts {
   /** The units that have no process just now, but are about to. */
   waiting: string[];
   notice?: Assessment['notice'];

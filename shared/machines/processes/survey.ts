@@ -10,7 +10,7 @@ import { shown } from './command.ts';
 import { restartsOf } from './restarts.ts';
 import { type Named, type Sorted, sortProcesses } from './sort.ts';
 
-export interface Survey {
+interface Survey {
   sorted: Sorted;
   signals: Signal[];
   backgroundCpu?: BackgroundCpu;

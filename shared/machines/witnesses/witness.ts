@@ -5,7 +5,7 @@ import type { Lines } from '../probe/blocks.ts';
 type Forms = Record<string, z.ZodType>;
 
 /** One running application, and what it said. */
-export interface Hearing<F extends Forms> {
+interface Hearing<F extends Forms> {
   process: Process;
   answer: Lines<F>;
   running: Running;
