@@ -95,6 +95,8 @@ export interface Running {
   forwardedPackets?: number;
   /** What clients have mounted with NFS version 3, which keeps no connection open. */
   nfsMounts?: number;
+  /** Only root is told of other users'. */
+  hasAtJob?: boolean;
   /** Hand-written services that have failed and wait for systemd to start them again. */
   restartingUnits?: string[];
 }

@@ -52,6 +52,22 @@ describeWith(
   );
 
   test.concurrent(
+    'a job that is queued with at is work, by a stand-in for atd and atq',
+    onMachine(async (machine) => {
+      const daemon = 'mkfifo never; exec -a atd bash -c "printf atd >/proc/self/comm; >named; read <>never"';
+      await start(machine, 'daemon.sh', daemon, /atd/);
+      await until('its name', () => existsSync(join(machine.home, 'named')));
+      machine.program('atq', '#!/bin/sh');
+      expect((await look(machine)).verdict).toBe('idle');
+      machine.program('atq', '#!/bin/sh\necho "3 Thu Jan  1 02:00:00 2026 a ana"');
+      expect(await look(machine)).toMatchObject({
+        verdict: 'quiet',
+        reasons: ['a job is queued with at', expect.any(String)],
+      });
+    }),
+  );
+
+  test.concurrent(
     'jobs that look like viewers are work',
     onMachine(async (machine) => {
       writeFileSync(join(machine.home, 'log'), '');

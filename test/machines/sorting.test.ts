@@ -1,4 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseProcesses } from '../../shared/machines/probe/parse-processes.ts';
@@ -22,7 +24,7 @@ function chain(steps, shared = {}) {
 }
 
 /** A look at an uptime of `at`, by which the whole machine has used `cpu` seconds. */
-function judge(processes, { at = 1000, cpu = 0, running, ...context } = {}) {
+function judge(processes, { at = 1000, cpu = 0, running, answers, ...context } = {}) {
   const sample = (uptimeSeconds) => ({
     bootId: 'b',
     uptimeSeconds,
@@ -38,6 +40,7 @@ function judge(processes, { at = 1000, cpu = 0, running, ...context } = {}) {
     kind: 'machine',
     samples: [sample(at - 1), sample(at)],
     gpu: { gpus: [] },
+    answers,
     running: { processes: [...init, ...processes], ports: [], uptimeSeconds: at, ...running },
   };
   return assess(observation, { now: NOW + at * 1000, ...context });
@@ -82,6 +85,11 @@ describe('work', () => {
     ['bash -c vmstat 60 120; next > vmstat 60 120', 'bash'],
     ['bash -c while read l; do act; done < <(tail -f log) > tail -f log', 'bash'],
     ['telegraf > ./long-job', 'long-job'],
+    ['uv run poll.py > python poll.py', 'poll.py'],
+    ['uv run --with torch poll.py', 'uv'],
+    ['sshd > tee upload.bin', 'tee'],
+    ['/usr/bin/stunnel /etc/stunnel/db.conf', 'stunnel'],
+    ['python ray start --address=head:6379', 'ray'],
   ])('%s', (steps, program) => {
     expect(judge(chain(steps)).verdict).toBe('quiet');
     expect(named(chain(steps))).toContain(program);
@@ -115,6 +123,11 @@ describe('work', () => {
     expect(named(service(false), { background: ['redis-*'] })).toEqual([]);
   });
 
+  test("an R session under RStudio's packaged server", () => {
+    const steps = '/usr/lib/rstudio-server/bin/rserver > /usr/lib/rstudio-server/bin/rsession';
+    expect(named(chain(steps, unit('rstudio-server.service')))).toEqual(['rsession']);
+  });
+
   test('what a packaged service or cloud-init runs for someone', () => {
     expect(named(chain('/usr/bin/gitlab-runner > make', unit('gitlab-runner.service')))).toEqual(['make']);
     expect(named(chain('python3 /usr/bin/cloud-init > sh part-001', unit('cloud-final.service')))).toEqual([
@@ -143,9 +156,14 @@ describe('background', () => {
     '/usr/bin/nvidia-persistenced',
     '/usr/local/bin/node_exporter',
     '/opt/CrowdStrike/falcond > falcon-sensor',
-    '/home/ubuntu/skypilot-runtime/bin/python -m sky.skylet.skylet',
     '/home/ray/lib/ray/core/src/ray/raylet/raylet > ray::IDLE',
-    '/usr/local/bin/dstack-shim',
+    'python /opt/conda/bin/ray start --block > /opt/conda/lib/ray/core/src/ray/raylet/raylet',
+    'python -u /opt/conda/lib/ray/autoscaler/v2/monitor.py',
+    '-bash > uv run nvitop > python /home/ana/.venv/bin/nvitop',
+    '/snap/oracle-cloud-agent/95/agent > /snap/oracle-cloud-agent/current/plugins/gomon/gomon',
+    '/opt/td-agent/bin/ruby -Eascii-8bit:ascii-8bit /opt/td-agent/bin/fluentd --under-supervisor',
+    '/usr/bin/stunnel5 /var/run/efs/stunnel-config.fs-1.mnt.20049',
+    'mount-s3 --auto-unmount data /data > fusermount3 -o auto_unmount -- /data',
   ])('%s', (steps) => expect(judge(chain(steps))).toMatchObject({ verdict: 'idle', work: [] }));
 
   test("a container's own sleep, but not one between two steps", () => {
@@ -157,6 +175,35 @@ describe('background', () => {
     const young = ['./collect', { startSeconds: 999.9 }];
     expect(named(chain(['telegraf', young]))).toEqual([]);
     expect(named(chain(['cron', young]))).toEqual(['collect']);
+  });
+
+  test.each([
+    ['raylet', 'idle'],
+    ['tail -f log', 'idle'],
+    ['./train', 'quiet'],
+  ])('%s | tee is %s', (line, verdict) => {
+    const shell = processOf('-bash');
+    const pipeline = [line, 'tee out'].map((step) => processOf(step, { parent: shell.pid, group: 7 }));
+    expect(judge([shell, ...pipeline]).verdict).toBe(verdict);
+  });
+
+  test.each([
+    ['/home/ubuntu/skypilot-runtime/bin/python -m sky.skylet.skylet', 'jobs 0 0\nend\n'],
+    ['/usr/local/bin/dstack-shim', 'end\n'],
+  ])('%s, once it has said that it has no job', (line, answer) => {
+    const processes = [processOf(line, { pid: 50 })];
+    expect(judge(processes).verdict).toBe('quiet');
+    expect(judge(processes, { answers: { 50: answer } }).verdict).toBe('idle');
+  });
+
+  test.each([
+    ['pyright-langserver', 'idle'],
+    ['sglang_server.py', 'quiet'],
+  ])('%s under an unused VS Code is %s', (script, verdict) => {
+    const host = 'node /code/out/bootstrap-fork --type=extensionHost';
+    const processes = chain(['node /code/out/server-main.js', host, `python ${script}`]);
+    const answers = { [processes[0].pid]: 'end\n' };
+    expect(judge(processes, { answers, after: judge(processes, { answers }) }).verdict).toBe(verdict);
   });
 
   test('an idle verdict names what will close', () => {
@@ -262,6 +309,12 @@ describe('a list that is not whole', () => {
     ['too slow', 'timed out\n', 'unknown'],
     ['without awk', 'missing awk\n', 'unknown'],
   ])('%s', (_, block, verdict) => expect(verdictOf(block)).toBe(verdict));
+});
+
+test("a newline in a process's name does not hide its parent from the script", () => {
+  const tools = fileURLToPath(new URL('../../shared/machines/probe/script/tools.sh', import.meta.url));
+  const script = `. "$0"; printf 'a) *\\nb' >/proc/$$/comm; read_process $$ && echo "$parent"`;
+  expect(Number(execFileSync('sh', ['-c', script, tools]))).toBe(process.pid);
 });
 
 test('no argument but a script or module reaches an assessment', () => {

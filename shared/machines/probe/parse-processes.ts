@@ -21,6 +21,7 @@ const forms = {
   restarting: z.tuple([word]),
   forwarded: z.tuple([count]),
   'nfs-mounts': z.tuple([count]),
+  'at-job': z.tuple([]),
   'ssh-port': z.tuple([count]),
   listed: z.tuple([z.enum(['processes', 'ports'])]),
   mounted: z.tuple([z.literal('hidepid')]),
@@ -63,6 +64,7 @@ export function parseProcesses(blocks: Map<string, string>): Running | undefined
     sshPort: facts['ssh-port'][0]?.[0],
     forwardedPackets: facts.forwarded[0]?.[0],
     nfsMounts: facts['nfs-mounts'][0]?.[0],
+    hasAtJob: facts['at-job'].length > 0,
     restartingUnits: facts.restarting.flat().filter((unit) => !packaged.has(unit)),
   };
 }

@@ -20,7 +20,8 @@ export const AGENTS = {
     'acpid irqbalance rngd haveged smartd mcelog rasdaemon thermald upowerd fwupd tuned lsmd ipmievd numad earlyoom',
   storage: 'multipathd iscsid lvmetad dmeventd udisksd lxcfs zed blkmapd mdmonitor.service',
   'NFS client': 'rpcbind rpc.statd rpc.idmapd rpc.gssd gssproxy automount amazon-efs-mount-watchdog efs-proxy',
-  'bucket mounts': 'mount-s3 s3fs goofys gcsfuse blobfuse blobfuse2',
+  'bucket mounts': 'mount-s3 s3fs goofys gcsfuse blobfuse blobfuse2 fusermount fusermount3',
+  EFS: ['stunnel /var/run/efs/*', 'stunnel5 /var/run/efs/*'],
   accounts: 'sssd sssd_* nscd nslcd oddjobd munged',
   'local mail': '*/postfix/master */postfix/sbin/master postfix.service postfix@.service exim4',
   'key agents': 'ssh-agent gpg-agent dirmngr keyboxd gnome-keyring-daemon',
@@ -38,7 +39,7 @@ export const AGENTS = {
   Azure:
     'hv_kvp_daemon hv_vss_daemon hv_fcopy_daemon hypervkvpd hypervvssd mdsd amacoreagent azuremonitor*.service omsagent omiserver omiengine omiagent auoms* azsecd azsecmond azure-proxy-agent',
   'other clouds':
-    'qemu-ga vmtoolsd VGAuthService xe-daemon do-agent droplet-agent oracle-cloud-agent*.service /usr/local/aegis/*',
+    'qemu-ga vmtoolsd VGAuthService xe-daemon do-agent droplet-agent oracle-cloud-agent*.service /snap/oracle-cloud-agent/* /usr/local/aegis/*',
   NVIDIA:
     'nvidia-persistenced nv-fabricmanager nv-hostengine nvidia-gridd nvidia-powerd nvidia-topologyd nvidia-imex nvlsm nvsm*.service nvidia-cuda-mps-control nvidia-cuda-mps-server dcgm-exporter',
   'other accelerators': 'neuron-monitor neuron-rtd rdcd rdma-ndd ibacm',
@@ -76,7 +77,7 @@ export const RUNNERS = {
   Azure: 'waagent *WALinuxAgent-*.egg walinuxagent.service waagent.service',
   'remote access': 'tailscaled teleport cloudflared zerotier-one tailscaled.service teleport.service',
   configuration: 'salt-minion salt-minion.service puppet.service chef-client.service',
-  Ray: 'raylet */raylet/raylet gcs_server ray::IDLE* ray::DashboardAgent ray::RuntimeEnvAgent ray-dashboard-* */ray/dashboard/dashboard.py */ray/dashboard/agent.py */ray/_private/log_monitor.py */ray/_private/runtime_env/agent/main.py */ray/autoscaler/_private/monitor.py */ray/_private/ray_process_reaper.py module:ray.util.client.server',
+  Ray: 'raylet */raylet/raylet gcs_server ray::IDLE* ray::DashboardAgent ray::RuntimeEnvAgent ray-dashboard-* */ray/dashboard/dashboard.py */ray/dashboard/agent.py */ray/_private/log_monitor.py */ray/_private/runtime_env/agent/main.py */ray/autoscaler/*/monitor.py */ray/_private/ray_process_reaper.py module:ray.util.client.server',
   SkyPilot: 'module:sky.skylet.skylet module:sky.skylet.attempt_skylet',
   dstack: 'dstack-shim dstack-shim.service',
   Slurm: ['slurmd', 'slurmd.service', 'slurmstepd infinity', 'sackd'],
@@ -88,6 +89,7 @@ export const SUPERVISORS = { all: 'supervisord supervisor.supervisord runsv s6-s
 /** They only wait for the command that they have started. */
 export const WRAPPERS = {
   all: 'sudo su doas runuser script flock unshare nsenter run-parts systemd-run systemd-inhibit',
+  environments: ['uv run *', 'uv tool *', 'pixi run *', 'conda run *', 'mamba run *', 'micromamba run *'],
 };
 
 /** They only show something, or lead to processes that are judged by themselves. */
@@ -130,7 +132,7 @@ export const NEVER_BACKGROUND = {
     'kube-apiserver kubelet etcd k3s* rke2 k0s kubelite slurmctld slurmdbd pbs_server* sge_qmaster condor_master nomad consul',
   'storage clusters': 'ceph-* glusterd glusterfsd beegfs-* mmfsd minio',
   transfers: 'transmission-daemon deluged qbittorrent-nox aria2c rclone syncthing restic borg pg_dump pg_basebackup',
-  computing: 'boinc FAHClient fah-client qemu-system-* ollama jenkins.war',
+  computing: 'boinc FAHClient fah-client qemu-system-* ollama jenkins.war rsession',
 };
 
 /** A connection from another machine to one of these is a client, whichever process or kernel thread serves it. */

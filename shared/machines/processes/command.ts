@@ -42,7 +42,7 @@ const INTERPRETERS: Interpreter[] = [
     valued: /^(-r|--require|--import)$/,
   },
   { name: /^java$/, flags: /^-(jar|server|ea|[DX].+|javaagent:.+|-[\w-]+=.*)$/, valued: /^-(cp|classpath)$/ },
-  { name: /^(perl|ruby|php|lua|luajit|tclsh)[\d.]*$/, flags: /^-([wWT]+|I.+)$/ },
+  { name: /^(perl|ruby|php|lua|luajit|tclsh)[\d.]*$/, flags: /^-([wWT]+|I.+|E[\w-]+:[\w-]+)$/ },
   { name: /^(julia|Rscript)$/, flags: /^--((?!eval|print)[\w-]+=.*|vanilla|project)$/ },
 ];
 

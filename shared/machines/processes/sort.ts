@@ -209,10 +209,11 @@ function isViewer({ command, above, group }: Named): boolean {
       return watchesReports(args);
     case 'ssh':
       return isTunnel(args);
+    case 'tee':
     case 'grep':
       // One that ends at a match lets the next step start.
       if (has(/^(-\w*[mql]|--(max-count|quiet|silent))/) || above?.command.shell !== 'input') return false;
-      return above.children.some((other) => other.group === group && other.role === 'viewer');
+      return above.children.some((other) => other.group === group && ['viewer', 'unused'].includes(other.role));
     default:
       return false;
   }

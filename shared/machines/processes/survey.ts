@@ -59,6 +59,7 @@ export function surveyProcesses(
     ...(work.length > 0 ? [{ state: 'alive', text: describe(work, now) } as const] : []),
     ...testimonies.flatMap((testimony) => testimonySignal(testimony, sorted)),
     ...uses.map((text) => ({ state: 'alive', text }) as const),
+    ...(running.hasAtJob ? [{ state: 'alive', text: 'a job is queued with at' } as const] : []),
     ...(running.unread ? [unread(`its processes could not all be read: ${running.unread}`)] : []),
     ...(running.unread || running.ports ? [] : [unread('its connections could not be read', 'connections unread')]),
   ];

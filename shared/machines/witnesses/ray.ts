@@ -18,6 +18,9 @@ const RESTING_ACTOR = new RegExp(`^ray::(_*[A-Z][^.(]*$|${SERVE_ACTORS})`);
 /** It stands for a driver on someone's laptop. */
 const CLIENT = /ray\.util\.client\.server .*--mode=specific-server/;
 
+/** With `--block`, as in a container or a unit, it stays to watch the node's daemons. */
+const LAUNCHER = new RegExp(program('ray start'));
+
 /** On every node, the workers' titles show what they run. */
 export const rayNode = witness({
   id: 'raylet',
@@ -30,13 +33,14 @@ export const rayNode = witness({
     const own = workers.filter((it) => OWN_ACTOR.test(commandOf(it)));
     const taken = workers.filter((it) => !own.includes(it) && !NO_JOB.test(commandOf(it)));
     const tasks = taken.filter((it) => !RESTING_ACTOR.test(commandOf(it)));
+    const launcher = running.processes.filter((it) => it.pid === process.parent && LAUNCHER.test(commandOf(it)));
     const hasClient = running.processes.some((it) => CLIENT.test(commandOf(it)));
     const held =
       (taken.length > 0 && `holds ${counted(taken.length, 'actor')} here`) || (hasClient && 'has a client connected');
     return {
       doing: tasks.length > 0 ? `is running ${counted(tasks.length, 'task')} here` : undefined,
       holding: held || undefined,
-      parts: [...own, ...taken],
+      parts: [...own, ...taken, ...launcher],
     };
   },
 });

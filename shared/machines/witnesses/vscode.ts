@@ -12,7 +12,7 @@ const PART = new RegExp(
 
 /** What else an extension starts, such as a debugger, a kernel or a coding agent, may be a job. */
 const LANGUAGE_SERVER =
-  /--(node-ipc|clientProcessId)|\/(tsserver|typingsInstaller)\.js|lang(uage)?[-_]?server|lsp_server\.py|(^|\/)(rust-analyzer|gopls|clangd|cpptools(-srv)?|(pet|ruff) server)( |$)/i;
+  /--(node-ipc|clientProcessId)|\/(tsserver|typingsInstaller)\.js|(language|(?<![a-z])lang)[-_]?server|lsp_server\.py|(^|\/)(rust-analyzer|gopls|clangd|cpptools(-srv)?|(pet|ruff) server)( |$)/i;
 
 /** A window that nobody touched sent code-server 4.114 about 30 bytes a second, over two connections. */
 const IDLE_BYTES_PER_SECOND = 32;

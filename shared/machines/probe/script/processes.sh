@@ -58,6 +58,7 @@ kind == "sta" && stat($0) {
   if (f[1] == "Z") args[pid] = ""
   if (name[pid] ~ /^(sshd|nvidia-smi$)/) suspects = suspects " /proc/" pid "/comm"
   if (f[5] && name[pid] ~ /sh$/) shell[pid]
+  if (name[pid] == "atd") has_atd = 1
 }
 kind == "cmd" {
   s = substr($0, i + 9, 600)
@@ -91,6 +92,7 @@ END {
   while ((getline s <"net/snmp") > 0) if (s ~ /^Ip: 1 / && split(s, f, " ") > 7) print "forwarded " f[7]
   while ((getline s <"/var/lib/nfs/rmtab") > 0) mounts++
   if (mounts && (getline s <"fs/nfsd/threads") > 0 && s > 0) print "nfs-mounts " mounts
+  if (has_atd && ("atq" | getline s) > 0 && s ~ /^[0-9]/) print "at-job"
   for (s in units) files = files " /etc/systemd/system/" s " /usr/lib/systemd/system/" s " /lib/systemd/system/" s
   if (files) system("stat -c \"unit %n %Y %Z %y\"" files)
   print "listed processes"

@@ -28,10 +28,11 @@ first_line() {
   [ -n "$line" ]
 }
 
-# A process's name may hold spaces and brackets, so fields count from its end.
+# A process's name may hold spaces, brackets and newlines, so fields count from its end.
 # shellcheck disable=SC2086
 read_process() {
-  first_line "/proc/$1/stat" || return
+  line=
+  while read -r part; do line=$part; done <"/proc/$1/stat"
   set -- ${line##*) }
   [ $# -ge 20 ] || return
   state=$1 parent=$2 terminal=$5 ticks=$((${12} + ${13} + ${14} + ${15})) started=${20}
