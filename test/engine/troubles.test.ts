@@ -161,6 +161,22 @@ describe('owners', () => {
     await watchdog.sweepFor('3h');
     expect(watchdog.alerts('blocked')).toMatchObject([{ targets: [{ name: 'job', owner: 'nlp' }] }]);
   });
+
+  test("it reaches each member's owner once, and waits for one whose sink is down", async () => {
+    const abilities = { stop: { block: { code: 'cannot-stop', message: 'it is a spot instance' } } };
+    const watchdog = fleet({
+      a: of('nlp', 'idle', { group: 'job', abilities }),
+      b: of('vision', 'idle', { group: 'job' }),
+      c: of('vision', 'idle', { group: 'job' }),
+    });
+    const told = () => watchdog.alerts('blocked').flatMap(({ targets }) => targets);
+    watchdog.engine.alerts.failingFor = ['vision'];
+    await watchdog.sweepFor('2h');
+    expect(told()).toMatchObject([{ name: 'job', owner: 'nlp' }]);
+    watchdog.engine.alerts.failingFor = [];
+    await watchdog.sweepFor('20m');
+    expect(told()).toMatchObject([{ owner: 'nlp' }, { name: 'b', group: 'job', owner: 'vision' }]);
+  });
 });
 
 describe('with real webhooks', () => {

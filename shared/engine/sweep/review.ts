@@ -1,5 +1,5 @@
 import { recentFailures, SINKS_KEY } from '../../model/alert.ts';
-import { chunks } from '../../model/collections.ts';
+import { chunks, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Heartbeat, Item } from '../../model/heartbeat.ts';
@@ -20,6 +20,7 @@ import {
 import { isEnded, longestGap } from '../../policy/window.ts';
 import { readControls } from '../controls.ts';
 import { BATCH_SIZE, type Engine, isolated, reportError, type Run } from '../engine.ts';
+import { heartbeatOf, readItems } from '../leases.ts';
 import { call } from '../observe.ts';
 import { type Prices, TroubleTally } from './trouble-tally.ts';
 
@@ -128,19 +129,23 @@ async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, start
 }
 
 async function addTroubles({ run, last, troubles }: ScopeReview, items: Item[]): Promise<void> {
-  const { engine, scope, deadline } = run;
+  const { scope, deadline } = run;
   const found = items.flatMap((item) => {
-    const { open, intents } = item.decision;
-    const member = item.type === 'group' ? (open?.members[0]?.target.id ?? intents?.[0]?.id) : undefined;
-    return troublesOf(item, scope, last?.sweptAt ?? 0, deadline.clock.now()).map((trouble) => ({ trouble, member }));
+    const { open, intents = [] } = item.decision;
+    const due = open?.members.flatMap(({ target, endedAt }) => (endedAt === undefined ? target : [])) ?? intents;
+    const members = item.type === 'group' ? due.map(({ id }) => id) : [];
+    return troublesOf(item, scope, last?.sweptAt ?? 0, deadline.clock.now()).map((trouble) => ({ trouble, members }));
   });
-  // A group has no owner of its own, and without one its alert would reach no owner's sink.
-  const ids = [...new Set(found.flatMap(({ member }) => member ?? []))];
-  const members = ids.length > 0 ? (await engine.store.items(ids, deadline)).items : [];
-  const owners = new Map(members.map((item) => [item.id, item.type === 'target' ? item.target.owner : undefined]));
-  for (const { trouble, member } of found) {
+  const stored = await readItems(run, [...new Set(found.flatMap(({ members }) => members))]);
+  for (const { trouble, members } of found) {
+    // A group has no owner. It goes by its first member's, and every other owner hears of a member of their own.
+    const targets = members.flatMap((id) => heartbeatOf(stored.get(id))?.target ?? []);
+    const [first, ...others] = uniqueBy(targets, ({ owner }) => owner);
     const { target } = trouble;
-    troubles.add(member && target ? { ...trouble, target: { ...target, owner: owners.get(member) } } : trouble);
+    troubles.add(first && target ? { ...trouble, target: { ...target, owner: first.owner } } : trouble);
+    for (const { id, name, owner } of others) {
+      if (owner && target) troubles.add({ ...trouble, target: { ...target, id, name, owner, group: target.name } });
+    }
   }
 }
 
