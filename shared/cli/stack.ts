@@ -75,13 +75,14 @@ async function askOnce({ stack, deploy }: StackAddress, payload: Payload): Promi
       throw new Error(printable(`Stack ${stack}${where}: ${explain(error, name)}`), { cause: error });
     },
   );
-  const parsed = answerSchema.safeParse(answer);
-  if (!parsed.success) {
+  const parsed = answerSchema.safeParse(answer, { reportInput: true });
+  // A later release may have more verdicts, steps or states. Here they are only shown.
+  if (parsed.error?.issues.some((issue) => issue.code !== 'invalid_value' || typeof issue.input !== 'string')) {
     throw new Error(
       `Stack ${stack}: this release cannot read what ${name} answered. Use the release that deployed it.`,
     );
   }
-  const { usageError, ...reply } = parsed.data;
+  const { usageError, ...reply } = parsed.data ?? (answer as z.infer<typeof answerSchema>);
   if (usageError) throw new UsageError(reply.errors.map(({ message }) => message).join('\n'));
   return { ...reply, store: reply.store && `${reply.store} of stack ${stack} in ${region}` };
 }

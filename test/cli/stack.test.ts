@@ -89,6 +89,16 @@ test("--stack needs no config, and a scan's coverage spans all its pages", async
   expect(json.coverage).toMatchObject({ listed: 2, seen: 1, unseen: [{ cause: 'no answer', examples: ['a'] }] });
 });
 
+test.each([
+  ['novel', 0, /a +novel .*pondering/],
+  [7, 1, /cannot read what prod-runbook answered/],
+])("a later stack's verdict %j gives status %i", async (verdict, expected, output) => {
+  const blank = { reasons: [], blockedBy: [], blocks: [], scope: 'lab', kind: 'host' };
+  answer = () => ({ targets: [{ ...blank, id: 'a', name: 'a', verdict, step: 'pondering' }] });
+  const { status, stdout, stderr } = await runCli(['status', '--stack', 'prod'], { env });
+  expect([status, stdout + stderr]).toEqual([expected, expect.stringMatching(output)]);
+});
+
 test('start has the stack sweep once, and --watch adds no second schedule', async () => {
   const cwd = folder();
   await runCli(['start'], { cwd, env });
