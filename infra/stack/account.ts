@@ -1,4 +1,4 @@
-import { CloudFormationClient, DescribeStackResourcesCommand } from '@aws-sdk/client-cloudformation';
+import { CloudFormationClient, DescribeStackResourcesCommand, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { Config } from '../../shared/config/load.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
@@ -20,7 +20,7 @@ export async function deployable(config: Config): Promise<Config> {
   return { ...config, deploy: { ...config.deploy, region } };
 }
 
-/** What is in the account already: the stack, the table that it made, and a table of the name that is now wanted. */
+/** What is in the account already: the stack, the tables that it made and uses, and a table of the name that is now wanted. */
 export async function survey({ name, table }: StackFacts, region: string | undefined) {
   const deadline = Deadline.after(systemClock, MINUTE);
   const cloudFormation = new CloudFormationClient({ region });
@@ -45,7 +45,11 @@ export async function survey({ name, table }: StackFacts, region: string | undef
     if (!isOurs) {
       throw new UsageError(`There is a stack called ${name} that is not lastcall's. Give "stack" another name.`);
     }
-    return { exists: stack !== undefined, ownTable: resources.get('Table'), tableExists: described !== undefined };
+    const summary = await awsCall('cloudformation:DescribeStacks', deadline, (options) =>
+      cloudFormation.send(new DescribeStacksCommand({ StackName: name }), options),
+    ).catch(unless('ValidationError'));
+    const usedTable = summary?.Stacks?.[0]?.Outputs?.find(({ OutputKey }) => OutputKey === 'TableName')?.OutputValue;
+    return { exists: Boolean(stack), ownTable: resources.get('Table'), usedTable, tableExists: Boolean(described) };
   } finally {
     cloudFormation.destroy();
     dynamoDb.destroy();

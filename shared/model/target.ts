@@ -117,6 +117,8 @@ export const Target = z.object({
   otherGroups: z.array(GroupRef).optional(),
   /** The ids of other targets whose holds count for it too, as a Dask scheduler's does for its workers. */
   heldWith: z.array(z.string()).optional(),
+  /** Where the id holds an address: a second key for its holds, which outlasts a change of that address. */
+  lastingId: z.string().optional(),
   /** Equal for targets that are reached in the same way. A stall counts only on a route that has been seen to work. */
   route: z.string().optional(),
   fleet: FleetRef.optional(),

@@ -22,6 +22,8 @@ interface Signature {
   reason?: string;
 }
 
+const keysOf = ({ id, group, targets: [{ lastingId }] }: Found) => (lastingId && !group ? [id, lastingId] : [id]);
+
 export async function holdCommand(
   context: CommandContext,
   args: Signature & { target: string; for: Duration },
@@ -30,10 +32,10 @@ export async function holdCommand(
   const now = context.deadline.clock.now();
   const asked = now + args.for;
   // A shorter hold does not cut short someone else's longer one.
-  const hold = await change(context, 'hold', found.id, (current) =>
-    (current?.until ?? 0) > asked ? undefined : { since: now, until: asked, by: args.by, reason: args.reason },
-  );
-  const until = hold?.until ?? asked;
+  const extend = (current: Reprieve | undefined) =>
+    (current?.until ?? 0) > asked ? undefined : { since: now, until: asked, by: args.by, reason: args.reason };
+  const holds = await Promise.all(keysOf(found).map((key) => change(context, 'hold', key, extend)));
+  const until = Math.max(...holds.map((hold) => hold?.until ?? asked));
   const kept = until > asked ? ' An earlier, longer hold stands; release it first to shorten it.' : '';
   const message = `${found.name} is held until ${formatInstant(until)}.${kept}`;
   const answer = await auditAndAnswer(context, 'held', message, args, found);
@@ -61,7 +63,7 @@ function limitsOfHold({ installation }: CommandContext, { scope }: Found, views:
 
 export async function releaseCommand(context: CommandContext, args: Signature & { target: string }): Promise<Answer> {
   const found = await find(context, args.target);
-  const wasHeld = await end(context, 'hold', found.id);
+  const wasHeld = (await Promise.all(keysOf(found).map((key) => end(context, 'hold', key)))).includes(true);
   const message = wasHeld
     ? `${found.name} is released. An action now needs a fresh warning.`
     : `${found.name} had no hold of its own in the store.`;

@@ -1,7 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
+import { copyReprieves } from '../../shared/engine/controls.ts';
+import { Deadline } from '../../shared/model/deadline.ts';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
 import { outlookOf } from '../../shared/report/money.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
+import { createMemoryStore } from '../rig/memory-store.ts';
+import { standInWatchdog } from '../rig/stand-in.ts';
 
 async function warned() {
   const watchdog = pricedWatchdog({ a: { state: 'idle' } });
@@ -81,4 +85,31 @@ test('a hold in dry-run says that no warning came from here', async () => {
   const watchdog = pricedWatchdog({ a: { state: 'idle' } }, { scopes: [{ mode: 'dry-run' }] });
   await watchdog.sweep();
   expect((await watchdog.run('hold', { target: 'a', for: '8h' })).details).toEqual([expect.stringMatching(/dry-run/)]);
+});
+
+test('a hold follows its target to a new address, where a release ends it', async () => {
+  const watchdog = standInWatchdog({ old: { state: 'idle', lastingId: 'gpu1' } });
+  await watchdog.sweep();
+  await watchdog.run('hold', { target: 'old', for: '8h' });
+  watchdog.instances.moved = { ...watchdog.instances.old };
+  watchdog.instances.old.power = 'off';
+  await watchdog.sweepFor('2h');
+  expect(watchdog.calls()).toEqual([]);
+  expect((await watchdog.run('release', { target: 'moved' })).message).toMatch('is released');
+  await watchdog.sweepFor('30m');
+  expect(watchdog.calls()).toEqual(['stop moved']);
+});
+
+test.each([
+  ['hold', { target: 'job', for: '8h' }, ['stop b']],
+  ['pause', {}, []],
+])('a %s moves with a stack to another table', async (command, args, calls) => {
+  const watchdog = standInWatchdog({ a: { state: 'idle', group: 'job' }, b: { state: 'idle' } });
+  await watchdog.sweep();
+  await watchdog.run(command, args);
+  const old = watchdog.engine.store;
+  watchdog.engine.store = createMemoryStore();
+  await copyReprieves(old, watchdog.engine.store, Deadline.after(watchdog.clock, MINUTE));
+  await watchdog.sweepFor('2h');
+  expect(watchdog.calls()).toEqual(calls);
 });

@@ -139,8 +139,9 @@ export function reprievedUntil(target: Target, controls: Controls): Instant {
 }
 
 /** The ids that a hold on this target can be recorded under. */
-export function holdKeys(target: Pick<Target, 'id' | 'group' | 'otherGroups' | 'heldWith'>): string[] {
-  return [target.id, ...groupsOf(target).map(({ id }) => id), ...(target.heldWith ?? [])];
+export function holdKeys(target: Target): string[] {
+  const { id, lastingId, heldWith = [] } = target;
+  return [id, ...(lastingId ? [lastingId] : []), ...groupsOf(target).map((group) => group.id), ...heldWith];
 }
 
 function holdsOn(target: Target, controls: Controls): Reprieve[] {

@@ -4,6 +4,7 @@ import { assessMachine } from '../../machines/assess.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine, tellTerminals } from '../../machines/probe/probe.ts';
 import { inAnyLogin } from '../../machines/probe/script.ts';
+import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
@@ -22,6 +23,8 @@ const NOT_LISTED = 'the host is no longer in the config';
 
 /** The hosts on which `stopCommand` is known to have begun, and did not fail when it last did. */
 const calledSchema = z.array(z.string()).catch([]);
+
+const givenName = ({ entry }: Host) => entry.aliases?.[0] ?? entry.host;
 
 export async function openHosts(
   config: HostsConfig,
@@ -49,7 +52,12 @@ export async function openHosts(
   const groups = findGroups([{ scope, hosts }, ...others]);
   const stop = stopCommand === undefined ? undefined : { command: stopCommand, endsBill: config.stopEndsBill };
   const { timeout } = scope.ssh;
-  const targetFor = (host: Host): Target => ({ ...targetOf(host, stop !== undefined), ...groups.of(host) });
+  const namesakes = groupBy(ordered, givenName);
+  const targetFor = (host: Host): Target => ({
+    ...targetOf(host, stop !== undefined),
+    ...groups.of(host),
+    ...(namesakes.get(givenName(host))?.length === 1 && { lastingId: `hosts:name/${scope.name}/${givenName(host)}` }),
+  });
   const probe = (host: Host, look: Look, deadline: Deadline) =>
     probeMachine(ssh, routeOf(host, scope.ssh, look.hostKey), look, { timeout }, deadline);
 

@@ -26,6 +26,17 @@ test('a target is named host:port, and its id holds the jump chain but not the u
   ]);
 });
 
+test("a host's holds have a key that outlasts its address, unless its name is another's too", async () => {
+  const keyIn = async (line) =>
+    (await open({ file: 'hosts.ini' }, { files: { 'hosts.ini': `[gpu]\n${line}\n` } })).targets[0].lastingId;
+  const key = await keyIn('gpu1 ansible_host=10.0.0.5');
+  expect(key).toMatch(/gpu1$/);
+  expect(await keyIn('gpu1 ansible_host=10.0.0.6 ansible_port=2222')).toBe(key);
+  expect(await keyIn('gpu2 ansible_host=10.0.0.5')).not.toBe(key);
+  const { targets } = await open({ list: ['gateway:2201', 'gateway:2202'] });
+  expect(targets.map(({ lastingId }) => lastingId)).toEqual([undefined, undefined]);
+});
+
 test('a mapping gives the settings that tags give elsewhere', async () => {
   const item = { host: 'a', protect: true, 'idle-after': '2 hours', deadline: '2030-01-02T00:00Z', owner: 'adm' };
   const { targets } = await open({ list: [item] });
