@@ -3,7 +3,7 @@ import '../rig/environment.ts';
 import { cpus, loadavg, release, totalmem, type } from 'node:os';
 import { messageOf } from '../../shared/model/errors.ts';
 import prepareRig from '../rig/jest/global-setup.js';
-import removeScratch from '../rig/global-teardown.js';
+import removeScratch from '../rig/jest/global-teardown.js';
 import { verdicts } from './figures.ts';
 import { ROOT } from './processes.ts';
 

@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { createAlerts } from '../../shared/alerts/alerts.ts';
 import { messageLines } from '../../shared/alerts/message.ts';
-import { sweep } from '../../shared/engine/sweep.ts';
+import { sweep } from '../../shared/engine/sweep/sweep.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR } from '../../shared/model/time.ts';
 import { createSecrets } from '../../shared/transport/secrets.ts';
