@@ -3,6 +3,7 @@ import type { Config, ScopeConfig } from '../config/load.ts';
 import type { Engine } from '../engine/engine.ts';
 import { createJumpHosts } from '../machines/jump-hosts.ts';
 import type { Alert } from '../model/alert.ts';
+import { UsageError } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Store } from '../model/store.ts';
@@ -74,7 +75,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   );
 
   async function openScope({ settings, provider: key, block, hourlyCost }: ScopeConfig): Promise<Scope> {
-    const { name, mode, interval, policy } = settings;
+    const { name, mode, interval, policy, beforeStop } = settings;
     if (settings.ssh.identityFiles.length > 0) await ssh.checkIdentity(settings.ssh);
     const peers = config.scopes.filter(({ provider }) => provider === key);
     const provider = await definitionOf(key).open(
@@ -82,7 +83,11 @@ export function compose(config: Config, options: ComposeOptions): Installation {
       { scope: settings, clock, log, secrets, ssh, jumpHosts },
       peers,
     );
-    return { name, mode, interval, policy, provider, hourlyCost, selection: digest(key, JSON.stringify(block)) };
+    if (beforeStop && !provider.runHook) {
+      await provider.close?.();
+      throw new UsageError(`Scope ${name} has beforeStop, but lastcall cannot run a command on its targets. Remove the key.`);
+    }
+    return { name, mode, interval, policy, beforeStop, provider, hourlyCost, selection: digest(key, JSON.stringify(block)) };
   }
 
   async function openScopes(): Promise<Scope[]> {

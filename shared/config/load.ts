@@ -64,7 +64,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
 
   const scopes = written.scopes.map((scope, index): ScopeConfig => {
     const path = ['scopes', index];
-    const { name, mode, groupBy, hourlyCost } = scope;
+    const { name, mode, groupBy, hourlyCost, beforeStop } = scope;
     const first = written.scopes.findIndex((other) => other.name.toLowerCase() === name.toLowerCase());
     if (first < index) {
       const line = yaml.lineOf(['scopes', first, 'name']);
@@ -79,7 +79,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     if ('problem' in ssh) throw refuse([...(scope.ssh?.jump ? path : []), 'ssh', 'jump'], ssh.problem);
 
     const policy = resolvePolicy(written.policy, scope.policy);
-    const settings = { name, mode, interval, policy, groupBy, ssh: ssh.value, jumpHosts, configFolder: folder };
+    const settings = { name, mode, interval, policy, beforeStop, groupBy, ssh: ssh.value, jumpHosts, configFolder: folder };
     return { settings, hourlyCost, provider: own[0], block: own[1] };
   });
 

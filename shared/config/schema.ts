@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { alertsSchema, webhook } from '../model/alert-settings.ts';
 import { duration } from '../model/duration.ts';
-import { Mode, policySchema } from '../model/policy.ts';
+import { Hook, Mode, policySchema } from '../model/policy.ts';
 import { text, textLike } from '../model/values.ts';
 import { deploySchema } from './deploy.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
@@ -37,6 +37,7 @@ const scopeSchema = z.strictObject({
     .optional()
     .describe('Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none.'),
   hourlyCost: z.number().min(0).optional().describe('US dollars an hour for each target that has no listed price.'),
+  beforeStop: Hook.optional().describe('A command that runs once on each machine, after the second look and before the action.'),
   policy: policySchema.optional().describe('Overrides the top-level `policy`, key by key.'),
   ssh: sshSchema.optional().describe('Overrides the top-level `ssh`, key by key.'),
 });

@@ -4,7 +4,7 @@ import type { Answer, Answered, Effect, Event, Question, QuestionType } from '..
 import { type State, step } from '../policy/lifecycle.ts';
 import { NO_CONTROLS } from '../policy/rules/objections.ts';
 import { announce, audit, sendOutbox, tellTerminals, warn } from './effects/announce.ts';
-import { confirm, gate } from './effects/gate.ts';
+import { act, confirm, runHooks } from './effects/gate.ts';
 import { inspect, lookAgain } from './effects/look.ts';
 import { isolated, reportError, type Run } from './engine.ts';
 import { type HeldUnit, save, storeMembers } from './leases.ts';
@@ -30,7 +30,8 @@ const ANSWERERS: { [Type in QuestionType]: Answerer<Type> } = {
   inspect,
   warn,
   look: singly<'look'>(lookAgain),
-  call: singly<'call'>(gate),
+  hook: singly<'hook'>(runHooks),
+  call: singly<'call'>(act),
   confirm: singly<'confirm'>(confirm),
   close: singly<'close'>((run, unit, { members }) => storeMembers(run, unit, members)),
 };
@@ -70,7 +71,7 @@ async function takeStep(run: Run, before: Held, event: Event): Promise<{ unit: H
   });
   if (isDone) return { unit, question };
   // What was seen stays true, and so does a call that was made. Any other step is taken again by the next check.
-  const wasCalled = event.type === 'call' && event.answer.state === 'called';
+  const wasCalled = (event.type === 'call' || event.type === 'hook') && event.answer.state === 'called';
   return {
     unit: wasCalled && unit.decision.open ? unit : { ...unit, decision: wasCalled ? event.acting : before.decision },
   };

@@ -9,7 +9,7 @@ import { above, type Signal } from './signals.ts';
 const EMPTY_MIB = 16;
 
 /** Monitors keep a device open, and so do applications that say they are unused. */
-const HOLDS_FOR_NOTHING = new Set<Role>(['agent', 'errand', 'viewer', 'runner', 'unused', 'probe']);
+const HOLDS_FOR_NOTHING = new Set<Role>(['agent', 'errand', 'viewer', 'runner', 'unused', 'probe', 'hook']);
 
 const MOST_NAMED = 3;
 
@@ -23,8 +23,10 @@ export function acceleratorSignals(
   // No GPU can be above 100%, so one that cannot be read no longer matters.
   if (gpuPercent >= 100) return { load: [], holding: [] };
   if (!reading) return { load: [unread('the GPUs were not read')], holding: [] };
+  const hooks = sorted.background.filter(({ role, pid }) => role === 'hook' && reading.holders?.includes(pid));
+  const isOnlyHooks = hooks.length > 0 && hooks.length === reading.holders?.length;
   return {
-    load: [...loadSignals(reading, gpuPercent), ...(reading.unread ? [unread(reading.unread)] : [])],
+    load: [...(isOnlyHooks ? [] : loadSignals(reading, gpuPercent)), ...(reading.unread ? [unread(reading.unread)] : [])],
     holding: holderSignals(reading, sorted),
   };
 }

@@ -99,7 +99,9 @@ export function counterSignals(
 
   const signals = METERS.map((meter) => {
     const ownCost = meter.allowance.login + (meter === CPU ? Math.min(measuredCpu, MOST_OWN_CPU_SECONDS) : 0);
-    const noise = meter === CPU ? background : undefined;
+    // Traffic cannot be traced to a process. A user's still shows, by the process or the terminal that causes it.
+    const ofHook = (span?: Span) => ((span?.from.uptimeSeconds ?? NaN) < (background?.hookUntil ?? NaN) ? Infinity : 0);
+    const noise = meter === CPU ? background : { now: ofHook(pair), before: ofHook(stretch) };
     const rates = {
       now: rateOver(pair, meter, meter.allowance.pair, noise?.now),
       before: rateOver(stretch, meter, ownCost, noise?.before),

@@ -87,6 +87,8 @@ export interface Running {
   /** The CPU time of the kernel's threads together, likewise. */
   kernelCpuSeconds?: number;
   earlierKernelCpuSeconds?: number;
+  /** The last `beforeStop` of this boot, once it has ended. Its times are by the host's uptime. */
+  endedHook?: { startSeconds: number; endSeconds: number; cpuSeconds: number };
   /** TCP only. Absent when they could not be read. */
   ports?: ListeningPort[];
   /** The port that this probe came in by. */

@@ -6,6 +6,10 @@ import { Instant } from './time.ts';
 
 export type AuditEvent =
   | 'warned'
+  /** `beforeStop`. The first is written before it starts. */
+  | 'hook-started'
+  | 'hook-finished'
+  | 'hook-failed'
   /** The decision, written before the call. */
   | 'acted'
   | 'retried'

@@ -23,6 +23,8 @@ export const OpenMember = OrderedMember.extend({
   cause: Cause,
   /** The verdict that an operator gave up. A reap covers no other. */
   reapedWhile: Verdict.optional(),
+  /** Present if `beforeStop` runs on it. It is `over` once the action no longer waits for it. */
+  hook: z.object({ startedAt: Instant.optional(), over: z.boolean().optional() }).optional(),
   /** Its `acted` alert has gone out. */
   announced: z.boolean().optional(),
   endedAt: Instant.optional(),
@@ -34,6 +36,7 @@ export const OpenAction = z.object({
   startedAt: Instant,
   /** When the warning that it rests on was delivered. A reap has none. */
   warnedAt: Instant.optional(),
+  /** None while it waits for `beforeStop`. */
   attempts: z.number(),
   attemptedAt: Instant,
   members: z.array(OpenMember),
@@ -79,6 +82,8 @@ export const Decision = z.object({
   /** The earliest moment of the action, once warned. */
   actAt: Instant.optional(),
   open: OpenAction.optional(),
+  /** `beforeStop` has failed. `hook` is a digest of its settings then. */
+  hookFailure: z.object({ at: Instant, hook: z.string(), message: z.string() }).optional(),
   confirmedAt: Instant.optional(),
   /** In dry-run: what the warning would have covered, and whether the action has been entered in the history. */
   rehearsal: Warning.extend({ recorded: z.boolean().optional() }).optional(),

@@ -1,9 +1,25 @@
 import { z } from 'zod';
-import { durationOrOff, durationOrZeroOrOff } from './duration.ts';
+import { duration, durationOrOff, durationOrZeroOrOff } from './duration.ts';
 import type { Duration } from './time.ts';
 
 export const Mode = z.enum(['dry-run', 'enforce']);
 export type Mode = z.infer<typeof Mode>;
+
+export const Hook = z.strictObject({
+  command: z
+    .string()
+    .trim()
+    .min(1)
+    .describe(
+      'Run by `sh` on the machine, as the ssh user, with no terminal and no input. It gets `LASTCALL_TARGET`, `LASTCALL_ACTION` and `LASTCALL_CAUSE`.',
+    ),
+  timeout: duration.prefault('10m').describe('After this long the command is ended, and counts as failed.'),
+  ifFails: z
+    .enum(['keep', 'proceed'])
+    .default('keep')
+    .describe('`keep` leaves the machine and its group running, and tells the owner. A machine that does not answer counts as a failure.'),
+});
+export type Hook = z.output<typeof Hook>;
 
 /** What the pure policy needs to know of a scope. */
 export interface ScopeRules {
@@ -11,6 +27,7 @@ export interface ScopeRules {
   mode: Mode;
   interval: Duration;
   policy: Policy;
+  beforeStop?: Hook;
 }
 
 const response = z.enum(['alert', 'stop', 'terminate']);

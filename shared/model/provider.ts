@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Deadline } from './deadline.ts';
 import type { AssessContext, Assessment, Observation, Sight } from './observation.ts';
-import type { ScopeRules } from './policy.ts';
+import type { Hook, ScopeRules } from './policy.ts';
 import { Action, type Block, type GroupRef, type Json, Target } from './target.ts';
 import type { Duration, Instant } from './time.ts';
 
@@ -74,6 +74,19 @@ export type Confirmation =
   | { state: 'underway'; message: string; resume?: boolean }
   | { state: 'cannot-tell'; message: string };
 
+/** One run of `beforeStop`, for one member of one action. */
+export interface HookRun extends Pick<Hook, 'command' | 'timeout'> {
+  id: string;
+  member: OrderedMember & { cause: string };
+  /** False once it is known to have started, so that a lost record of it cannot run it twice. */
+  mayStart: boolean;
+}
+
+export type HookState =
+  | { state: 'running' | 'finished' | 'rebooted' }
+  /** A failure's message ends with the command's last lines. */
+  | { state: 'failed' | 'cannot-tell'; message: string };
+
 /** A value for each target, by id. */
 export type ByTarget<T> = Map<string, T>;
 
@@ -127,6 +140,8 @@ export interface Provider<Seen extends Sight = Sight> {
   watch?(onHint: (hint: Hint) => void, signal: AbortSignal): Promise<void>;
   /** Writes a warning to the terminals of those logged in, if the scope opted in. Must not count as activity. */
   tell?(look: Look, text: string, deadline: Deadline): Promise<void>;
+  /** Starts `beforeStop` unless it has been started, and says how it stands. It outlasts the call. */
+  runHook?(run: HookRun, deadline: Deadline): Promise<HookState>;
   /** Targets with equal keys cost the same. Absent for a target with no known price. */
   priceKey?(target: Target): string | undefined;
   price?(target: Target, deadline: Deadline): Promise<Price | undefined>;

@@ -42,6 +42,7 @@ export const BLOCK_CODES = {
   finalizer: 'A finalizer holds up its deletion. Only you can remove that.',
   'in-use': 'Other machines depend on it, as on a file server or jump host.',
   'bills-when-off': 'Its cloud bills after a `poweroff`. Give it a `stopCommand` that ends the bill.',
+  'hook-failed': '`beforeStop` has failed. It is tried again after a day, after new work, or once the hook is changed.',
   unsupported: 'There is no safe way to end it. The alert says what is missing, such as a `stopCommand`.',
 };
 export type BlockCode = keyof typeof BLOCK_CODES;

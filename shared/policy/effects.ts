@@ -1,7 +1,7 @@
 // What the lifecycle and the engine say to each other.
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import type { Cause, Decision, Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
-import type { Confirmation, Outcome, Reread } from '../model/provider.ts';
+import type { Confirmation, HookState, Outcome, Reread } from '../model/provider.ts';
 import type { Action, Block, Json, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import type { Controls } from './rules/objections.ts';
@@ -26,7 +26,7 @@ export interface Notice extends Mention {
 export type Effect =
   /** `episode` is the same when a crashed check repeats the step, so the history shows it once. */
   | { type: 'audit'; event: AuditEvent; episode: string; about: Mention[] }
-  | { type: 'announce'; step: 'acted' | 'confirmed'; about: Notice[] }
+  | { type: 'announce'; step: 'acted' | 'confirmed' | 'blocked'; about: Notice[] }
   | { type: 'tell-terminals'; about: Notice[]; actAt?: Instant }
   /** A group's lease does not cover its members' heartbeats. One that a check holds is left to that check. */
   | { type: 'store-members'; members: Heartbeat[] }
@@ -37,6 +37,7 @@ export interface ReapRequest {
   ids: string[];
   force: boolean;
   action?: 'stop' | 'terminate';
+  skipHook?: boolean;
   by?: string;
 }
 
@@ -53,11 +54,20 @@ export interface SecondLook {
   controls: Controls;
 }
 
-export type GateResult =
+export interface GateRequest {
+  /** Stored before anything is started. */
+  acting: Decision & { open: OpenAction };
+  members: OpenMember[];
+  about: Notice[];
+  by?: string;
+}
+
+export type Refusal =
   | { state: 'blocked'; blocks: Block[] }
   /** The lease would not outlast the call. */
-  | { state: 'late'; recorded: boolean }
-  | { state: 'called'; outcomeOf: (id: string) => Outcome; progress?: Json };
+  | { state: 'late'; recorded: boolean };
+
+export type GateResult<Result> = Refusal | { state: 'called'; outcomeOf: (id: string) => Result; progress?: Json };
 
 export type Standing = Confirmation & { member: OpenMember; inScope: boolean };
 
@@ -81,8 +91,9 @@ interface Exchanges {
     },
     SecondLook,
   ];
-  /** Through the gate, which stores `acting` before the call. */
-  call: [{ acting: Decision & { open: OpenAction }; members: OpenMember[]; about: Notice[]; by?: string }, GateResult];
+  /** These two go through the gate. */
+  hook: [GateRequest, GateResult<HookState>];
+  call: [GateRequest, GateResult<Outcome>];
   confirm: [{ purpose: Purpose; open: OpenAction; members: OpenMember[] }, Standing[]];
   /** Stores the heartbeats of a group's ended members, and answers with the ids of those that a check held. */
   close: [{ purpose: Purpose; members: Heartbeat[]; standings: Standing[] }, string[]];

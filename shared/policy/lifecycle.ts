@@ -1,9 +1,9 @@
 // The only code that moves a target or group between steps. It is pure: the engine runs the effects, and feeds the
 // answer to each question back as the next event.
 //
-//   watching ──due──► warn ──► warned ──warnFor──► look ──► call ──► acting ──confirm──► confirmed
-//      ▲                         │                  │                  │  ▲
-//      └────── work, a new life, a hold or pause ───┴──────────────────┘  └─ look, call again
+//   watching ──due──► warn ──► warned ──warnFor──► look ──► acting: hook, look, call ──confirm──► confirmed
+//      ▲                         │                  │                    │  ▲
+//      └────── work, a new life, a hold or pause ───┴────────────────────┘  └─ look, call again
 import type { AuditEvent } from '../model/audit.ts';
 import type { Decision, Heartbeat, OpenAction, OpenMember, Warning } from '../model/heartbeat.ts';
 import type { Outcome } from '../model/provider.ts';
@@ -11,7 +11,8 @@ import type { Action, Block, Json } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, type Instant } from '../model/time.ts';
 import { rehearseBlocks } from './blocked-history.ts';
-import type { Answered, Effect, Event, Mention, Notice, Purpose, Question, ReapRequest, Standing } from './effects.ts';
+import type { Answered, Effect, Event, Mention, Notice, Purpose, Question, ReapRequest, Refusal, Standing } from './effects.ts';
+import { awaitsHook, failureOf, hookBlocks, hookVerdict, needsHook, standingFailure } from './hook.ts';
 import { TRAITS } from './kinds.ts';
 import { adviseOnRelative, adviseRetry, reapLasts, type RetryAdvice, tooSoonToRetry } from './retry.ts';
 import { reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
@@ -58,6 +59,8 @@ export function step(state: State, event: Event): Move {
       return afterWarning(state, event);
     case 'look':
       return then(remember(state, event), (seen) => AFTER_LOOK[event.purpose](seen, event));
+    case 'hook':
+      return afterHook(state, event);
     case 'call':
       return afterCall(state, event);
     case 'confirm':
@@ -128,9 +131,10 @@ export function plan(unit: Unit, situation: Situation, only?: ReadonlySet<string
   const chosen = selection.chosen.filter(
     (intent): intent is Chosen => intent.action !== undefined && (!isPool || !only || only.has(intent.member.id)),
   );
-  const blocks = intents.length > 0 ? [...scopeBlocks(situation), ...selection.blocks] : [];
-  const isBlocked = blocks.length > 0 || chosen.length === 0;
   const before = unit.decision;
+  const hookFailure = intents.length > 0 ? standingFailure(before, situation) : undefined;
+  const blocks = intents.length > 0 ? [...scopeBlocks(situation), ...selection.blocks, ...hookBlocks(hookFailure)] : [];
+  const isBlocked = blocks.length > 0 || chosen.length === 0;
   const watching: Decision = {
     step: 'watching',
     intents: intents.map(({ member, cause, action, dueAt, blocks: own }) => ({
@@ -141,6 +145,7 @@ export function plan(unit: Unit, situation: Situation, only?: ReadonlySet<string
       blocks: isPool && own.length > 0 ? own : undefined,
     })),
     blocks,
+    hookFailure,
     blockedSince: isBlocked && overdue ? (before.blockedSince ?? situation.now) : undefined,
   };
   const result = (next: Plan['next'], decision: Decision): Plan => ({ next, intents, chosen, overdue, decision });
@@ -345,7 +350,8 @@ function actIfStillDue(state: State, look: Answered<'look'>): Move {
 function openAction(state: State, fields: Pick<OpenAction, 'id'> & Partial<OpenAction>, about: Notice[]): Move {
   const members = about.map(({ target, cause, action, seen }): OpenMember => {
     const reapedWhile = cause === 'reap' ? seen?.verdict : undefined;
-    return { target, cause, action, life: seen?.evidence?.life, hostKey: seen?.hostKey, reapedWhile };
+    const hook = needsHook(target, cause, state) && !state.reap?.skipHook ? {} : undefined;
+    return { target, cause, action, life: seen?.evidence?.life, hostKey: seen?.hostKey, reapedWhile, hook };
   });
   return call(state, { ...fields, startedAt: state.now, attempts: 0, attemptedAt: state.now, members }, about);
 }
@@ -354,27 +360,75 @@ function call(state: State, open: OpenAction, about: Notice[]): Move {
   const targets = new Map(about.map(({ target }) => [target.id, target]));
   const members = open.members.map((member) => ({ ...member, target: targets.get(member.target.id) ?? member.target }));
   const isCalled = ({ target }: OpenMember) => targets.has(target.id);
+  const { intents } = state.decision;
+  const by = state.reap?.by;
+  const saving = members.filter(awaitsHook);
+  if (saving.length > 0) {
+    const acting = { step: 'acting', intents, open: { ...open, members, trouble: undefined } } as const;
+    return ask(state, { type: 'hook', acting, members: saving.filter(isCalled), about, by });
+  }
   // Should the check die now, nobody knows what came of this call.
   const unsettled = members.map((member) => (isCalled(member) ? { ...member, called: undefined } : member));
   const attempt = { ...open, members: unsettled, attempts: open.attempts + 1, attemptedAt: state.now };
-  const acting = { step: 'acting', intents: state.decision.intents, open: attempt } as const;
-  return ask(state, { type: 'call', acting, members: members.filter(isCalled), about, by: state.reap?.by });
+  const trouble = open.attempts > 0 ? open.trouble : undefined;
+  const acting = { step: 'acting', intents, open: { ...attempt, trouble } } as const;
+  return ask(state, { type: 'call', acting, members: members.filter(isCalled), about, by });
 }
 
 export function withProgress(acting: Decision & { open: OpenAction }, progress: Json): Decision & { open: OpenAction } {
   return { ...acting, open: { ...acting.open, progress: progress ?? acting.open.progress } };
 }
 
+function afterRefusal(state: State, acting: Decision, refusal: Refusal): Move {
+  if (refusal.state === 'blocked') {
+    const { blocks } = refusal;
+    return state.reap ? refuseFor(state, blocks) : move(troubled(state, blocks[0]?.message, blocks));
+  }
+  const late = refusal.recorded ? { ...state, decision: acting } : state;
+  return state.reap ? refuse(late, 'too little time was left for the call; try again') : move(late);
+}
+
+/** A hook may take many checks. Each of them looks first, and one more look follows its end. */
+function afterHook(state: State, { acting, members, answer }: Answered<'hook'>): Move {
+  if (answer.state !== 'called') return afterRefusal(state, acting, answer);
+  const { open } = acting;
+  const results = members.map((member) => hookVerdict(member, answer.outcomeOf(member.target.id), open, state));
+  const hooks = new Map(results.map(({ member, hook }) => [member.target.id, hook]));
+  const noted = withMembers({ ...state, decision: acting }, (member) => ({
+    ...member,
+    hook: hooks.get(member.target.id) ?? member.hook,
+  }));
+  const failed = results.flatMap(({ member, failure }) => (failure ? { ...member, reasons: [failure] } : []));
+  const finished = results.filter(({ hook, failure }) => hook.over && !failure);
+  const entered = move(
+    noted,
+    audit('hook-finished', open.id, finished.map(({ member }) => ({ ...member, reasons: ['beforeStop has finished'] }))),
+    audit('hook-failed', open.id, failed),
+  );
+  return then(entered, (next) => {
+    if (results.some(({ rebooted }) => rebooted)) return withdraw(next, open.members, 'it has rebooted');
+    if (failed.length > 0 && state.rules.beforeStop?.ifFails !== 'proceed') return keepAfterFailure(next, open, failed);
+    const isOver = !next.decision.open?.members.some(awaitsHook);
+    return isOver ? confirm(next, 'retry') : move(next);
+  });
+}
+
+/** The window goes on, so the unit stays due and blocked, which is alerted. A reaped one need not be due. */
+function keepAfterFailure(state: State, open: OpenAction, failed: Notice[]): Move {
+  const hookFailure = failureOf(failed, state);
+  const blocks = hookBlocks(hookFailure);
+  const about = open.members.map((member) => ({ ...member, reasons: ['beforeStop has failed'] }));
+  const decision = { ...WATCHING, intents: state.decision.intents, hookFailure, blocks, blockedSince: state.now };
+  const kept = move({ ...state, decision }, audit('withdrawn', open.id, about));
+  return then(kept, (next) =>
+    state.reap
+      ? refuseFor(next, blocks)
+      : move(next, { type: 'announce', step: 'blocked', about: failed.filter(({ cause }) => cause === 'reap') }),
+  );
+}
+
 function afterCall(state: State, { acting, about, answer }: Answered<'call'>): Move {
-  if (answer.state === 'blocked') {
-    return state.reap
-      ? refuseFor(state, answer.blocks)
-      : move(troubled(state, answer.blocks[0]?.message, answer.blocks));
-  }
-  if (answer.state === 'late') {
-    const late = answer.recorded ? { ...state, decision: acting } : state;
-    return state.reap ? refuse(late, 'too little time was left for the call; try again') : move(late);
-  }
+  if (answer.state !== 'called') return afterRefusal(state, acting, answer);
   const called = move({ ...state, decision: { ...withProgress(acting, answer.progress), blocks: [] } });
   const noted = about.reduce(
     (sofar, notice) => then(sofar, (next) => noteOutcome(next, notice, answer.outcomeOf(notice.target.id))),
@@ -433,7 +487,12 @@ function confirm(state: State, purpose: Purpose): Move {
   return open ? ask(state, { type: 'confirm', purpose, open, members: unconfirmed(open) }) : move(state);
 }
 
-function afterConfirmation(state: State, { purpose, open, answer: standings }: Answered<'confirm'>): Move {
+function afterConfirmation(state: State, { purpose, open, answer }: Answered<'confirm'>): Move {
+  const message = 'something else ended it while lastcall waited for beforeStop';
+  const standings = answer.map((standing): Standing => {
+    const isAnothers = open.attempts === 0 && (standing.state === 'ended' || standing.state === 'underway');
+    return isAnothers ? { ...standing, state: 'overtaken', message } : standing;
+  });
   const ended = thatAre(standings, 'ended');
   if (ended.length === 0) return pursue(state, purpose, standings);
   const byId = new Map(ended.map((member) => [member.target.id, member]));
@@ -658,7 +717,7 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
     const reasons = [`reaped${force ? ' with --force' : ''} while ${seen.verdict}`, ...seen.reasons];
     return choice.block ? [] : { ...choice, target: seen.target, cause: 'reap', reasons };
   });
-  const lapsesAt = state.now + reapLasts(state.rules);
+  const lapsesAt = state.now + reapLasts(state.rules) + (state.rules.beforeStop?.timeout ?? 0);
   return openAction(state, { id: digest(state.id, 'reap', state.now), forced: force, lapsesAt }, about);
 }
 

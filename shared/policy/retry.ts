@@ -15,7 +15,8 @@ const withdraw = (reason: string): RetryAdvice => ({ state: 'withdraw', reason }
 
 /** A stop command may take minutes to work, and nothing tells us that it is under way. */
 export function tooSoonToRetry(open: OpenAction, { rules, now }: Pick<Situation, 'rules' | 'now'>): boolean {
-  return open.members.some(({ target }) => TRAITS[target.kind].static) && now - open.attemptedAt < rules.interval;
+  const isStatic = open.members.some(({ target }) => TRAITS[target.kind].static);
+  return isStatic && open.attempts > 0 && now - open.attemptedAt < rules.interval;
 }
 
 /** Long enough for a retry, and short enough that the operator still means it. */
@@ -65,7 +66,8 @@ export function adviseRetry(
     // An operator gave up what they saw, not whatever is there when the call at last succeeds.
     const hasNewWork = own.work?.some(({ since }) => since > open.startedAt);
     const isAsSeen = own.verdict === member.reapedWhile && own.since <= open.startedAt && !hasNewWork;
-    return isAsSeen ? GO : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
+    const wasWoundUp = member.hook?.startedAt !== undefined && own.verdict === 'idle';
+    return isAsSeen || wasWoundUp ? GO : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
   }
   if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${target.name} has been busy since`);
   const due = verdictDue(own, situation);

@@ -154,7 +154,8 @@ export function owedAmong(troubles: Trouble[], isWhole: boolean, past: Past, now
 function decisionTroubles(item: Item, rules: ScopeRules): Found[] {
   const { open, blockedSince, blocks = [], intents = [], step, actAt } = item.decision;
   if (open) {
-    const since = open.startedAt + (open.trouble === undefined ? longestGap(rules) : 0);
+    const hookTime = open.members.some(({ hook }) => hook) ? (rules.beforeStop?.timeout ?? 0) : 0;
+    const since = open.startedAt + (open.trouble === undefined ? hookTime + longestGap(rules) : 0);
     const reasons = [`the action began at ${formatInstant(open.startedAt)}`, open.trouble ?? 'it is not confirmed'];
     return [{ kind: 'blocked', cause: 'unconfirmed', summary: 'Not ended yet, and still billing.', since, reasons }];
   }

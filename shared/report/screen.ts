@@ -31,6 +31,7 @@ const STYLES: Record<string, Style> = {
   acting: 'red',
   acted: 'red',
   failed: 'red',
+  'hook-failed': 'red',
   'would-have-interrupted': 'red',
 };
 

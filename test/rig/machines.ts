@@ -74,7 +74,7 @@ function hardware({ shell = '/bin/sh', unprivileged = false }) {
     'sys/fs/cgroup/io.stat': '8:0 rbytes=0 wbytes=0 rios=0 wios=0\n',
   });
   const path = (name) => join(folder, name);
-  for (const name of ['bin', 'dev', 'home']) mkdirSync(path(name));
+  for (const name of ['bin', 'dev', 'home', 'tmp']) mkdirSync(path(name));
   const root = `root:x:0:0::${path('home')}:${path('login')}`;
   writeFileSync(path('passwd'), readFileSync('/etc/passwd', 'utf8').replace(/^root:.*/m, root));
   writeFileSync(path('login'), login(folder, { shell, unprivileged }), { mode: 0o755 });

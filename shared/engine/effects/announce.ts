@@ -14,7 +14,7 @@ const DONE: Record<Action, string> = { stop: 'stopped', terminate: 'terminated',
 const UNDERWAY: Record<Action, string> = { stop: 'Stopping', terminate: 'Terminating', delete: 'Deleting' };
 const SUGGESTED_HOLD = 8 * HOUR;
 
-type Step = 'warned' | 'acted' | 'confirmed';
+type Step = 'warned' | 'acted' | 'confirmed' | 'blocked';
 
 function summaryOf(step: Step, cause: Cause, action: Action): string {
   const why = cause === 'reap' ? 'reaped by an operator' : cause;
@@ -25,6 +25,8 @@ function summaryOf(step: Step, cause: Cause, action: Action): string {
       return `${UNDERWAY[action]} now (${why}).`;
     case 'confirmed':
       return `Confirmed ${DONE[action]} (${why}).`;
+    case 'blocked':
+      return `Not ${DONE[action]} (${why}): beforeStop has failed, so it is kept and still bills.`;
   }
 }
 
@@ -35,7 +37,7 @@ function alertFor(run: Run, step: Step, notice: Notice, actAt?: Instant): Alert 
   return {
     kind: step,
     scope: run.scope.name,
-    cause: `${cause} ${action}`,
+    cause: step === 'blocked' ? 'hook-failed' : `${cause} ${action}`,
     summary,
     at: run.deadline.clock.now(),
     targets,

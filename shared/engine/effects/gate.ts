@@ -2,10 +2,10 @@
 import { uniqueBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { OpenAction, OpenMember } from '../../model/heartbeat.ts';
-import type { Confirmation, Order, Outcome } from '../../model/provider.ts';
+import type { Confirmation, HookState, Order, Outcome } from '../../model/provider.ts';
 import type { Block, Json } from '../../model/target.ts';
-import { counted } from '../../model/text.ts';
-import type { GateResult, Notice, Question, Standing } from '../../policy/effects.ts';
+import { counted, digest } from '../../model/text.ts';
+import type { GateRequest, GateResult, Notice, Question, Refusal, Standing } from '../../policy/effects.ts';
 import { withProgress } from '../../policy/lifecycle.ts';
 import {
   cautionBlocks,
@@ -30,26 +30,54 @@ function orderOf(open: OpenAction, members: OpenMember[]): Order {
  * In order: mode, pause, protect, hold, breaker, budget; the audit entry; `acting`, written on condition of the lease;
  * and the call, only if the lease outlasts it.
  */
-export async function gate(
-  run: Run,
-  unit: HeldUnit,
-  { acting, members, about, by }: Question<'call'>,
-): Promise<GateResult> {
+async function gate(run: Run, unit: HeldUnit, request: GateRequest, record: () => Promise<void>): Promise<Refusal | undefined> {
   const { scope, deadline } = run;
-  const { open } = acting;
+  const { acting, about } = request;
   const hasTime = () => deadline.leaving(WRITE_TIME).remaining >= scope.provider.timing.act;
 
   const blocks = await objections(run, about);
   if (blocks.length > 0) return { state: 'blocked', blocks };
   if (!hasTime()) return { state: 'late', recorded: false };
-  const isReap = members.every(({ cause }) => cause === 'reap');
-  const overBudget = isReap ? undefined : await pay(run, open.id, unit.group?.pool ? 1 : members.length);
+  const isReap = about.every(({ cause }) => cause === 'reap');
+  const overBudget = isReap ? undefined : await pay(run, acting.open.id, unit.group?.pool ? 1 : about.length);
   if (overBudget) return { state: 'blocked', blocks: [overBudget] };
 
-  await audit(run, open.attempts === 1 ? 'acted' : 'retried', `${open.id} ${open.attempts}`, about, by);
-  await noteEnds(run, open, members);
+  await record();
   await save(run, { ...unit, decision: acting }, 'keep');
-  if (!hasTime()) return { state: 'late', recorded: true };
+  return hasTime() ? undefined : { state: 'late', recorded: true };
+}
+
+export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): Promise<GateResult<HookState>> {
+  const { acting, members, about, by } = request;
+  const { provider, beforeStop } = run.scope;
+  const unstarted = new Set(members.flatMap(({ target, hook }) => (hook?.startedAt === undefined ? target.id : [])));
+  const starting = about.filter(({ target }) => unstarted.has(target.id));
+  const refusal = await gate(run, unit, request, () => audit(run, 'hook-started', acting.open.id, starting, by));
+  if (refusal) return refusal;
+
+  const stateOf = async (member: OpenMember): Promise<HookState> => {
+    const runHook = provider.runHook?.bind(provider);
+    // It has been taken out of the config since the action began.
+    if (!beforeStop || !runHook) return { state: 'finished' };
+    const id = digest(acting.open.id, member.target.id);
+    const hook = { ...beforeStop, id, member, mayStart: unstarted.has(member.target.id) };
+    return call(run, 'beforeStop', (deadline) => runHook(hook, deadline), provider.timing.observe).catch(
+      (error: unknown) => ({ state: 'cannot-tell', message: messageOf(error) }),
+    );
+  };
+  const states = new Map(await Promise.all(members.map(async (each) => [each.target.id, await stateOf(each)] as const)));
+  return { state: 'called', outcomeOf: (id) => states.get(id) ?? { state: 'running' } };
+}
+
+export async function act(run: Run, unit: HeldUnit, request: GateRequest): Promise<GateResult<Outcome>> {
+  const { scope, deadline } = run;
+  const { acting, members, about, by } = request;
+  const { open } = acting;
+  const refusal = await gate(run, unit, request, async () => {
+    await audit(run, open.attempts === 1 ? 'acted' : 'retried', `${open.id} ${open.attempts}`, about, by);
+    await noteEnds(run, open, members);
+  });
+  if (refusal) return refusal;
 
   let progress: Json;
   const saveProgress = (latest: Json) => {

@@ -3,8 +3,8 @@ import type { Sample } from '../../model/observation.ts';
 import type { ProbeFailure } from '../../model/ssh.ts';
 import { formatDuration, SECOND } from '../../model/time.ts';
 import type { SshResult } from '../../transport/ssh/port.ts';
-import type { MachineObservation } from '../observation.ts';
-import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND } from './blocks.ts';
+import type { MachineObservation, Running } from '../observation.ts';
+import { count, excerpt, readBlocks, readLines, TICKS_PER_SECOND, word } from './blocks.ts';
 import { parseGpus } from './parse-gpu.ts';
 import { parseProcesses } from './parse-processes.ts';
 import { parseSample, parseSessions } from './parse-sample.ts';
@@ -14,6 +14,7 @@ import { type ProbeOptions, waitsWithin } from './script.ts';
 type ProbeOutput = Pick<SshResult, 'stdout'> & Partial<SshResult>;
 
 const progressForms = { changed: z.tuple([count, count]), unread: z.array(z.string()) };
+const hookForms = { ended: z.tuple([word, count, count, count], word) };
 const endForms = { spent: z.tuple([count]) };
 
 /** Keeps whatever arrived whole. If anything that the options ask for did not, the observation has a `failure`. */
@@ -27,6 +28,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
   const last = samples.at(-1);
   if (last) Object.assign(last, parseSessions(blocks.get('sessions')), { progressFile });
 
+  const running = parseProcesses(blocks);
   const gpu = parseGpus(blocks, gpuLimit);
   const end = readLines(blocks.get('end'), endForms);
   const whole = samples.length === wanted.length && blocks.has('sessions') && gpu && end;
@@ -36,7 +38,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
     kind: 'machine',
     samples,
     gpu,
-    running: parseProcesses(blocks),
+    running: running && { ...running, endedHook: parseHook(blocks.get('hook'), last?.bootId) },
     answers: parseAnswers(blocks.get('witnesses')),
     ownCpuSeconds: parsed[0] && {
       login: parsed[0].loginCpuSeconds,
@@ -57,6 +59,11 @@ function parseAnswers(block: string | undefined): MachineObservation['answers'] 
   const answers: Record<string, string> = {};
   for (const [, pid = '', line] of block.matchAll(/^(\d+) (.*\n)/gm)) answers[pid] = (answers[pid] ?? '') + line;
   return answers;
+}
+
+function parseHook(block: string | undefined, bootId = 'unread'): Running['endedHook'] {
+  const line = readLines(block, hookForms)?.ended.find(([boot]) => boot === bootId);
+  return line && { startSeconds: line[1] / TICKS_PER_SECOND, endSeconds: line[2], cpuSeconds: line[3] / TICKS_PER_SECOND };
 }
 
 function parseProgress(block: string | undefined): Sample['progressFile'] {

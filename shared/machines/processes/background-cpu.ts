@@ -7,10 +7,15 @@ export interface BackgroundCpu {
   now: number;
   before: number;
   marks: Record<string, number>;
+  /** By the host's uptime: until when network and disk traffic may be that of `beforeStop`. */
+  hookUntil?: number;
 }
 
 /** So many are remembered from one look to the next. One that burns a core is soon among them. */
 const MOST_REMEMBERED = 12;
+
+/** The kernel writes a file out within about half of this. */
+const WRITE_BACK_SECONDS = 60;
 
 interface Account {
   key: string;
@@ -25,7 +30,7 @@ interface Account {
  * own. A shell's time is a loop's, and an unknown service's may be a client's, so both stay work.
  */
 function share({ role, testimony }: Named, { own, reaped }: CpuTime): number {
-  if (role === 'agent' || role === 'errand') return own + reaped;
+  if (role === 'agent' || role === 'errand' || role === 'hook') return own + reaped;
   return role === 'runner' || role === 'viewer' || (role === 'unused' && !testimony?.cpuCounts) ? own : 0;
 }
 
@@ -38,6 +43,13 @@ export function backgroundCpu(
 ): BackgroundCpu {
   const { uptimeSeconds = NaN, earlierUptimeSeconds = NaN } = running;
   const accounts = accountsOf(running, sorted);
+  const { endedHook } = running;
+  const isHookRunning = sorted.background.some(({ role }) => role === 'hook');
+  if (endedHook && !isHookRunning && endedHook.endSeconds >= (listedAt ?? 0)) {
+    const { startSeconds, endSeconds, cpuSeconds: seconds } = endedHook;
+    const earlierSeconds = endSeconds < earlierUptimeSeconds ? seconds : 0;
+    accounts.push({ key: hookKey(startSeconds), startSeconds, seconds, earlierSeconds });
+  }
   const cores = (since: number, earlier: (account: Account) => number | undefined) => {
     const used = accounts.map(
       (account) => account.seconds - (earlier(account) ?? (account.startSeconds >= since ? 0 : NaN)),
@@ -45,15 +57,19 @@ export function backgroundCpu(
     const total = used.reduce((sum, seconds) => (seconds > 0 ? sum + seconds : sum), 0);
     return uptimeSeconds > since ? total / (uptimeSeconds - since) : 0;
   };
-  const largest = accounts.filter(({ seconds }) => seconds > 0).sort((a, b) => b.seconds - a.seconds);
+  const rank = ({ key, startSeconds, seconds }: Account) => (key === hookKey(startSeconds) ? Number.MAX_VALUE : seconds);
+  const largest = accounts.filter((account) => rank(account) > 0).sort((a, b) => rank(b) - rank(a));
   return {
     now: cores(earlierUptimeSeconds, ({ earlierSeconds }) => earlierSeconds),
     before: cores(listedAt ?? NaN, ({ key }) => marks[key]),
     marks: Object.fromEntries(
       largest.slice(0, MOST_REMEMBERED).map(({ key, seconds }) => [key, Number(seconds.toFixed(2))]),
     ),
+    hookUntil: isHookRunning ? Infinity : endedHook && endedHook.endSeconds + WRITE_BACK_SECONDS,
   };
 }
+
+const hookKey = (startSeconds: number) => `cpu:hook@${Math.floor(startSeconds)}`;
 
 /** An agent and its children are one account, since a child's time moves to its parent when it ends. */
 function accountsOf(running: Running, { background }: Sorted): Account[] {
@@ -64,10 +80,11 @@ function accountsOf(running: Running, { background }: Sorted): Account[] {
   const ofAgent = new Map<Named | undefined, Account>();
   for (const process of background) {
     const { pid, startSeconds, role, above, cpu, earlierCpu } = process;
-    const isAgents = role === 'agent' || role === 'errand';
+    const isAgents = role === 'agent' || role === 'errand' || role === 'hook';
     let account = isAgents ? ofAgent.get(above) : undefined;
     if (!account) {
-      account = { key: `cpu:${pid}@${Math.floor(startSeconds)}`, startSeconds, seconds: 0, earlierSeconds: 0 };
+      const key = role === 'hook' ? hookKey(startSeconds) : `cpu:${pid}@${Math.floor(startSeconds)}`;
+      account = { key, startSeconds, seconds: 0, earlierSeconds: 0 };
       accounts.push(account);
     }
     if (isAgents) ofAgent.set(process, account);

@@ -8,6 +8,7 @@ export type Role =
   | 'work'
   /** lastcall's own. */
   | 'probe'
+  | 'hook'
   /** A known agent, or one named in `policy.background`; and a command that it runs. */
   | 'agent'
   | 'errand'
@@ -118,6 +119,7 @@ function asTree(processes: Process[], testimonies: Testimony[]): Named[] {
 function roleOf(process: Named, surroundings: Surroundings): Role {
   const { command, program, above, unit, testimony } = process;
   const { isNamed, uptimeSeconds } = surroundings;
+  if (above?.role === 'hook' || isHook(process)) return 'hook';
   if (above?.role === 'probe' || isProbe(process)) return 'probe';
   if (testimony?.state === 'unused') return 'unused';
   if (testimony && (testimony.state === 'in-use' || !isNamed(program))) return 'work';
@@ -169,6 +171,9 @@ function isProbe({ command, args }: Named): boolean {
   if (!shell && program !== 'timeout' && !wrappers.has(command)) return false;
   return args.some((arg) => arg === 'lastcall-probe' || /^(exec )?sh -s lastcall-probe$/.test(arg));
 }
+
+/** The shell that hook.sh starts. Its text comes before its name, and is too long to be listed whole. */
+const isHook = ({ command, args }: Named) => command.shell === 'text' && args[2]?.startsWith(': lastcall-hook') === true;
 
 const isServingFiles = ({ args: [title] }: Named) => title?.includes('@internal-sftp') === true;
 

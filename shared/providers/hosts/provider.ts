@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { resolveKeyPath } from '../../config/files.ts';
 import { assessMachine } from '../../machines/assess.ts';
+import { runHook } from '../../machines/hook.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine, tellTerminals } from '../../machines/probe/probe.ts';
 import { inAnyLogin } from '../../machines/probe/script.ts';
@@ -140,6 +141,12 @@ export async function openHosts(
         const observation = await probe(host, { target, pair: false, patience: 1, hostKey }, deadline);
         return stopConfirmation(observation, { bootId: life, called: called.has(host.id) });
       });
+    },
+
+    async runHook(hook, deadline) {
+      const host = hosts.get(hook.member.target.id);
+      if (!host) return { state: 'cannot-tell', message: NOT_LISTED };
+      return runHook(ssh, routeOf(host, scope.ssh, hook.member.hostKey), hook, timeout, deadline);
     },
 
     async tell({ target, hostKey }, text, deadline) {

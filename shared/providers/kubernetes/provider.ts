@@ -1,3 +1,4 @@
+import { runHook } from '../../machines/hook.ts';
 import { assessWithContainers } from '../../machines/containers.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { tellTerminals } from '../../machines/probe/probe.ts';
@@ -57,6 +58,12 @@ export async function openKubernetes(
     watch: (onHint, signal) => watch(scope, context.log, onHint, signal),
     readiness: (name, deadline) => readiness(scope, name, deadline),
     diagnose: (deadline) => diagnose(scope, mode, deadline),
+    async runHook(hook, deadline) {
+      const { target, hostKey } = hook.member;
+      const way = wayInto(scope, context, target);
+      if (way.kind === 'none') return { state: 'cannot-tell', message: way.message };
+      return runHook(way.runner, { ...way.route, hostKey }, hook, ssh.timeout, deadline);
+    },
     async tell({ target, hostKey }, text, deadline) {
       const way = wayInto(scope, context, target);
       if (!ssh.warnTerminals || way.kind === 'none') return;

@@ -1,10 +1,11 @@
 import { SSH_PORT } from '../../config/address.ts';
+import { runHook } from '../../machines/hook.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine, tellTerminals } from '../../machines/probe/probe.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
-import type { ByTarget, Look } from '../../model/provider.ts';
+import type { ByTarget, HookRun, HookState, Look } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
 import { isLoopback } from '../../model/text.ts';
@@ -116,6 +117,11 @@ export function createObserver(cloud: VmCloud, selection: Selection, { scope, ss
       );
       const witnesses = await askWitnesses(cloud, mute, deadline.atMost(STATUS_CHECK_TIME));
       return new Map(seen.map(([{ id }, one]) => [id, withWitness(one, witnesses.get(id))]));
+    },
+
+    async runHook(hook: HookRun, deadline: Deadline): Promise<HookState> {
+      const route = routeTo(hook.member);
+      return route ? runHook(ssh, route, hook, timeout, deadline) : { state: 'cannot-tell', message: noAddress.message };
     },
 
     async tell(look: Look, text: string, deadline: Deadline): Promise<void> {

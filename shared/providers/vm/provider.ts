@@ -55,6 +55,7 @@ export function openVms(
     },
     observe: (looks, deadline) => observer.observe(looks, deadline),
     assess: assessMachine,
+    runHook: (hook, deadline) => observer.runHook(hook, deadline),
     tell: (look, text, deadline) => observer.tell(look, text, deadline),
     act: (order, deadline, saveProgress) => act(cloud, order, deadline, saveProgress),
     confirm: (order, deadline) => confirm(cloud, order, deadline),

@@ -18,6 +18,7 @@ probe() {
   read_processes
   read_sessions
   seal sessions
+  read_hook
   if [ -n "$progress_file" ]; then
     announce_wait
     within "$file_limit" read_progress || { say unread its file system did not answer && seal progress; }
@@ -27,6 +28,14 @@ probe() {
   read_process self && say spent "$ticks"
   seal end
   flush
+}
+
+# How the last beforeStop of this boot ended, so that its load is not taken for work.
+read_hook() {
+  for file in "$root"/tmp/lastcall-hook-*/ended; do
+    [ -f "$file" ] && [ -O "${file%/*}" ] && [ ! -L "${file%/*}" ] && first_line "$file" && say ended "$line"
+  done
+  [ -z "$body" ] || seal hook
 }
 
 main() {

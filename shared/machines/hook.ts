@@ -1,0 +1,54 @@
+// Runs `beforeStop` on a machine. The machine keeps the record, so any later check can ask how it went.
+import { readFileSync } from 'node:fs';
+import type { Deadline } from '../model/deadline.ts';
+import type { HookRun, HookState } from '../model/provider.ts';
+import { printable, shellWord } from '../model/text.ts';
+import { type Duration, formatDuration, SECOND } from '../model/time.ts';
+import type { SshClient, SshRoute } from '../transport/ssh/port.ts';
+import { excerpt } from './probe/blocks.ts';
+import { inAnyLogin } from './probe/script.ts';
+
+const SCRIPT = readFileSync(new URL('./probe/script/hook.sh', import.meta.url), 'utf8');
+
+/** A quick hook is waited for, which saves a whole interval. */
+const LONGEST_WAIT = 3 * SECOND;
+const LAST_LINES = 5;
+
+const FAILURES: Record<string, string> = {
+  killed: 'was killed',
+  lost: 'left no record of how it ended',
+  unwritable: 'needs a /tmp that the ssh user may write to',
+};
+
+export async function runHook(
+  ssh: SshClient,
+  route: SshRoute,
+  { id, command, timeout, member, mayStart }: HookRun,
+  loginTimeout: Duration,
+  deadline: Deadline,
+): Promise<HookState> {
+  const settings = {
+    id: Buffer.from(id).toString('hex'),
+    command,
+    limit: String(Math.ceil(timeout / SECOND)),
+    boot: member.life ?? '',
+    may_start: mayStart ? '1' : '',
+    tenths: String(Math.floor((10 * Math.min(LONGEST_WAIT, loginTimeout / 3)) / SECOND)),
+    LASTCALL_TARGET: member.target.name,
+    LASTCALL_ACTION: member.action,
+    LASTCALL_CAUSE: member.cause,
+  };
+  const script = Object.entries(settings).map(([name, value]) => `${name}=${shellWord(value)}\n`);
+  const { stdout, stderr, failure } = await ssh.run(route, inAnyLogin(script.join('') + SCRIPT, loginTimeout), deadline);
+  const [, word, status, log = ''] = /^@lastcall hook (\w+) ?(\d*)\n([^]*)\n@lastcall told$/m.exec(stdout) ?? [];
+  if (word === undefined) {
+    const why = failure?.kind === 'stalled' ? `it stalled in ${failure.phase}` : (failure?.message ?? excerpt(stderr));
+    return { state: 'cannot-tell', message: why || 'the login did not run the script' };
+  }
+  if (word === 'running' || word === 'rebooted') return { state: word };
+  if (word === 'ended' && status === '0') return { state: 'finished' };
+  const how = FAILURES[word] ?? (word === 'overran' ? `was ended after ${formatDuration(timeout)}` : `exited with status ${status ?? ''}`);
+  const lines = log.split(/[\r\n]+/).filter((line) => line.trim());
+  const said = lines.length > 0 ? `. Its last lines: ${lines.slice(-LAST_LINES).map(printable).join(' | ')}` : '';
+  return { state: 'failed', message: `beforeStop ${how}${said}` };
+}
