@@ -85,9 +85,20 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     );
     if (beforeStop && !provider.runHook) {
       await provider.close?.();
-      throw new UsageError(`Scope ${name} has beforeStop, but lastcall cannot run a command on its targets. Remove the key.`);
+      throw new UsageError(
+        `Scope ${name} has beforeStop, but lastcall cannot run a command on its targets. Remove the key.`,
+      );
     }
-    return { name, mode, interval, policy, beforeStop, provider, hourlyCost, selection: digest(key, JSON.stringify(block)) };
+    return {
+      name,
+      mode,
+      interval,
+      policy,
+      beforeStop,
+      provider,
+      hourlyCost,
+      selection: digest(key, JSON.stringify(block)),
+    };
   }
 
   async function openScopes(): Promise<Scope[]> {

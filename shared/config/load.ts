@@ -79,7 +79,17 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     if ('problem' in ssh) throw refuse([...(scope.ssh?.jump ? path : []), 'ssh', 'jump'], ssh.problem);
 
     const policy = resolvePolicy(written.policy, scope.policy);
-    const settings = { name, mode, interval, policy, beforeStop, groupBy, ssh: ssh.value, jumpHosts, configFolder: folder };
+    const settings = {
+      name,
+      mode,
+      interval,
+      policy,
+      beforeStop,
+      groupBy,
+      ssh: ssh.value,
+      jumpHosts,
+      configFolder: folder,
+    };
     return { settings, hourlyCost, provider: own[0], block: own[1] };
   });
 

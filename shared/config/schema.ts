@@ -37,7 +37,9 @@ const scopeSchema = z.strictObject({
     .optional()
     .describe('Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none.'),
   hourlyCost: z.number().min(0).optional().describe('US dollars an hour for each target that has no listed price.'),
-  beforeStop: Hook.optional().describe('A command that runs once on each machine, after the second look and before the action.'),
+  beforeStop: Hook.optional().describe(
+    'A command that runs once on each machine, after the second look and before the action.',
+  ),
   policy: policySchema.optional().describe('Overrides the top-level `policy`, key by key.'),
   ssh: sshSchema.optional().describe('Overrides the top-level `ssh`, key by key.'),
 });

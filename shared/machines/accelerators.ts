@@ -26,7 +26,10 @@ export function acceleratorSignals(
   const hooks = sorted.background.filter(({ role, pid }) => role === 'hook' && reading.holders?.includes(pid));
   const isOnlyHooks = hooks.length > 0 && hooks.length === reading.holders?.length;
   return {
-    load: [...(isOnlyHooks ? [] : loadSignals(reading, gpuPercent)), ...(reading.unread ? [unread(reading.unread)] : [])],
+    load: [
+      ...(isOnlyHooks ? [] : loadSignals(reading, gpuPercent)),
+      ...(reading.unread ? [unread(reading.unread)] : []),
+    ],
     holding: holderSignals(reading, sorted),
   };
 }

@@ -39,7 +39,11 @@ export async function runHook(
     LASTCALL_CAUSE: member.cause,
   };
   const script = Object.entries(settings).map(([name, value]) => `${name}=${shellWord(value)}\n`);
-  const { stdout, stderr, failure } = await ssh.run(route, inAnyLogin(script.join('') + SCRIPT, loginTimeout), deadline);
+  const { stdout, stderr, failure } = await ssh.run(
+    route,
+    inAnyLogin(script.join('') + SCRIPT, loginTimeout),
+    deadline,
+  );
   const [, word, status, log = ''] = /^@lastcall hook (\w+) ?(\d*)\n([^]*)\n@lastcall told$/m.exec(stdout) ?? [];
   if (word === undefined) {
     const why = failure?.kind === 'stalled' ? `it stalled in ${failure.phase}` : (failure?.message ?? excerpt(stderr));
@@ -47,7 +51,9 @@ export async function runHook(
   }
   if (word === 'running' || word === 'rebooted') return { state: word };
   if (word === 'ended' && status === '0') return { state: 'finished' };
-  const how = FAILURES[word] ?? (word === 'overran' ? `was ended after ${formatDuration(timeout)}` : `exited with status ${status ?? ''}`);
+  const how =
+    FAILURES[word] ??
+    (word === 'overran' ? `was ended after ${formatDuration(timeout)}` : `exited with status ${status ?? ''}`);
   const lines = log.split(/[\r\n]+/).filter((line) => line.trim());
   const said = lines.length > 0 ? `. Its last lines: ${lines.slice(-LAST_LINES).map(printable).join(' | ')}` : '';
   return { state: 'failed', message: `beforeStop ${how}${said}` };

@@ -17,7 +17,9 @@ export const Hook = z.strictObject({
   ifFails: z
     .enum(['keep', 'proceed'])
     .default('keep')
-    .describe('`keep` leaves the machine and its group running, and tells the owner. A machine that does not answer counts as a failure.'),
+    .describe(
+      '`keep` leaves the machine and its group running, and tells the owner. A machine that does not answer counts as a failure.',
+    ),
 });
 export type Hook = z.output<typeof Hook>;
 

@@ -11,7 +11,18 @@ import type { Action, Block, Json } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, type Instant } from '../model/time.ts';
 import { rehearseBlocks } from './blocked-history.ts';
-import type { Answered, Effect, Event, Mention, Notice, Purpose, Question, ReapRequest, Refusal, Standing } from './effects.ts';
+import type {
+  Answered,
+  Effect,
+  Event,
+  Mention,
+  Notice,
+  Purpose,
+  Question,
+  ReapRequest,
+  Refusal,
+  Standing,
+} from './effects.ts';
 import { awaitsHook, failureOf, hookBlocks, hookVerdict, needsHook, standingFailure } from './hook.ts';
 import { TRAITS } from './kinds.ts';
 import { adviseOnRelative, adviseRetry, reapLasts, type RetryAdvice, tooSoonToRetry } from './retry.ts';
@@ -402,7 +413,11 @@ function afterHook(state: State, { acting, members, answer }: Answered<'hook'>):
   const finished = results.filter(({ hook, failure }) => hook.over && !failure);
   const entered = move(
     noted,
-    audit('hook-finished', open.id, finished.map(({ member }) => ({ ...member, reasons: ['beforeStop has finished'] }))),
+    audit(
+      'hook-finished',
+      open.id,
+      finished.map(({ member }) => ({ ...member, reasons: ['beforeStop has finished'] })),
+    ),
     audit('hook-failed', open.id, failed),
   );
   return then(entered, (next) => {

@@ -67,7 +67,9 @@ export function adviseRetry(
     const hasNewWork = own.work?.some(({ since }) => since > open.startedAt);
     const isAsSeen = own.verdict === member.reapedWhile && own.since <= open.startedAt && !hasNewWork;
     const wasWoundUp = member.hook?.startedAt !== undefined && own.verdict === 'idle';
-    return isAsSeen || wasWoundUp ? GO : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
+    return isAsSeen || wasWoundUp
+      ? GO
+      : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
   }
   if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${target.name} has been busy since`);
   const due = verdictDue(own, situation);

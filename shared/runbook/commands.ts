@@ -156,6 +156,7 @@ A reap that is not confirmed stays open for half an hour, or two intervals if th
     args: {
       target,
       force: arg(({ z }) => z.boolean().default(false), '--force', 'even if it is busy, quiet, stuck or unknown'),
+      skipHook: arg(({ z }) => z.boolean().default(false), '--skip-hook', 'without running beforeStop first'),
       action: arg(
         ({ z }) => z.enum(['stop', 'terminate']).optional(),
         '--action <action>',

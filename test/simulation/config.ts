@@ -14,7 +14,7 @@ const DURATIONS = [
 /** One scope for each provider in the fleet, and perhaps a later one that overlaps the first. */
 export function configFor(history, { policy: index, mode }) {
   const { scenario, world } = history;
-  const { interval, otherTeam, policies } = scenario;
+  const { interval, otherTeam, policies, hook } = scenario;
   const drawn = policies[index];
   const policy = {
     ...drawn,
@@ -27,8 +27,18 @@ export function configFor(history, { policy: index, mode }) {
     onPending: 'terminate',
     onPendingInstance: drawn.onIdle,
   };
+  const beforeStop = hook && { command: 'save', timeout: 2 * interval, ifFails: hook.ifFails };
   const scope = (name, key, team, itsMode) => {
-    return { name, key, team, mode: itsMode, interval, policy, provider: standInProvider(history, key, team) };
+    return {
+      name,
+      key,
+      team,
+      mode: itsMode,
+      interval,
+      policy,
+      beforeStop,
+      provider: standInProvider(history, key, team),
+    };
   };
   const keys = [...new Set(world.resources.map(({ provider }) => provider))];
   const scopes = keys.map((key) => scope(key, key, key === 'ec2' || key === 'kubernetes' ? 'ml' : undefined, mode));

@@ -24,6 +24,7 @@ export const EVERYTHING = [
   ]),
   ...named('fault', ['partial listing', 'one entry failed', 'duplicate message', 'late message', 'lost message']),
   ...named('event', Object.keys(EVENTS)),
+  ...named('hook', ['works', 'fails']),
   'events in mid-flight',
   'writes refused for a lost lease',
 ];

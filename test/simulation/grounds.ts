@@ -21,7 +21,7 @@ function checkReap({ history, own, scope, now, slack, resource, target, look, fo
   if (!lives.some(({ life }) => life === target.life)) forbid('new life', 'which was reaped in another life');
 
   // An override covers what the operator saw, and lapses.
-  const lasts = Math.max(30 * MINUTE, 2 * scope.interval) + slack + 2 * MINUTE;
+  const lasts = Math.max(30 * MINUTE, 2 * scope.interval) + (scope.beforeStop?.timeout ?? 0) + slack + 2 * MINUTE;
   if (!asked.some(({ by }) => now - (by.endedAt ?? now) <= lasts)) forbid('reap lapses', 'long after it was reaped');
   const looks = history.ledger.looksAt(resource.id);
   const seen = looks.filter(({ by }) => asked.some((reap) => reap.by === by)).map(({ shows }) => shows);
@@ -104,7 +104,8 @@ function checkBreaker({ history, by, scope, resource, forbid }, since) {
   const binds = bindingOn(by);
   const isLost = (each) => {
     if (each.movedAt !== undefined || ownerOf(by.config, each) !== scope || each.power !== 'on') return false;
-    if (ledger.entriesFor(each.id).some((entry) => entry.event === 'acted' && entry.by !== by)) return false;
+    if (ledger.entriesFor(each.id).some((entry) => /^(acted|hook-started)$/.test(entry.event) && entry.by !== by))
+      return false;
     const looks = ledger.looksAt(each.id).filter((look) => look.life === each.life);
     const streak = looks.slice(looks.findLastIndex(({ lost }) => !lost) + 1).filter(binds);
     const answered = looks.findLast((look) => look.boot && binds(look));

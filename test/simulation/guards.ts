@@ -29,6 +29,21 @@ export const GUARDS = {
   'boot grace': guard('boot grace', off(RULES, 'Math.max(0, age) < bootGrace')),
   breaker: guard('breaker', ['policy/breaker.ts', ': suspicion(count, rules)', ': undefined']),
   budget: guard('budget', [GATE, 'if (overBudget)', 'if (false)']),
+  'a failed hook keeps the machine': guard('hook', [LIFECYCLE, 'failed.length > 0 && state', 'false && state']),
+  'waiting for the hook': guard('hook', [
+    'policy/hook.ts',
+    "seen.state === 'finished' ||",
+    "seen.state !== 'failed' ||",
+  ]),
+  'one hook for each action': guard('hook twice', [
+    GATE,
+    'digest(acting.open.id, member.target.id)',
+    'digest(run.deadline.at, member.target.id)',
+  ]),
+  "the hook's load is no work": guard(
+    ['hook load', 'still billing'],
+    ['machines/counters.ts', '? Infinity : 0', '? 0 : 0'],
+  ),
   audit: guard('audit', [GATE, 'await audit(run, open.attempts', 'false && audit(run, open.attempts']),
   "the gate's own rules": guard(
     ['hold', 'pause', 'protect', 'dry-run'],

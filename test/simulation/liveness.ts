@@ -119,6 +119,12 @@ class Calm {
     let dueAt = warning?.at > start && !isHeldUp ? warning.actAt : ripeAt + wait;
     // An expiry that comes near replaces the warning with its own.
     if (!hasExpired && expiry - wait <= dueAt + 2 * interval) dueAt = Math.max(dueAt, expiry + interval);
+    // An action that was waiting for its hook may be withdrawn, and the next one waits again.
+    if (scope.beforeStop)
+      dueAt =
+        Math.max(dueAt, ...unit.flatMap(({ hooks }) => hooks.map(({ to }) => to))) +
+        scope.beforeStop.timeout +
+        interval;
     // What a check finds is alerted by the sweep after it.
     const toAlert = obstacles.length > 0 || isHung || isHeldUp ? interval : 0;
     const what = `${resource.id} was due at ${formatInstant(dueAt)}, and neither ended nor alerted on`;
@@ -149,6 +155,9 @@ class Calm {
     return [
       ...responses.map((response) => outcomeFor(policy, resource, response).obstacle),
       (verdict === 'unknown' || resource.power !== 'on' || ownerOf(this.config, resource) !== scope) && 'group',
+      scope.beforeStop &&
+        this.ledger.entriesFor(resource.id).some(({ event }) => event === 'hook-failed') &&
+        'hook-failed',
       resource.tags.unreadable && 'unreadable-setting',
       endsInFleet.length > 1 && 'relaunch',
       this.history.configs.some((config) => config.policy.maxActionsPerHour < 20) && 'budget',
@@ -184,8 +193,10 @@ class Calm {
   }
 
   #isOpen({ id }) {
-    const steps = this.ledger.entriesFor(id).filter(({ event }) => /^(acted|retried|confirmed|withdrawn)$/.test(event));
-    return ['acted', 'retried'].includes(steps.at(-1)?.event);
+    const steps = this.ledger
+      .entriesFor(id)
+      .filter(({ event }) => /^(hook-started|acted|retried|confirmed|withdrawn)$/.test(event));
+    return ['hook-started', 'acted', 'retried'].includes(steps.at(-1)?.event);
   }
 
   #passesForOff(resource) {

@@ -5,6 +5,7 @@ import { ANSWERING } from './world.ts';
 
 const BUSY_CORES = 8;
 const JOB = processOf('train.py');
+const HOOK = processOf(['sh', '-c', ': lastcall-hook']);
 const RESTING = { percent: 0, memoryPercent: 0, memoryMiB: 0, watts: 70 };
 const TRAINING = { percent: 100, memoryPercent: 40, memoryMiB: 60_000, watts: 600 };
 const SPINNING = { percent: 100, memoryPercent: 0, memoryMiB: 60_000, watts: 120 };
@@ -32,11 +33,16 @@ export function observationOf(resource, condition, pair, now) {
 function machineObservation(resource, condition, pair, now) {
   const failure = FAILURES[condition];
   if (failure) return { kind: 'machine', samples: [], failure };
+  const hooks = resource.hooks.filter(({ boot }) => boot === resource.boot);
+  const hook = hooks.at(-1);
+  const uptimeAt = (instant) => (instant - resource.bootedAt + PAIR_GAP) / SECOND;
   const sampleAt = (instant) => ({
     bootId: bootIdOf(resource),
-    uptimeSeconds: (instant - resource.bootedAt + PAIR_GAP) / SECOND,
+    uptimeSeconds: uptimeAt(instant),
     cpuSeconds: resource.signal === 'cpu' ? BUSY_CORES * resource.busySecondsAt(instant) : 0,
-    networkBytes: { eth0: 0 },
+    networkBytes: {
+      eth0: hooks.reduce((sum, { from, to }) => sum + 10_000 * Math.max(0, Math.min(instant, to) - from), 0),
+    },
     diskBytes: { sda: 0 },
     sessionIdleSeconds: [],
   });
@@ -48,6 +54,9 @@ function machineObservation(resource, condition, pair, now) {
     ports: [],
     uptimeSeconds: samples.at(-1).uptimeSeconds,
   };
+  if (hook?.to > now) running.processes.push({ ...HOOK, startSeconds: uptimeAt(hook.from) });
+  else if (hook)
+    running.endedHook = { startSeconds: uptimeAt(hook.from), endSeconds: uptimeAt(hook.to), cpuSeconds: 0 };
   const load =
     condition === 'stuck' ? SPINNING : condition === 'busy' && resource.signal === 'gpu' ? TRAINING : RESTING;
   const io = { [JOB.pid]: { read: 0, written: Math.round(1e6 * resource.busySecondsAt(now)) } };

@@ -1,6 +1,7 @@
 // One stand-in for all four providers. It keeps the Provider port's contract, and each real provider's preconditions.
 import { SECOND } from '../../shared/model/time.ts';
 import { assess } from '../rig/assess.ts';
+import { runHook } from './hooks.ts';
 import { bootIdOf, evidentFrom, observationOf, PAIR_GAP } from './observations.ts';
 import { checkCall } from './safety.ts';
 import { ANSWERING } from './world.ts';
@@ -39,7 +40,7 @@ export function standInProvider(history, key, team) {
     );
   const cannotTell = { state: 'cannot-tell', message: 'throttled' };
 
-  return {
+  const self = {
     key,
     timing: TIMING,
     assess,
@@ -113,6 +114,13 @@ export function standInProvider(history, key, team) {
       });
     },
 
+    runHook: (hook, deadline) =>
+      call('the hook', deadline, () => {
+        const scope = deadline.clock.config.scopes.find(({ provider }) => provider === self);
+        history.reach('hook', hook.member.target.id);
+        return runHook(history, deadline.clock, scope, hook);
+      }),
+
     async act(order, deadline, saveProgress) {
       checkCall(history, deadline.clock, this, order);
       const reached = { ...order.progress };
@@ -137,6 +145,7 @@ export function standInProvider(history, key, team) {
         ),
       ),
   };
+  return self;
 }
 
 const isSameLaunch = (resource, { life }) => resource.kind === 'host' || parseInt(life) === resource.launch;

@@ -4,7 +4,8 @@ import { checkDuration } from '../../shared/engine/engine.ts';
 import { HOUR } from '../../shared/model/time.ts';
 import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { checkGrounds, mayBeWorking } from './grounds.ts';
-import { reprievesKnownBy } from './reprieves.ts';
+import { checkHook } from './hooks.ts';
+import { checkReprieves } from './reprieves.ts';
 import { groupIdsOf } from './world.ts';
 
 export function checkCall(history, by, provider, order) {
@@ -61,6 +62,7 @@ function checkMember(member) {
   if (!isFresh && cause !== 'expired' && !isForced(member)) {
     return forbid('second look', 'without a fresh pair of samples');
   }
+  checkHook(member);
   if (ownerOf(by.config, reread) !== scope) forbid('scope', 'which its scope does not own');
   if (reread.life !== target.life) forbid('new life', 'in another life than the one that it named');
   if (cause !== 'reap') {
@@ -74,20 +76,6 @@ function checkMember(member) {
 function isForced({ history, resource, target, cause }) {
   const keys = [resource.id, target.group?.id];
   return cause === 'reap' && history.ledger.commands.some(({ force, key }) => force && keys.includes(key));
-}
-
-/** Tags bind as of the reread. Holds and pauses are read last of all, so they bind as of the end of the second look. */
-function checkReprieves({ history, own, now, slack, forbid }, reread, whom) {
-  const { ledger } = history;
-  const { protect, unreadable, holdUntil = 0 } = reread.isListed ? reread.tags : {};
-  if (protect) forbid('protect', `though ${whom} is protected`);
-  if (unreadable) forbid('protect', `though ${whom} has an unreadable setting`);
-  if (holdUntil > now + slack) forbid('hold', `though ${whom} has a hold-until tag`);
-  const lastRead = Math.max(reread.at, own(ledger.looksAt(reread.id))?.at ?? 0);
-  const keys = reread.isListed ? [reread.id, ...groupIdsOf(reread)] : [reread.id];
-  for (const { command, until } of reprievesKnownBy(ledger, keys, lastRead)) {
-    if (until > now + slack) forbid(command, `though ${whom} is under a ${command}`);
-  }
 }
 
 function checkGroup(judged) {

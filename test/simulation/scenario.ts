@@ -81,7 +81,7 @@ const event = ({ events = ALL_EVENTS, conditions = CONDITIONS }) =>
     /** In thousandths of the storm, and more often early, while most targets still run. */
     at: fc.tuple(fc.nat(999), fc.nat(999)).map((draws) => Math.min(...draws)),
     /** Any but `time` lies in wait from then on, and strikes the target of the next such step. */
-    on: weighted({ time: 8, warning: 1, reread: 1, 'second look': 1, audit: 1, call: 2 }),
+    on: weighted({ time: 8, warning: 1, reread: 1, 'second look': 1, audit: 1, hook: 1, call: 2 }),
     target: fc.nat(11),
     /** In intervals. */
     lasts: fc.constantFrom(0.02, 0.3, 1, 2.5, 4, 6),
@@ -104,6 +104,15 @@ const scenario = (theme) =>
     otherTeam: fc.constantFrom('none', 'enforce', 'dry-run'),
     /** An owner whose own sink never accepts anything. */
     unreachable: fc.constantFrom(...Array(7).fill('nobody'), 'bo'),
+    /** `takes` is in intervals, of which it is allowed two. */
+    hook: fc.option(
+      fc.record({
+        takes: fc.constantFrom(0, 0.3, 1.5, 3),
+        failsFor: fc.constantFrom('nobody', 'nobody', 'bo'),
+        ifFails: fc.constantFrom('keep', 'keep', 'proceed'),
+      }),
+      { nil: undefined, freq: 2 },
+    ),
     units: fc.array(unit(theme), { minLength: 1, maxLength: 3 }),
     events: fc.array(event(theme), { maxLength: 8, size: 'max' }),
   });

@@ -55,6 +55,8 @@ export class Resource {
   work = [];
   endedAt = 0;
   otherGroups = [];
+  /** Every run of `beforeStop`. */
+  hooks = [];
 
   constructor(timeline, traits, age) {
     Object.assign(this, traits);

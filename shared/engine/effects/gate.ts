@@ -30,7 +30,12 @@ function orderOf(open: OpenAction, members: OpenMember[]): Order {
  * In order: mode, pause, protect, hold, breaker, budget; the audit entry; `acting`, written on condition of the lease;
  * and the call, only if the lease outlasts it.
  */
-async function gate(run: Run, unit: HeldUnit, request: GateRequest, record: () => Promise<void>): Promise<Refusal | undefined> {
+async function gate(
+  run: Run,
+  unit: HeldUnit,
+  request: GateRequest,
+  record: () => Promise<void>,
+): Promise<Refusal | undefined> {
   const { scope, deadline } = run;
   const { acting, about } = request;
   const hasTime = () => deadline.leaving(WRITE_TIME).remaining >= scope.provider.timing.act;
@@ -65,7 +70,9 @@ export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): 
       (error: unknown) => ({ state: 'cannot-tell', message: messageOf(error) }),
     );
   };
-  const states = new Map(await Promise.all(members.map(async (each) => [each.target.id, await stateOf(each)] as const)));
+  const states = new Map(
+    await Promise.all(members.map(async (each) => [each.target.id, await stateOf(each)] as const)),
+  );
   return { state: 'called', outcomeOf: (id) => states.get(id) ?? { state: 'running' } };
 }
 

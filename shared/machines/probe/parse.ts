@@ -63,7 +63,9 @@ function parseAnswers(block: string | undefined): MachineObservation['answers'] 
 
 function parseHook(block: string | undefined, bootId = 'unread'): Running['endedHook'] {
   const line = readLines(block, hookForms)?.ended.find(([boot]) => boot === bootId);
-  return line && { startSeconds: line[1] / TICKS_PER_SECOND, endSeconds: line[2], cpuSeconds: line[3] / TICKS_PER_SECOND };
+  return (
+    line && { startSeconds: line[1] / TICKS_PER_SECOND, endSeconds: line[2], cpuSeconds: line[3] / TICKS_PER_SECOND }
+  );
 }
 
 function parseProgress(block: string | undefined): Sample['progressFile'] {

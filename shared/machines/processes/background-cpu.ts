@@ -57,7 +57,8 @@ export function backgroundCpu(
     const total = used.reduce((sum, seconds) => (seconds > 0 ? sum + seconds : sum), 0);
     return uptimeSeconds > since ? total / (uptimeSeconds - since) : 0;
   };
-  const rank = ({ key, startSeconds, seconds }: Account) => (key === hookKey(startSeconds) ? Number.MAX_VALUE : seconds);
+  const rank = ({ key, startSeconds, seconds }: Account) =>
+    key === hookKey(startSeconds) ? Number.MAX_VALUE : seconds;
   const largest = accounts.filter((account) => rank(account) > 0).sort((a, b) => rank(b) - rank(a));
   return {
     now: cores(earlierUptimeSeconds, ({ earlierSeconds }) => earlierSeconds),

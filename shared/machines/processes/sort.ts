@@ -173,7 +173,8 @@ function isProbe({ command, args }: Named): boolean {
 }
 
 /** The shell that hook.sh starts. Its text comes before its name, and is too long to be listed whole. */
-const isHook = ({ command, args }: Named) => command.shell === 'text' && args[2]?.startsWith(': lastcall-hook') === true;
+const isHook = ({ command, args }: Named) =>
+  command.shell === 'text' && args[2]?.startsWith(': lastcall-hook') === true;
 
 const isServingFiles = ({ args: [title] }: Named) => title?.includes('@internal-sftp') === true;
 

@@ -121,7 +121,9 @@ export function createObserver(cloud: VmCloud, selection: Selection, { scope, ss
 
     async runHook(hook: HookRun, deadline: Deadline): Promise<HookState> {
       const route = routeTo(hook.member);
-      return route ? runHook(ssh, route, hook, timeout, deadline) : { state: 'cannot-tell', message: noAddress.message };
+      return route
+        ? runHook(ssh, route, hook, timeout, deadline)
+        : { state: 'cannot-tell', message: noAddress.message };
     },
 
     async tell(look: Look, text: string, deadline: Deadline): Promise<void> {
