@@ -90,6 +90,20 @@ const START = {
   },
 };
 
+const CONNECT = {
+  summary: "wake a machine and join its port, as ssh's ProxyCommand",
+  help: `Wakes the machine if lastcall stopped it, waits until it answers, and joins standard input and output to a port at its present address. All else goes to standard error.
+
+Your own ssh logs in to the scope's jump host: with the config's user and keys if those files are at hand, and otherwise as your ~/.ssh/config says.`,
+  examples: ['gpu1 22', 'gpu1 22 --stack prod --public'],
+  args: {
+    target: { usage: '<name>' },
+    port: { usage: '<port>' },
+    public: { usage: '--public', help: "dial its public address, not the scope's address or jump host" },
+    timeout: RUNBOOK.wake.args.timeout,
+  },
+};
+
 const FORWARD = {
   summary: 'have pods checked as soon as they change',
   help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus, and needs no store or ssh key. It exits with 1 if the bus does not exist.`,
@@ -160,6 +174,8 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     const isNamed = program.getOptionValueSource('config') === 'cli' || Boolean(process.env['LASTCALL_CONFIG']);
     return (await import('./sweep.ts')).startCommand(args, invocation, isNamed);
   });
+  define('wake', RUNBOOK.wake, async (args, invocation) => (await import('./wake.ts')).wakeCommand(args, invocation));
+  define('connect', CONNECT, async (args, invocation) => (await import('./wake.ts')).connectCommand(args, invocation));
   defineRunbook('Act');
 
   program.commandsGroup('Hold back:');

@@ -101,7 +101,7 @@ export function disarmedBesideStack(config: Config, invocation: Invocation): Con
 
 async function runHere(written: Config, request: Request, invocation: Invocation): Promise<Reply> {
   const { command } = request;
-  const config = command === 'sweep' || command === 'reap' ? disarmedBesideStack(written, invocation) : written;
+  const config = ['sweep', 'reap', 'wake'].includes(command) ? disarmedBesideStack(written, invocation) : written;
   await refuseUnknownTarget(config, request, invocation);
   const readOnly = READ_ONLY.has(command);
   const logs = createLogs(invocation, readOnly ? ['warn', 'error'] : ['error']);

@@ -6,6 +6,7 @@ import type { Lease } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
 import { plan, WATCHING } from '../policy/lifecycle.ts';
 import { withRegain } from '../policy/rules/objections.ts';
+import { stoppedAt } from '../policy/stopped.ts';
 import { type Unit, unitOf } from '../policy/units.ts';
 import { isEnded, longestGap, observedSince, patienceFor } from '../policy/window.ts';
 import { situationOf } from './controls.ts';
@@ -74,6 +75,10 @@ async function sortByPresence(run: Run, leased: LeasedSubject[]) {
     const answer = answerFor(target);
     if (answer.state === 'present' && owns(run, answer.target)) {
       present.push({ ...subject, target: answer.target });
+    } else if (previous?.scope === run.scope.name && stoppedAt(previous) && answer.state !== 'cannot-tell') {
+      const now = run.deadline.clock.now();
+      const seen = answer.state === 'gone' && answer.stopped ? { stillStoppedAt: now } : { stopEndedAt: now };
+      absent.push({ lease, heartbeat: { ...previous, ...seen } });
     } else if (previous?.scope !== run.scope.name || isEnded(previous)) {
       await isolated(run, target.name, () => releaseLease(run, lease));
     } else if (previous.decision.open) {

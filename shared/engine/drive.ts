@@ -6,6 +6,7 @@ import { NO_CONTROLS } from '../policy/rules/objections.ts';
 import { announce, audit, sendOutbox, tellTerminals, warn } from './effects/announce.ts';
 import { act, confirm, runHooks } from './effects/gate.ts';
 import { inspect, lookAgain } from './effects/look.ts';
+import { start } from './effects/start.ts';
 import { isolated, reportError, type Run } from './engine.ts';
 import { type HeldUnit, save, storeMembers } from './leases.ts';
 
@@ -32,6 +33,7 @@ const ANSWERERS: { [Type in QuestionType]: Answerer<Type> } = {
   look: singly<'look'>(lookAgain),
   hook: singly<'hook'>(runHooks),
   call: singly<'call'>(act),
+  start: singly<'start'>(start),
   confirm: singly<'confirm'>(confirm),
   close: singly<'close'>((run, unit, { members }) => storeMembers(run, unit, members)),
 };
@@ -41,8 +43,8 @@ const SHARED = new Set<QuestionType>(['inspect', 'warn']);
 
 /** Takes each unit as far as it can go, then stores it, which releases its lease. */
 export async function drive(run: Run, units: HeldUnit[], event: Event = { type: 'observed' }): Promise<State[]> {
-  const start = (unit: HeldUnit) => ({ unit: { ...unit, rules: run.scope, controls: NO_CONTROLS, now: 0 }, event });
-  const states = await advance(run, units.map(start));
+  const first = (unit: HeldUnit) => ({ unit: { ...unit, rules: run.scope, controls: NO_CONTROLS, now: 0 }, event });
+  const states = await advance(run, units.map(first));
   await sendOutbox(run);
   return states;
 }
@@ -95,7 +97,7 @@ async function answerAll<Type extends QuestionType>(run: Run, cohort: [Asking<Ty
 async function carryOut(run: Run, unit: Held, effect: Effect): Promise<unknown> {
   switch (effect.type) {
     case 'audit':
-      return audit(run, effect.event, effect.episode, effect.about);
+      return audit(run, effect.event, effect.episode, effect.about, effect.by);
     case 'announce':
       return announce(run, effect.step, effect.about);
     case 'tell-terminals':

@@ -45,9 +45,14 @@ export async function observe(
 }
 
 /** The heartbeat of a target that could not even be looked at. */
-export function unseen(run: Run, { target, previous }: Subject, message: string): Heartbeat {
+export function unseen(
+  run: Run,
+  { target, previous }: Subject,
+  message: string,
+  cause = 'the provider could not be asked',
+): Heartbeat {
   const now = run.deadline.clock.now();
-  const observations = new Map([[target.id, noObservation('the provider could not be asked', message)]]);
+  const observations = new Map([[target.id, noObservation(cause, message)]]);
   return advance(previous, sight(run, { target, previous }, observations, now), run.scope);
 }
 

@@ -17,6 +17,10 @@ export type AuditEvent =
   | 'confirmed'
   /** New work or a new life ended a warning or an open action. */
   | 'withdrawn'
+  /** A start of what lastcall stopped. The first is written before the call, and `woken` once the provider has accepted it. */
+  | 'waking'
+  | 'woken'
+  | 'wake-failed'
   /** Dry-run: a warning would have gone out now. */
   | 'would-warn'
   /** Dry-run: an action would have happened now. */

@@ -130,6 +130,11 @@ export const Heartbeat = StoredItem.extend({
   goneAt: Instant.optional(),
   /** Beside `goneAt`: it still ran, but no scope selected it. */
   leftScope: z.boolean().optional(),
+  /** Of one that lastcall stopped: when it was last seen to be so, and when it was found deleted or running elsewhere. */
+  stillStoppedAt: Instant.optional(),
+  stopEndedAt: Instant.optional(),
+  /** When lastcall started this life. */
+  wokenAt: Instant.optional(),
 });
 export type Heartbeat = z.infer<typeof Heartbeat>;
 

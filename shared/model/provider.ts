@@ -27,8 +27,8 @@ export interface Look {
 
 export type Reread =
   | { state: 'present'; target: Target }
-  /** The provider has shown that it no longer runs. */
-  | { state: 'gone' }
+  /** The provider has shown that it no longer runs. `stopped` means that it still exists, and could be started. */
+  | { state: 'gone'; stopped?: true }
   | { state: 'cannot-tell'; message: string };
 
 export const OrderedMember = z.object({
@@ -73,6 +73,16 @@ export type Confirmation =
    */
   | { state: 'underway'; message: string; resume?: boolean }
   | { state: 'cannot-tell'; message: string };
+
+/** `running` means that it needed no start. */
+export type Started = { state: 'started' | 'running' } | { state: 'failed'; message: string };
+
+export const Endpoint = z.object({
+  host: z.string().optional().describe('The address that the scope probes.'),
+  publicHost: z.string().optional(),
+  jumps: z.array(z.object({ host: z.string(), port: z.number() })).describe('The way to `host`, the outermost first.'),
+});
+export type Endpoint = z.infer<typeof Endpoint>;
 
 /** One run of `beforeStop`, for one member of one action. */
 export interface HookRun extends Pick<Hook, 'command' | 'timeout'> {
@@ -134,6 +144,10 @@ export interface Provider<Seen extends Sight = Sight> {
   act(order: Order, deadline: Deadline, saveProgress: (progress: Json) => Promise<void>): Promise<ByTarget<Outcome>>;
   confirm(order: Order, deadline: Deadline): Promise<ByTarget<Confirmation>>;
 
+  /** Undoes a confirmed `stop`, of one target or of members of one group, in the order that they need. Idempotent. */
+  start?(targets: Target[], deadline: Deadline): Promise<ByTarget<Started>>;
+  /** For `connect`: where it can be dialled now. Absent unless it is up. */
+  endpoint?(target: Target, deadline: Deadline): Promise<Endpoint | undefined>;
   /** The targets of this scope that an event speaks of, freshly read. Empty for an event that is not this provider's. */
   locate?(hint: Hint, deadline: Deadline): Promise<Target[]>;
   /** For `forward`: reports changes as they happen, through any disconnect, until the signal fires. */

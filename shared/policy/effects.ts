@@ -1,7 +1,7 @@
 // What the lifecycle and the engine say to each other.
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import type { Cause, Decision, Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
-import type { Confirmation, HookState, Outcome, Reread } from '../model/provider.ts';
+import type { Confirmation, HookState, Outcome, Reread, Started } from '../model/provider.ts';
 import type { Action, Block, Json, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import type { Controls } from './rules/objections.ts';
@@ -10,12 +10,13 @@ import type { Unit } from './units.ts';
 /** One member, as a line of the history speaks of it. */
 export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict'> {
   target: Pick<Target, 'id' | 'name' | 'owner' | 'group' | 'otherGroups'>;
-  cause: Cause;
+  cause?: Cause;
 }
 
 /** One member, as an alert speaks of it. */
 export interface Notice extends Mention {
   target: Target;
+  cause: Cause;
   action: Action;
   note?: string;
   /** From the look that the step rests on. Absent when the provider only resumes what is under way. */
@@ -25,7 +26,7 @@ export interface Notice extends Mention {
 /** Something to record or say. If one fails, the step that asked for it does not count. */
 export type Effect =
   /** `episode` is the same when a crashed check repeats the step, so the history shows it once. */
-  | { type: 'audit'; event: AuditEvent; episode: string; about: Mention[] }
+  | { type: 'audit'; event: AuditEvent; episode: string; about: Mention[]; by?: string }
   | { type: 'announce'; step: 'acted' | 'confirmed' | 'blocked'; about: Notice[] }
   | { type: 'tell-terminals'; about: Notice[]; actAt?: Instant }
   /** A group's lease does not cover its members' heartbeats. One that a check holds is left to that check. */
@@ -39,6 +40,15 @@ export interface ReapRequest {
   action?: 'stop' | 'terminate';
   skipHook?: boolean;
   by?: string;
+}
+
+export interface WakeRequest {
+  /** One target, or members of one group. */
+  ids: string[];
+  /** The same for every try of one wake, so that the history shows it once. */
+  episode: string;
+  by?: string;
+  reason?: string;
 }
 
 export interface SecondLook {
@@ -94,9 +104,14 @@ interface Exchanges {
   /** These two go through the gate. */
   hook: [GateRequest, GateResult<HookState>];
   call: [GateRequest, GateResult<Outcome>];
-  confirm: [{ purpose: Purpose; open: OpenAction; members: OpenMember[] }, Standing[]];
+  /** In the order of the members, each with the heartbeat of its new life. */
+  start: [
+    { members: Heartbeat[]; about: Mention[] } & Pick<WakeRequest, 'episode' | 'by'>,
+    { outcome: Started; woken: Heartbeat }[],
+  ];
+  confirm: [{ purpose: Purpose | 'wake'; open: OpenAction; members: OpenMember[] }, Standing[]];
   /** Stores the heartbeats of a group's ended members, and answers with the ids of those that a check held. */
-  close: [{ purpose: Purpose; members: Heartbeat[]; standings: Standing[] }, string[]];
+  close: [{ purpose: Purpose | 'wake'; members: Heartbeat[]; standings: Standing[] }, string[]];
 }
 
 export type QuestionType = keyof Exchanges;
@@ -109,5 +124,9 @@ export type Answered<Type extends QuestionType = QuestionType> = {
   [T in Type]: Question<T> & { answer: Answer<T> };
 }[Type];
 
-/** A check has fresh heartbeats, an operator reaps, or a question has its answer. */
-export type Event = { type: 'observed' } | { type: 'reap'; request: ReapRequest } | Answered;
+/** A check has fresh heartbeats, an operator reaps or wakes, or a question has its answer. */
+export type Event =
+  | { type: 'observed' }
+  | { type: 'reap'; request: ReapRequest }
+  | { type: 'wake'; request: WakeRequest; controls: Controls }
+  | Answered;

@@ -5,6 +5,7 @@ import type { ScopeRules } from '../model/policy.ts';
 import type { Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import { inNewLife } from './lifecycle.ts';
+import { isBooting } from './stopped.ts';
 import { CLOCK_SKEW, isEnded, livesDiffer, longestGap, ofSameLife, pinnedKey } from './window.ts';
 
 const TIMELINE_LENGTH = 24;
@@ -58,6 +59,8 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     restarts: quiet ? quiet.restarts + (window ? 0 : 1) : 0,
     firstSeenAt: life?.firstSeenAt ?? now,
     bootedAt: life?.bootedAt ?? assessment.bootedAt,
+    // The provider may list a woken machine under its old life at first.
+    wokenAt: life || (previous && isBooting(previous)) ? previous?.wokenAt : undefined,
     answeredAt: assessment.contact === 'answered' ? now : life?.answeredAt,
     routeWorked: routeHasWorked(previous, sighting),
     patientLookAt: sighting.isPatient ? now : window?.patientLookAt,

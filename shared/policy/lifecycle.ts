@@ -4,10 +4,12 @@
 //   watching ──due──► warn ──► warned ──warnFor──► look ──► acting: hook, look, call ──confirm──► confirmed
 //      ▲                         │                  │                    │  ▲
 //      └────── work, a new life, a hold or pause ───┴────────────────────┘  └─ look, call again
+//
+// A wake leads back to `watching` from any step, and from `confirmed` by a start.
 import type { AuditEvent } from '../model/audit.ts';
 import type { Decision, Heartbeat, OpenAction, OpenMember, Warning } from '../model/heartbeat.ts';
 import type { Outcome } from '../model/provider.ts';
-import type { Action, Block, Json } from '../model/target.ts';
+import type { Action, Block, Json, Target } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, type Instant } from '../model/time.ts';
 import { rehearseBlocks } from './blocked-history.ts';
@@ -22,12 +24,21 @@ import type {
   ReapRequest,
   Refusal,
   Standing,
+  WakeRequest,
 } from './effects.ts';
 import { awaitsHook, failureOf, hookBlocks, hookVerdict, needsHook, standingFailure } from './hook.ts';
 import { TRAITS } from './kinds.ts';
-import { adviseOnRelative, adviseRetry, reapLasts, type RetryAdvice, tooSoonToRetry } from './retry.ts';
+import {
+  adviseOnRelative,
+  adviseRetry,
+  mayStillTakeEffect,
+  reapLasts,
+  type RetryAdvice,
+  tooSoonToRetry,
+} from './retry.ts';
 import { reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
+import { stoppedAt } from './stopped.ts';
 import {
   chooseAction,
   everyoneIn,
@@ -46,6 +57,10 @@ export interface State extends Unit, Situation {
   reap?: ReapRequest;
   /** What kept a reap from happening. */
   refusedBy?: Block[];
+  wake?: WakeRequest;
+  /** Why a wake has to be tried again: the stop has yet to end. */
+  waitsFor?: string;
+  woken?: Target[];
 }
 
 export interface Move {
@@ -64,6 +79,10 @@ export function step(state: State, event: Event): Move {
       return begin(withRestarts(state, state.now));
     case 'reap':
       return beginReap({ ...state, reap: event.request });
+    case 'wake':
+      return beginWake({ ...state, wake: event.request, controls: event.controls });
+    case 'start':
+      return afterStart(state, event);
     case 'inspect':
       return proceed({ ...state, ...event.answer });
     case 'warn':
@@ -497,7 +516,7 @@ const thatAre = (standings: Standing[], state: Standing['state']) =>
 
 const idsOf = (members: OpenMember[]) => members.map(({ target }) => target.id);
 
-function confirm(state: State, purpose: Purpose): Move {
+function confirm(state: State, purpose: Purpose | 'wake'): Move {
   const { open } = state.decision;
   return open ? ask(state, { type: 'confirm', purpose, open, members: unconfirmed(open) }) : move(state);
 }
@@ -523,9 +542,9 @@ function afterConfirmation(state: State, { purpose, open, answer }: Answered<'co
 }
 
 function close(state: State, { purpose, standings, answer: missed }: Answered<'close'>): Move {
-  // Only its heartbeat tells a stopped static host from a lost one, so it stays open until that can be written.
+  // Only its heartbeat tells what lastcall stopped from what is lost, so a stop stays open until that can be written.
   const closed = thatAre(standings, 'ended').filter(
-    ({ target }) => !(TRAITS[target.kind].static && missed.includes(target.id)),
+    ({ target, action }) => !(action === 'stop' && missed.includes(target.id)),
   );
   const ids = new Set(idsOf(closed));
   const settled = withMembers(state, (member) =>
@@ -565,7 +584,7 @@ function withdraw(state: State, members: OpenMember[], reason: string): Move {
 // ── Try again ──
 
 /** An action stays open, and is tried again, until the provider confirms it or its grounds are gone. */
-function pursue(state: State, purpose: Purpose, standings: Standing[]): Move {
+function pursue(state: State, purpose: Purpose | 'wake', standings: Standing[]): Move {
   const verdicts = standings.map((standing) => ({ standing, dropped: whyDropped(standing, state, purpose) }));
   const cleared = verdicts.reduce(
     (sofar, { standing, dropped }) =>
@@ -574,10 +593,11 @@ function pursue(state: State, purpose: Purpose, standings: Standing[]): Move {
   );
   const rest = verdicts.flatMap(({ standing, dropped }) => (dropped ? [] : standing));
   if (purpose === 'act') return cleared;
+  if (purpose === 'wake') return then(cleared, (next) => giveWayToWake(next, rest));
   return then(cleared, (next) => (purpose === 'reap' ? lookBeforeReaping(next) : lookBeforeRetrying(next, rest)));
 }
 
-function whyDropped(standing: Standing, { decision, now }: State, purpose: Purpose): string | undefined {
+function whyDropped(standing: Standing, { decision, now }: State, purpose: Purpose | 'wake'): string | undefined {
   if (standing.state === 'overtaken') return standing.message;
   if (purpose === 'act') return undefined;
   // Nobody will ever confirm a member that was taken out of the config.
@@ -741,4 +761,77 @@ const refuse = (state: State, why: string) => move(state, { type: 'error', messa
 function refuseFor(state: State, blocks: Block[]): Move {
   const refusedBy = [...(state.refusedBy ?? []), ...blocks];
   return refuse({ ...state, refusedBy }, blocks.map(({ message }) => message).join('; '));
+}
+
+// ── Wake: nothing is started while an action is open, so no call of it can hit the new life ──
+
+function beginWake(state: State): Move {
+  const { open, warning, intents = [] } = state.decision;
+  if (open) return confirm(state, 'wake');
+  if (!warning || intents.some(({ cause }) => cause === 'expired')) return startWhatWasStopped(state);
+  const warned = state.members.filter((member) => !isEnded(member));
+  const about = warned.map(({ target }) => ({ target, reasons: [WANTED] }));
+  const spared = move({ ...state, decision: WATCHING }, audit('withdrawn', warning.at, about));
+  return then(
+    then(spared, (next) => restart(next, warned, () => state.now)),
+    startWhatWasStopped,
+  );
+}
+
+const WANTED = 'someone asked to wake it';
+
+/** An action that has had no effect is withdrawn, and one that has, or still may, is waited for. */
+function giveWayToWake(state: State, standings: Standing[]): Move {
+  const { open } = state.decision;
+  if (!open) return startWhatWasStopped(state);
+  const left = unconfirmed(open);
+  const running = thatAre(standings, 'running');
+  if (open.attempts > 0 && (running.length < left.length || mayStillTakeEffect(open, state.now))) {
+    const [said] = standings.flatMap((standing) => ('message' in standing ? standing.message : []));
+    return move({ ...state, waitsFor: said ?? 'the call was made only just now' });
+  }
+  // Or a knock now and then would put off a deadline for ever.
+  if (left.some(({ cause }) => cause === 'expired')) {
+    return move(state, {
+      type: 'error',
+      message: 'not woken: it has expired and is being ended. Only a hold keeps it',
+    });
+  }
+  return then(withdraw(state, left, WANTED), startWhatWasStopped);
+}
+
+/** A pause does not forbid it: whoever pauses lastcall over a wrong stop wants the machine back. */
+function startWhatWasStopped(state: State): Move {
+  const { wake, group, decision, rules } = state;
+  const members = state.members
+    .map((member) => (group ? member : { ...member, decision }))
+    .filter((member) => member.scope === rules.name && stoppedAt(member) !== undefined);
+  if (!wake || members.length === 0) return move(state);
+  const dryRun = scopeBlocks(state).find(({ code }) => code === 'dry-run');
+  if (dryRun) return move(state, { type: 'error', message: `not woken: ${dryRun.message}` });
+  const about = members.map(({ target }) => ({ target, reasons: [wake.reason ?? WANTED] }));
+  return ask(state, { type: 'start', members, about, episode: wake.episode, by: wake.by });
+}
+
+/** One that could not be started keeps its heartbeat, and so can be woken later. */
+function afterStart(state: State, { about, episode, by, answer }: Answered<'start'>): Move {
+  const up = answer.flatMap(({ outcome, woken }) =>
+    outcome.state === 'failed' ? [] : { ...woken, wokenAt: state.now },
+  );
+  const started = answer.flatMap(({ outcome, woken }) => (outcome.state === 'started' ? woken.target : []));
+  const failed = answer.flatMap(({ outcome, woken: { target } }) =>
+    outcome.state === 'failed' ? { target, reasons: [outcome.message] } : [],
+  );
+  const members = state.members.map((member) => up.find(({ id }) => id === member.id) ?? member);
+  const woken = about.filter(({ target }) => started.some(({ id }) => id === target.id));
+  return move(
+    { ...state, members, woken: started, decision: up.length > 0 ? WATCHING : state.decision },
+    { type: 'store-members', members: up },
+    { type: 'audit', event: 'woken', episode, about: woken, by },
+    { type: 'audit', event: 'wake-failed', episode, about: failed, by },
+    ...failed.map(({ target, reasons }): Effect => ({
+      type: 'error',
+      message: `could not start ${target.name}: ${reasons.join()}`,
+    })),
+  );
 }

@@ -1,7 +1,7 @@
 // Whether the grounds of an open action still stand, so that its call may be made again.
 import type { Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
-import { type Duration, MINUTE } from '../model/time.ts';
+import { type Duration, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import { ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
 import { dueByExpiry, mayBeWorking } from './rules/reasons.ts';
@@ -17,6 +17,11 @@ const withdraw = (reason: string): RetryAdvice => ({ state: 'withdraw', reason }
 export function tooSoonToRetry(open: OpenAction, { rules, now }: Pick<Situation, 'rules' | 'now'>): boolean {
   const isStatic = open.members.some(({ target }) => TRAITS[target.kind].static);
   return isStatic && open.attempts > 0 && now - open.attemptedAt < rules.interval;
+}
+
+/** A cloud's reads lag its writes, so a machine can be said to run for a while after its stop was accepted. */
+export function mayStillTakeEffect(open: OpenAction, now: Instant): boolean {
+  return now - open.attemptedAt < MINUTE;
 }
 
 /** Long enough for a retry, and short enough that the operator still means it. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { uniqueBy } from '../model/collections.ts';
 import { Step } from '../model/heartbeat.ts';
 import { Verdict } from '../model/observation.ts';
+import { Endpoint } from '../model/provider.ts';
 
 const time = z.iso.datetime();
 
@@ -183,6 +184,8 @@ export const replySchema = z.object({
   store: z.string().optional().describe('The store that was read or written.'),
   message: z.string().optional().describe('What a command that writes has done.'),
   details: z.array(z.string()).optional().describe('Further sentences after the message.'),
+  booting: z.boolean().optional().describe('From `wake`: it has been started, and may not answer yet.'),
+  endpoint: Endpoint.optional().describe('From `wake` of one machine, while it is up: where it can be dialled.'),
   paused: z
     .object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() })
     .optional()

@@ -48,6 +48,7 @@ const page = {
   cursor: arg(({ z }) => z.string().optional(), '--cursor <next>', 'go on after an earlier answer'),
 };
 const WAIT = '5m';
+const WAKE_WAIT = '10m';
 
 export const RUNBOOK = {
   sweep: command<Record<string, never>>({
@@ -165,6 +166,26 @@ A reap that is not confirmed stays open for half an hour, or two intervals if th
       by,
     },
     handler: async () => (await import('./reap.ts')).reapCommand,
+  }),
+
+  wake: command({
+    group: 'Act',
+    summary: 'start a target or group that lastcall stopped',
+    help: `Starts what lastcall stopped, and nothing else. A member brings its whole group, the head first. Each gets a fresh bootGrace. It works during a pause, but not in dry-run.
+
+A warning is withdrawn, and so is an action that has had no effect yet, unless the cause is an expiry. A stop that is under way is waited out. What cannot be started, as when the cloud has no capacity, stays as it is and can be woken later.`,
+    examples: ['gpu1', 'gpu1 --wait'],
+    args: {
+      target,
+      wait: arg(({ z }) => z.boolean().optional(), '--wait', 'return when ssh answers'),
+      timeout: {
+        ...arg(({ duration }) => duration.prefault(WAKE_WAIT), '--timeout <duration>', 'how long to wait in all'),
+        default: WAKE_WAIT,
+      },
+      by,
+      reason,
+    },
+    handler: async () => (await import('./wake.ts')).wakeCommand,
   }),
 
   repin: command({

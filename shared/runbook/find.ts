@@ -5,6 +5,7 @@ import { uniqueBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import { type GroupRef, groupsOf, type Target } from '../model/target.ts';
 import { printable } from '../model/text.ts';
+import { stoppedAt } from '../policy/stopped.ts';
 import { isEnded } from '../policy/window.ts';
 import type { CommandContext } from './installation.ts';
 import { heartbeatsAmong } from './views.ts';
@@ -15,6 +16,8 @@ interface Candidate {
   target: Target;
   scope: string;
   ended: boolean;
+  /** By lastcall, so it can be woken. */
+  stopped?: boolean;
 }
 
 /** One target, or a group with its known members. */
@@ -51,8 +54,9 @@ export async function find(context: CommandContext, word: string): Promise<Found
   await eachStored(context, word, consider);
   const errors = candidates.some(({ ended }) => !ended) ? [] : await eachListed(context, consider);
   const live = candidates.filter(({ ended }) => !ended);
+  const likeliest = [live, candidates.filter(({ stopped }) => stopped)].find((some) => some.length > 0) ?? candidates;
   for (const naming of NAMINGS) {
-    const named = (live.length > 0 ? live : candidates).flatMap((candidate) =>
+    const named = likeliest.flatMap((candidate) =>
       naming(candidate.target)
         .filter(fits)
         .map(({ group }) => ({ ...candidate, group })),
@@ -76,16 +80,26 @@ export async function find(context: CommandContext, word: string): Promise<Found
   throw new Error(printable(`${message} Not every scope could be listed: ${errors.join('; ')}`));
 }
 
-async function eachStored({ installation, deadline }: CommandContext, id: string, consider: (each: Candidate) => void) {
+/** Every heartbeat, unless one has this id. */
+export async function eachStored(
+  { installation, deadline }: CommandContext,
+  id: string | undefined,
+  consider: (each: Candidate) => void,
+) {
   const store = await installation.store();
   const scopes = new Set(installation.config.scopes.map(({ settings }) => settings.name));
-  const exact = heartbeatsAmong((await store.items([id], deadline)).items);
+  const exact = id === undefined ? [] : heartbeatsAmong((await store.items([id], deadline)).items);
   let cursor: string | undefined;
   do {
     const page = exact.length > 0 ? { items: exact, cursor: undefined } : await store.page(cursor, deadline);
     for (const heartbeat of heartbeatsAmong(page.items)) {
       if (scopes.has(heartbeat.scope))
-        consider({ target: heartbeat.target, scope: heartbeat.scope, ended: isEnded(heartbeat) });
+        consider({
+          target: heartbeat.target,
+          scope: heartbeat.scope,
+          ended: isEnded(heartbeat),
+          stopped: stoppedAt(heartbeat) !== undefined,
+        });
     }
     cursor = page.cursor;
   } while (cursor !== undefined);

@@ -29,7 +29,7 @@ const deadlocked = (uptimeSeconds) => ({
  * `instances` maps a name to `{ state, group, team, settings, ... }`, which a test may change at any time. `state` is
  * `idle`, `quiet` (with its `program` asleep), `stuck`, `busy`,
  * `burst` (work so brief that only a pair of samples shows it),
- * `stalled`, `silent` or `refused`; `power` is `on`, `stopping` or `off`; `onAct` replaces what a call does, and
+ * `stalled`, `silent` or `refused`; `power` is `on`, `stopping` or `off`; `onAct` and `onStart` replace what a call does, and
  * `standing` the word on its result.
  */
 export function standInProvider(instances, clock, team) {
@@ -95,7 +95,9 @@ export function standInProvider(instances, clock, team) {
       new Map(
         targets.map(({ id, name }) => [
           id,
-          running().includes(name) ? { state: 'present', target: targetOf(name) } : { state: 'gone' },
+          running().includes(name)
+            ? { state: 'present', target: targetOf(name) }
+            : { state: 'gone', stopped: instances[name]?.power === 'off' || undefined },
         ]),
       ),
     observe: async (batch) =>
@@ -116,6 +118,17 @@ export function standInProvider(instances, clock, team) {
         instance.power = 'off';
         return { state: 'called' };
       }),
+    start: async (targets) =>
+      each(
+        targets.map((target) => ({ target })),
+        (instance, { target }) => {
+          if (running().includes(target.name)) return { state: 'running' };
+          calls.push(`start ${target.name}`);
+          if (instance.onStart) return instance.onStart(instance);
+          Object.assign(instance, { power: 'on', life: `${Number(instance.life ?? 1) + 1}`, startedAt: clock.now() });
+          return { state: 'started' };
+        },
+      ),
     confirm: async (order) =>
       each(
         order.members,

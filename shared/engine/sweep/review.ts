@@ -9,6 +9,7 @@ import { DAY, type Instant } from '../../model/time.ts';
 import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../../policy/breaker.ts';
 import { TRAITS } from '../../policy/kinds.ts';
 import { ownerBlocks } from '../../policy/rules/objections.ts';
+import { isOwedReread } from '../../policy/stopped.ts';
 import {
   hasVanished,
   sinkTrouble,
@@ -191,7 +192,7 @@ async function addVanished(review: ScopeReview, vanished: Heartbeat[]): Promise<
 function wasMissed({ handedOut, run }: ScopeReview, item: Item, startedAt: Instant): boolean {
   const { open, warning, blockedSince } = item.decision;
   const isLive = item.type === 'target' ? !isEnded(item) : (warning ?? blockedSince) !== undefined;
-  if (!isLive && !open) return false;
+  if (!isLive && !open) return item.type === 'target' && isOwedReread(item, startedAt);
   if (handedOut) return !handedOut.has(item.id);
   return open !== undefined || startedAt - item.observedAt > 2 * run.scope.interval;
 }

@@ -75,9 +75,9 @@ const DOUBTS: Objection<Judgement>[] = [
   },
   {
     code: 'boot-grace',
-    says({ rules, now }, { member: { target, bootedAt }, cause }) {
+    says({ rules, now }, { member: { target, bootedAt, wokenAt }, cause }) {
       const { bootGrace } = rules.policy;
-      const age = now - Math.max(target.startedAt ?? -Infinity, bootedAt ?? -Infinity);
+      const age = now - Math.max(target.startedAt ?? -Infinity, bootedAt ?? -Infinity, wokenAt ?? -Infinity);
       const isNew = TRAITS[target.kind].machine && Math.max(0, age) < bootGrace;
       return isNew && reasonFor(cause)?.sparesNewMachines && `it started less than ${formatDuration(bootGrace)} ago`;
     },
@@ -170,6 +170,11 @@ export function withRegain(fleet: Fleet | undefined, startedAt: Instant): Fleet 
   const last = fleet?.ends.findLast((end) => end.at < startedAt + ROUNDING);
   if (!fleet || !last || last.regained || startedAt - last.at > SOON) return undefined;
   return { ends: fleet.ends.map((end) => (end === last ? { ...end, regained: true } : end)) };
+}
+
+/** What comes back after a wake is no orchestrator's doing, so the ends that still wait for a regain are dropped. */
+export function withWake(fleet: Fleet | undefined): Fleet | undefined {
+  return fleet && { ends: fleet.ends.filter(({ regained }) => regained) };
 }
 
 export function relaunchBlock(ref: FleetRef, fleet: Fleet | undefined, now: Instant): Block | undefined {

@@ -17,6 +17,7 @@ const COMMANDS = {
   DescribeSpotFleetRequests: sdk.DescribeSpotFleetRequestsCommand,
   DescribeSpotInstanceRequests: sdk.DescribeSpotInstanceRequestsCommand,
   DescribeSpotPriceHistory: sdk.DescribeSpotPriceHistoryCommand,
+  StartInstances: sdk.StartInstancesCommand,
   StopInstances: sdk.StopInstancesCommand,
   TerminateInstances: sdk.TerminateInstancesCommand,
 };
@@ -38,6 +39,11 @@ const FIXES: [RegExp, string][] = [
     /^(UnauthorizedOperation|AccessDenied)/,
     'Allow the call in the IAM policy, or in the trust policy of an assumed role.',
   ],
+  [
+    /^Insufficient\w*Capacity$/,
+    'AWS has no machine of this type free in its zone. It stays stopped, with its disks: try later, or change its type.',
+  ],
+  [/^(Vcpu|Instance)LimitExceeded$/, "The account's quota is used up. Stop another instance, or ask AWS to raise it."],
   [/^(RequestLimitExceeded|Throttling)/, 'AWS is throttling this account. If that lasts, lengthen the interval.'],
 ];
 

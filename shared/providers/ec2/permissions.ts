@@ -17,7 +17,7 @@ const PARTITIONS = { 'cn-': 'aws-cn', 'us-gov-': 'aws-us-gov', 'eusc-': 'aws-eus
 const partitionOf = (region: string) =>
   Object.entries(PARTITIONS).find(([prefix]) => region.startsWith(prefix))?.[1] ?? 'aws';
 
-const CALLS = { stop: 'StopInstances', terminate: 'TerminateInstances' };
+const CALLS = { stop: ['StopInstances', 'StartInstances'], terminate: ['TerminateInstances'] };
 
 function onSelectedInstances(config: Ec2Config, actions: string[], instanceTypes: string[] | undefined): IamStatement {
   const conditions = Object.entries(config.tags).map(([key, patterns]): [string, string[]] => [
@@ -46,7 +46,7 @@ export function accountStatements(config: Ec2Config, scope: ScopeSettings, acces
 
   const destructive = access === 'act' && scope.mode === 'enforce' ? reachableActions(scope.policy) : [];
   // An instance's attributes include its user data, so reading them is held to the selection too.
-  const actions = ['DescribeInstanceAttribute', ...destructive.map((action) => CALLS[action])].map(
+  const actions = ['DescribeInstanceAttribute', ...destructive.flatMap((action) => CALLS[action])].map(
     (call) => `ec2:${call}`,
   );
   return [

@@ -62,6 +62,7 @@ function trialsOn(account: Account): Trial[] {
     dryRun('DescribeSpotPriceHistory', 'region', oneType, 'prices'),
     dryRun('DescribeInstanceAttribute', 'instance', (id) => ({ InstanceId: id, Attribute: 'disableApiStop' as const })),
     dryRun('StopInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'stop'),
+    dryRun('StartInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'stop'),
     dryRun('TerminateInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'terminate'),
     { name: 'pricing:GetProducts', on: 'scope', neededFor: 'prices', run: askPrices },
   ];
@@ -86,6 +87,7 @@ function ec2Cloud(config: Ec2Config): VmCloud<Ec2Vm> {
     // One id a call: in a batch, one bad id fails the rest, and a protected one fails only some of them.
     stop: ({ region, id }, deadline, force) =>
       outcomeOf(account.call(region, 'StopInstances', { InstanceIds: [id], Force: force || undefined }, deadline)),
+    start: ({ region, id }, deadline) => account.call(region, 'StartInstances', { InstanceIds: [id] }, deadline),
     terminate: ({ region, id }, deadline) =>
       outcomeOf(account.call(region, 'TerminateInstances', { InstanceIds: [id] }, deadline)),
     unsticking,

@@ -45,7 +45,10 @@ export function withProtection(target: Target, protection: { stop?: Block; termi
 
 /** What a scope needs permission for. `onIdle` and `onExpired` count even when their windows are off, since a tag can set one. */
 export function reachableActions(policy: Policy): ('stop' | 'terminate')[] {
-  const responses = [policy.onIdle, policy.onExpired, ...(policy.hungAfter === Infinity ? [] : [policy.onHung])];
+  const responses = [policy.onIdle, policy.onExpired];
+  if (policy.hungAfter !== Infinity) responses.push(policy.onHung);
+  if (policy.quietAfter !== Infinity) responses.push(policy.onQuiet);
+  if (policy.stuckAfter !== Infinity) responses.push(policy.onStuck);
   if (responses.includes('stop') && policy.ifCannotStop === 'terminate') responses.push('terminate');
   return (['stop', 'terminate'] as const).filter((action) => responses.includes(action));
 }

@@ -10,7 +10,7 @@ import { sight, type Sighting } from './inventory.ts';
 import { detailOf, explain, hasEnded, isUp, lifeOf, refOf, STUCK_AFTER } from './vm.ts';
 
 export const LONGEST_ACT = 15 * SECOND;
-const CALLS_AT_ONCE = 4;
+export const CALLS_AT_ONCE = 4;
 
 /** Each by the machine's id. */
 const progressSchema = z.object({
@@ -115,6 +115,14 @@ async function send(cloud: VmCloud, { target, action, force, operation }: Call, 
   }
 }
 
+/** Each write of one action waits for its turn. */
+export function pacer({ pace }: VmCloud, deadline: Deadline): () => Promise<void> {
+  let writes = 0;
+  return async () => {
+    if (pace && ++writes > pace.burst) await deadline.sleep(pace.pause * CALLS_AT_ONCE);
+  };
+}
+
 export async function act(
   cloud: VmCloud,
   order: Order,
@@ -143,9 +151,9 @@ export async function act(
 
   const limit = pLimit(CALLS_AT_ONCE);
   const operations: Record<string, string> = {};
-  let started = 0;
+  const turn = pacer(cloud, deadline);
   const paced = async (call: Call) => {
-    if (cloud.pace && ++started > cloud.pace.burst) await deadline.sleep(cloud.pace.pause * CALLS_AT_ONCE);
+    await turn();
     const { operation, ...outcome } = await send(cloud, call, deadline);
     if (operation) operations[refOf(call.target).id] = operation;
     outcomes.set(call.target.id, outcome);

@@ -169,6 +169,8 @@ export interface VmCloud<V extends Vm = Vm> {
 
   /** Absent where the cloud cannot stop. It is to end the bill, and may wipe local disks: the gate has allowed that. */
   stop?(vm: VmRef, deadline: Deadline, force: boolean): Promise<Sent>;
+  /** Undoes `stop`. It resolves once the cloud has accepted the call, and throws a refusal, such as for no capacity. */
+  start?(vm: VmRef, deadline: Deadline): Promise<unknown>;
   terminate(vm: VmRef, deadline: Deadline): Promise<Sent>;
   /** Whether a slow call is still going, or why it failed. */
   follow?(operation: string, deadline: Deadline): Promise<{ done: boolean; failure?: string }>;

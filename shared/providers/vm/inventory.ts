@@ -123,6 +123,8 @@ export async function reread({ cloud, toTargets }: Inventory, targets: Target[],
   const asked = targets.map((target) => ({ target }));
   for (const { target, sighting } of await sight(cloud, asked, deadline.atMost(deadline.remaining / 2))) {
     if (sighting.state === 'cannot-tell') results.set(target.id, sighting);
+    else if (sighting.state === 'seen' && sighting.vm.state === 'stopped')
+      results.set(target.id, { state: 'gone', stopped: true });
     else if (sighting.state === 'forgotten' || hasEnded(sighting.vm)) results.set(target.id, { state: 'gone' });
     else live.push(sighting.vm);
   }

@@ -1,7 +1,8 @@
 import { assessMachine } from '../../machines/assess.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
-import type { Provider } from '../../model/provider.ts';
+import type { Endpoint, Provider } from '../../model/provider.ts';
+import type { JumpHost } from '../../model/ssh.ts';
 import type { Target } from '../../model/target.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { withProtection } from './abilities.ts';
@@ -11,6 +12,7 @@ import { diagnose } from './doctor.ts';
 import { list, members, reread, selected, sight } from './inventory.ts';
 import { createObserver } from './observe.ts';
 import { selects } from './selection.ts';
+import { addressesNow, start } from './start.ts';
 import { createTargetMaker } from './targets.ts';
 import { detailOf, namesOf, refOf, spelt } from './vm.ts';
 
@@ -20,6 +22,9 @@ async function addressesOf(cloud: VmCloud, target: Target, deadline: Deadline): 
     return sighting.state === 'seen' ? namesOf(sighting.vm) : [];
   });
 }
+
+const hopsOf = (hop: JumpHost | undefined): Endpoint['jumps'] =>
+  hop ? [...hopsOf(hop.jump), { host: hop.host, port: hop.port }] : [];
 
 /** The provider of one scope on any cloud. */
 export function openVms(
@@ -59,6 +64,12 @@ export function openVms(
     tell: (look, text, deadline) => observer.tell(look, text, deadline),
     act: (order, deadline, saveProgress) => act(cloud, order, deadline, saveProgress),
     confirm: (order, deadline) => confirm(cloud, order, deadline),
+    start: cloud.start && ((targets, deadline) => start(inventory, targets, deadline)),
+    async endpoint(target, deadline) {
+      const addresses = await addressesNow(cloud, target, deadline);
+      const jumps = hopsOf(scope.ssh.jump);
+      return addresses && { host: addresses[selection.address], publicHost: addresses.public, jumps };
+    },
     priceKey: (target) => cloud.priceKey?.(detailOf(target)),
     price: async (target, deadline) => cloud.price?.(detailOf(target), deadline),
     diagnose: (deadline) => diagnose(inventory, scope, deadline),

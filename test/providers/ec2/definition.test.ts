@@ -140,7 +140,7 @@ describe('permissions', () => {
     expect(reads.Condition).toEqual({ StringEquals: { 'aws:RequestedRegion': block.regions } });
     expect(stops).toEqual({
       Effect: 'Allow',
-      Action: ['ec2:DescribeInstanceAttribute', 'ec2:StopInstances'],
+      Action: ['ec2:DescribeInstanceAttribute', 'ec2:StopInstances', 'ec2:StartInstances'],
       Resource,
       Condition: { StringLike: { ...team, 'ec2:InstanceType': ['g*'] } },
     });

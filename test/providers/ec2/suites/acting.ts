@@ -35,7 +35,7 @@ export function acting(moto) {
     expect(await order.act()).toEqual(Array(3).fill({ state: 'called' }));
     for (const instance of instances) expect(await moto.stateOf(instance)).toBe(state);
     expect(await order.confirm()).toEqual(Array(3).fill({ state: 'ended' }));
-    expect(await order.reread()).toEqual(Array(3).fill({ state: 'gone' }));
+    expect(await order.reread()).toEqual(Array(3).fill({ state: 'gone', stopped: action === 'stop' || undefined }));
     expect(await order.act()).toMatchObject(Array(3).fill({ state: 'called' }));
     expect(writes().map(({ params }) => Object.keys(params).sort())).toEqual(
       Array(3).fill(['Action', 'InstanceId.1', 'Version']),

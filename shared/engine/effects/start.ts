@@ -1,0 +1,33 @@
+// The one way to start a machine. It keeps the gate's order: the mode, the audit entry, the fenced write, the call.
+import { messageOf } from '../../model/errors.ts';
+import type { Started } from '../../model/provider.ts';
+import type { Answer, Question } from '../../policy/effects.ts';
+import { withWake } from '../../policy/rules/objections.ts';
+import { type Run, WRITE_TIME } from '../engine.ts';
+import { type HeldUnit, save } from '../leases.ts';
+import { call, unseen } from '../observe.ts';
+import { audit } from './announce.ts';
+
+export async function start(run: Run, unit: HeldUnit, question: Question<'start'>): Promise<Answer<'start'>> {
+  const { members, about, episode, by } = question;
+  const { engine, scope, deadline } = run;
+  const { provider } = scope;
+  const targets = members.map(({ target }) => target);
+  await audit(run, 'waking', episode, about, by);
+  const fleetIds = new Set(targets.flatMap(({ fleet }) => fleet?.id ?? []));
+  await Promise.all([...fleetIds].map((id) => engine.store.update('fleet', id, withWake, deadline)));
+  // The stop may have been closed only just now. Should this run die, no later check may find it open.
+  await save(run, unit, 'keep');
+  if (deadline.leaving(WRITE_TIME).remaining < provider.timing.act) throw new Error('too little time was left');
+
+  let message = 'the provider reported no outcome';
+  const ask = async (within: Run['deadline']) => provider.start?.(targets, within);
+  const outcomes = await call(run, 'starting it', ask, provider.timing.act).catch((error: unknown) => {
+    message = messageOf(error);
+    return undefined;
+  });
+  return members.map((previous) => {
+    const outcome: Started = outcomes?.get(previous.id) ?? { state: 'failed', message };
+    return { outcome, woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting') };
+  });
+}

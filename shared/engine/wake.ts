@@ -1,0 +1,32 @@
+import type { Target } from '../model/target.ts';
+import type { WakeRequest } from '../policy/effects.ts';
+import { type State, WATCHING } from '../policy/lifecycle.ts';
+import { readSituation } from './controls.ts';
+import { drive } from './drive.ts';
+import type { Run } from './engine.ts';
+import { releaseLease, restartsIn, waitForLease } from './leases.ts';
+import { storedMembers } from './roster.ts';
+
+/** One try at waking a target or the members of one group, under the lease that their stop takes too. */
+export async function wake(
+  outer: Run,
+  { id, group }: Pick<Target, 'id' | 'group'>,
+  request: WakeRequest,
+): Promise<State | undefined> {
+  const { run, lease, item } = await waitForLease(outer, group?.id ?? id);
+  const decision = item?.decision ?? WATCHING;
+  const beingEnded = decision.open?.members.map(({ target }) => target.id) ?? [];
+  const ids = [...new Set([...request.ids, ...beingEnded])].map((each) => ({ id: each }));
+  const read = async () => {
+    const members = await storedMembers(run, ids);
+    return { members, controls: (await readSituation(run, members)).controls };
+  };
+  const { members, controls } = await read().catch(async (error: unknown) => {
+    await releaseLease(run, lease);
+    throw error;
+  });
+  if (members.length === 0) return void (await releaseLease(run, lease));
+  const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease };
+  const [state] = await drive(run, [unit], { type: 'wake', request, controls });
+  return state;
+}

@@ -1,0 +1,24 @@
+// What lastcall has stopped, which is all that it may start.
+import type { Heartbeat } from '../model/heartbeat.ts';
+import { DAY, type Instant, MINUTE } from '../model/time.ts';
+import { TRAITS } from './kinds.ts';
+
+/** A cloud can accept a start and then fall back to stopped, within about this time. */
+const LONGEST_FALSE_START = 15 * MINUTE;
+
+/** When lastcall stopped it, if it is still stopped for all that is known. */
+export function stoppedAt(heartbeat: Heartbeat): Instant | undefined {
+  const { decision, stopEndedAt, wokenAt = -Infinity, observedAt, goneAt, leftScope } = heartbeat;
+  if (stopEndedAt !== undefined) return undefined;
+  if (decision.step === 'confirmed') return decision.intents?.[0]?.action === 'stop' ? decision.confirmedAt : undefined;
+  return isBooting(heartbeat) && !leftScope && observedAt - wokenAt < LONGEST_FALSE_START ? goneAt : undefined;
+}
+
+/** It was woken, and no check has had an answer from it since. */
+export const isBooting = ({ wokenAt, answeredAt }: Heartbeat) => wokenAt !== undefined && answeredAt === undefined;
+
+/** No listing shows a stopped machine, so it is read again daily. That also keeps its heartbeat from expiring. */
+export function isOwedReread(heartbeat: Heartbeat, now: Instant): boolean {
+  const at = TRAITS[heartbeat.target.kind].static ? undefined : stoppedAt(heartbeat);
+  return at !== undefined && now - (heartbeat.stillStoppedAt ?? at) >= DAY;
+}

@@ -1,0 +1,53 @@
+// Starting what was stopped, and telling where it can then be dialled.
+import pLimit from 'p-limit';
+import type { Deadline } from '../../model/deadline.ts';
+import type { ByTarget, Started } from '../../model/provider.ts';
+import type { Target } from '../../model/target.ts';
+import { CALLS_AT_ONCE, pacer } from './actions.ts';
+import type { Vm, VmCloud } from './cloud.ts';
+import { type Inventory, sight, type Sighting } from './inventory.ts';
+import { fitsFilters } from './selection.ts';
+import { detailOf, explain, isUp, refOf } from './vm.ts';
+
+const failed = (message: string): Started => ({ state: 'failed', message });
+
+/** Heads go first, since a worker that boots without its head gives up or is left out of the cluster. */
+export async function start({ cloud, selection }: Inventory, targets: Target[], deadline: Deadline) {
+  const turn = pacer(cloud, deadline);
+  async function startOne(target: Target, sighting: Sighting): Promise<Started> {
+    if (sighting.state === 'cannot-tell') return failed(sighting.message);
+    if (sighting.state === 'forgotten') return failed('it no longer exists');
+    const { vm } = sighting;
+    if (isUp(vm)) return { state: 'running' };
+    if (vm.state !== 'stopped') return failed(`it is ${vm.state}`);
+    if (!fitsFilters(selection, vm)) return failed('the scope no longer selects it');
+    await turn();
+    try {
+      await cloud.start?.(refOf(target), deadline);
+      return { state: 'started' };
+    } catch (error) {
+      return failed(explain(cloud, error));
+    }
+  }
+
+  const outcomes: ByTarget<Started> = new Map();
+  const asked = targets.map((target) => ({ target }));
+  const sighted = await sight(cloud, asked, deadline);
+  const startAll = (some: typeof sighted) =>
+    pLimit(CALLS_AT_ONCE).map(some, async ({ target, sighting }) => {
+      outcomes.set(target.id, await startOne(target, sighting));
+    });
+  const heads = sighted.filter(({ target }) => detailOf(target).head);
+  const others = sighted.filter((each) => !heads.includes(each));
+  await startAll(heads);
+  if ([...outcomes.values()].every(({ state }) => state !== 'failed')) await startAll(others);
+  else for (const { target } of others) outcomes.set(target.id, failed('its head could not be started'));
+  return outcomes;
+}
+
+/** Read afresh, since a start changes them. Absent unless the machine is up. */
+export async function addressesNow(cloud: VmCloud, target: Target, by: Deadline): Promise<Vm['addresses'] | undefined> {
+  const [{ sighting } = {}] = await sight(cloud, [{ target }], by);
+  if (sighting?.state === 'cannot-tell') throw new Error(sighting.message);
+  return sighting?.state === 'seen' && isUp(sighting.vm) ? sighting.vm.addresses : undefined;
+}
