@@ -15,6 +15,7 @@ const targetSchema = z.object({
   action: z.enum(['stop', 'terminate', 'delete']).optional(),
   actAt: z.iso.datetime().optional().describe('The earliest time of the action.'),
   note: z.string().optional().describe('What the action destroys, or how to undo it.'),
+  keepWith: z.string().optional().describe('The command that keeps it for `keepFor`, when run on the machine.'),
   holdWith: z.array(z.string()).describe("Commands that hold it: lastcall's own, then one that sets the tag."),
   endWith: z.string().optional().describe('The command that ends a quiet or stuck machine.'),
   work: z
@@ -71,6 +72,7 @@ function toEventTarget(target: AlertTarget): AlertEvent['targets'][number] {
     action,
     actAt: actAt === undefined ? undefined : formatInstant(actAt),
     note,
+    keepWith: target.keepWith,
     holdWith,
     endWith,
     work: target.work?.map(({ program, user, since }) => ({ program, user, since: formatInstant(since) })),

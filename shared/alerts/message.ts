@@ -33,9 +33,12 @@ export function messageLines(alert: Alert): string[] {
   const facts = targets.map((target) => factsOf(target, alert.at));
   const [firstFacts = []] = facts;
   const shared = targets.length > 1 ? firstFacts.filter((fact) => facts.every((own) => own.includes(fact))) : [];
+  // It is the same for all, and the one thing that every owner can do.
+  const { keepWith, keepFor = 0 } = targets.find((target) => target.keepWith) ?? {};
   const indented = (lines: string[]) => lines.map((text) => `  ${text}`);
   return [
     headline(alert),
+    ...(keepWith ? [`To keep a machine for ${formatDuration(keepFor)}, run on it: ${line(keepWith)}`] : []),
     ...details.map((detail) => line(detail)),
     ...targets.flatMap((target, index) => [
       `• ${titleOf(target, alert.at)}`,

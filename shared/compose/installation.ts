@@ -75,7 +75,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   );
 
   async function openScope({ settings, provider: key, block, hourlyCost }: ScopeConfig): Promise<Scope> {
-    const { name, mode, interval, policy, beforeStop } = settings;
+    const { name, mode, interval, policy, beforeStop, workingHours } = settings;
     if (settings.ssh.identityFiles.length > 0) await ssh.checkIdentity(settings.ssh);
     const peers = config.scopes.filter(({ provider }) => provider === key);
     const provider = await definitionOf(key).open(
@@ -95,6 +95,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
       interval,
       policy,
       beforeStop,
+      workingHours,
       provider,
       hourlyCost,
       selection: digest(key, JSON.stringify(block)),

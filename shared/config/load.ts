@@ -5,6 +5,7 @@ import { resolvePolicy, type ScopeRules } from '../model/policy.ts';
 import type { SshSettings } from '../model/ssh.ts';
 import type { Duration } from '../model/time.ts';
 import { quoted } from '../model/values.ts';
+import { nextFreeTime } from '../model/working-hours.ts';
 import type { DeploySettings } from './deploy.ts';
 import { readTextFile, resolvePath } from './files.ts';
 import { configSchema, DEFAULT_STORE_PATH, type ProviderBlock } from './schema.ts';
@@ -64,7 +65,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
 
   const scopes = written.scopes.map((scope, index): ScopeConfig => {
     const path = ['scopes', index];
-    const { name, mode, groupBy, hourlyCost, beforeStop } = scope;
+    const { name, mode, groupBy, hourlyCost, beforeStop, workingHours } = scope;
     const first = written.scopes.findIndex((other) => other.name.toLowerCase() === name.toLowerCase());
     if (first < index) {
       const line = yaml.lineOf(['scopes', first, 'name']);
@@ -79,12 +80,19 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     if ('problem' in ssh) throw refuse([...(scope.ssh?.jump ? path : []), 'ssh', 'jump'], ssh.problem);
 
     const policy = resolvePolicy(written.policy, scope.policy);
+    // In UTC, so that the answer is the same all year.
+    if (nextFreeTime(workingHours && { ...workingHours, timeZone: 'UTC' }, 0, policy.warnFor + interval) === Infinity) {
+      const problem =
+        'leaves no break that is longer than warnFor and one interval, so nothing idle would ever be ended.';
+      throw refuse([...path, 'workingHours'], `${problem} Shorten them, or set idleAfter: off.`);
+    }
     const settings = {
       name,
       mode,
       interval,
       policy,
       beforeStop,
+      workingHours,
       groupBy,
       ssh: ssh.value,
       jumpHosts,

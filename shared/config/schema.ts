@@ -3,6 +3,7 @@ import { alertsSchema, webhook } from '../model/alert-settings.ts';
 import { duration } from '../model/duration.ts';
 import { Hook, Mode, policySchema } from '../model/policy.ts';
 import { text, textLike } from '../model/values.ts';
+import { WorkingHours } from '../model/working-hours.ts';
 import { deploySchema } from './deploy.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
 import { sshSchema } from './ssh.ts';
@@ -40,6 +41,7 @@ const scopeSchema = z.strictObject({
   beforeStop: Hook.optional().describe(
     'A command that runs once on each machine, after the second look and before the action.',
   ),
+  workingHours: WorkingHours.optional().describe('Inside them, nothing is ended for being idle or quiet.'),
   policy: policySchema.optional().describe('Overrides the top-level `policy`, key by key.'),
   ssh: sshSchema.optional().describe('Overrides the top-level `ssh`, key by key.'),
 });

@@ -4,6 +4,7 @@ import { SECOND } from '../model/time.ts';
 import { acceleratorSignals } from './accelerators.ts';
 import { billingObjection } from './clouds.ts';
 import { counterSignals } from './counters.ts';
+import { keepOf, keepSignals } from './keep.ts';
 import type { MachineObservation } from './observation.ts';
 import { surveyProcesses } from './processes/survey.ts';
 import { progressSignals, sessionSignal, type Signal } from './signals.ts';
@@ -23,7 +24,8 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   const others = [sessionSignal(last, unseenSeconds, context.policy), ...progressSignals(last, unseenSeconds, context)];
   const { load, holding } = acceleratorSignals(gpu, survey.sorted, context.policy);
   const signals = [...counters, ...load, ...others, ...survey.signals, ...holding];
-  const weighed = weigh(signals, observation);
+  const unreadKeeps = keepSignals(observation, context.policy);
+  const weighed = weigh([...signals, ...unreadKeeps], observation);
   const flat = standstill(observation, survey.sorted, [...counters, ...others], context);
   const billing = billingObjection(observation);
   // A pod's uptime is its node's.
@@ -31,9 +33,10 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   return {
     contact: 'answered',
     ...weighed,
-    ...(weighed.verdict === 'busy' && flat.stuck),
+    ...(weighed.verdict === 'busy' && unreadKeeps.length === 0 && flat.stuck),
     ...survey.findings,
     ...(billing && { objections: [billing, ...(survey.findings.objections ?? [])] }),
+    keep: keepOf(observation, context),
     readings: signals.flatMap(({ reading }) => reading ?? []),
     evidence: evidenceOf(last, observation, context, { ...marks, ...survey.marks, ...flat.marks }),
     bootedAt: uptime === undefined ? undefined : Math.round(context.now - uptime * SECOND),

@@ -2,6 +2,7 @@
 import { uniqueBy } from '../model/collections.ts';
 import type { AssessContext, Assessment, Verdict } from '../model/observation.ts';
 import { assessMachine } from './assess.ts';
+import { longestKeep } from './keep.ts';
 import type { MachineObservation } from './observation.ts';
 
 /** The first that any container has is the pod's. What is unread could be anything, so it comes before all but `busy`. */
@@ -54,6 +55,7 @@ export function assessWithContainers(observation: MachineObservation, context: A
     moreWork: moreWork || undefined,
     closes: closes.length > 0 ? closes : undefined,
     objections,
+    keep: longestKeep(all),
     evidence: main.evidence && { ...main.evidence, containers },
     restart: all.some(({ restart }) => restart) || undefined,
     wantsPair: deciding.some(({ wantsPair }) => wantsPair) || undefined,

@@ -120,6 +120,15 @@ export interface Testimony {
   ports?: number[];
 }
 
+export interface KeepFile {
+  user: string;
+  /** When, in seconds by the host's clock. No file can be dated later than its last change. */
+  touched: number;
+  ageSeconds: number;
+  /** Its first line that is no comment. Absent if it is too long, or closed to the login. It is never kept or shown. */
+  text?: string;
+}
+
 export interface MachineObservation {
   kind: 'machine';
   /** Oldest first: one, a pair, or what arrived before the failure. */
@@ -128,6 +137,8 @@ export interface MachineObservation {
   gpu?: GpuReading;
   /** Likewise. */
   running?: Running;
+  /** Likewise. `unread` if there are some, and they could not be listed. */
+  keepFiles?: KeepFile[] | 'unread';
   /** What each application that was asked said, by its pid, in lines that only its witness can read. */
   answers?: Record<string, string>;
   /** What the look itself cost the machine: before the first sample, and from then on. */

@@ -19,6 +19,9 @@ export interface AlertTarget {
   actAt?: Instant;
   /** What the action destroys, or how to undo it. */
   note?: string;
+  /** What anyone who is logged in to the machine can run to keep it, and for how long that does. */
+  keepWith?: string;
+  keepFor?: Duration;
   /** Ready to paste: lastcall's own command first, then the tag or annotation. */
   holdWith?: string[];
   /** The command that ends it, where lastcall will not do so unasked. */

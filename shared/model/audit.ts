@@ -31,6 +31,8 @@ export type AuditEvent =
   | 'would-be-blocked'
   /** Dry-run: the end of such a stretch. `verdict` is what it was then, and is absent if it had gone. */
   | 'no-longer-due'
+  /** A keep file was found. `by` is its owner on the machine. */
+  | 'kept'
   | 'held'
   | 'released'
   | 'paused'

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Evidence, Judgement, Verdict, VERDICTS_THAT_END } from './observation.ts';
+import { Evidence, Judgement, Keep, Verdict, VERDICTS_THAT_END } from './observation.ts';
 import { OrderedMember } from './provider.ts';
 import { Action, anyWord, Block, type BlockCode, GroupRef, Json, Target } from './target.ts';
 import { Duration, Instant } from './time.ts';
@@ -122,6 +122,8 @@ export const Heartbeat = StoredItem.extend({
   patientLookAt: Instant.optional(),
   hostKey: z.string().optional(),
   notice: z.object({ cause: z.string(), message: z.string(), since: Instant }).optional(),
+  /** `noted` is the end that the history last gave for it. */
+  keep: Keep.extend({ noted: Instant.optional() }).optional(),
   /** The latest changes of verdict, oldest first. */
   timeline: z.array(z.tuple([Instant, anyWord<Verdict>()])),
   /** All the idle and hung time that was observed, over every life. */

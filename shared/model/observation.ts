@@ -80,6 +80,18 @@ export const Work = z.object({
 });
 export type Work = z.infer<typeof Work>;
 
+/** What the keep file that lasts longest asks for. It may have lapsed. */
+export const Keep = z.object({
+  /** The file's owner. */
+  by: z.string(),
+  until: Instant,
+  /** Why it is not as long as the file may have meant. */
+  note: z.string().optional(),
+  /** The same for as long as nobody touches the file. */
+  stamp: z.string(),
+});
+export type Keep = z.infer<typeof Keep>;
+
 /** The part of an assessment that a heartbeat keeps. */
 export const Judgement = z.object({
   verdict: Verdict,
@@ -109,6 +121,8 @@ export const Judgement = z.object({
 export interface Assessment extends z.infer<typeof Judgement> {
   /** Absent when nothing was read; the previous evidence is then kept. */
   evidence?: Evidence;
+  /** `null` if there is no keep file. Absent when the look could not tell; the last look's then stands. */
+  keep?: Keep | null;
   /** It gave no sample, but its ssh server spoke. */
   greeted?: boolean;
   /** When the verdict began, if the provider's own records say so. */

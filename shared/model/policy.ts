@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration, durationOrOff, durationOrZeroOrOff } from './duration.ts';
 import type { Duration } from './time.ts';
+import type { WorkingHours } from './working-hours.ts';
 
 export const Mode = z.enum(['dry-run', 'enforce']);
 export type Mode = z.infer<typeof Mode>;
@@ -30,6 +31,7 @@ export interface ScopeRules {
   interval: Duration;
   policy: Policy;
   beforeStop?: Hook;
+  workingHours?: WorkingHours;
 }
 
 const response = z.enum(['alert', 'stop', 'terminate']);
@@ -76,6 +78,17 @@ const rules = z.strictObject({
     '3d',
     'The age at which a target raises a `review` alert. It never leads to an action.',
   ),
+  stoppedReviewAfter: key(
+    durationOrOff,
+    '14d',
+    'How long after lastcall stopped an instance its owner is told that its disks still bill. Nothing is deleted.',
+  ),
+  keepFor: key(
+    wait,
+    '12h',
+    'How long a file `/tmp/lastcall-keep*` keeps a machine and its groups after it was touched. With `off`, no such file counts.',
+  ),
+  maxKeep: key(duration, '7d', 'The longest that such a file can ask for, by a duration written in it.'),
   warnFor: key(wait, '15m', 'The wait between a delivered warning and the action. `off` is `0s`.'),
   bootGrace: key(wait, '15m', 'How long a newly started target is left alone. `off` is `0s`.'),
   sessionGrace: key(

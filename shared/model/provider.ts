@@ -159,6 +159,8 @@ export interface Provider<Seen extends Sight = Sight> {
   /** Targets with equal keys cost the same. Absent for a target with no known price. */
   priceKey?(target: Target): string | undefined;
   price?(target: Target, deadline: Deadline): Promise<Price | undefined>;
+  /** What its disks and addresses cost while it is stopped. */
+  stoppedPrice?(target: Target, deadline: Deadline): Promise<Price | undefined>;
   /** Checks credentials and each permission without acting, for `doctor`. */
   diagnose?(deadline: Deadline): Promise<Finding[]>;
   /** For `wait-ready`: whether the pod and what it depends on run. Absent when this scope has no such pod. */

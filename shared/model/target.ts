@@ -26,6 +26,8 @@ export const BLOCK_CODES = {
   pause: 'Someone paused lastcall. Run `lastcall resume`.',
   protect: 'It, or a member of its group, is protected. Remove the tag.',
   hold: 'It, its group or a member is held. Run `lastcall release TARGET`.',
+  keep: 'Someone touched `/tmp/lastcall-keep*` on it, or on a member of its group. Wait, or remove the file.',
+  'working-hours': 'It is idle or quiet inside `workingHours`, or too shortly before them for a warning to run out.',
   breaker: 'It is hung, but the route may be at fault. Run `lastcall doctor`.',
   budget: 'It would exceed `maxActionsPerHour`. Wait, raise that, or reap it.',
   'boot-grace': 'It started less than `bootGrace` ago.',

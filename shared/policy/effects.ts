@@ -8,7 +8,7 @@ import type { Controls } from './rules/objections.ts';
 import type { Unit } from './units.ts';
 
 /** One member, as a line of the history speaks of it. */
-export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict'> {
+export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict' | 'by'> {
   target: Pick<Target, 'id' | 'name' | 'owner' | 'group' | 'otherGroups'>;
   cause?: Cause;
 }

@@ -50,6 +50,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     moreWork: assessment.moreWork,
     closes: assessment.closes,
     objections: assessment.objections ?? life?.objections,
+    keep: keepAfter(life?.keep, sighting),
     witnessed: assessment.witnessed,
     contact: assessment.contact,
     extraWait: assessment.extraWait,
@@ -74,6 +75,13 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     wasted: (previous?.wasted ?? 0) + (window && wastes ? Math.max(0, now - window.observedAt) : 0),
     decision: life?.decision ?? inNewLife(previous?.decision),
   };
+}
+
+/** An untouched file keeps the end that it was first given, so that neither clock can stretch it. */
+function keepAfter(last: Heartbeat['keep'], { assessment: { keep }, endedAt }: Sighting): Heartbeat['keep'] {
+  if (keep === null) return undefined;
+  if (keep === undefined || keep.stamp === last?.stamp) return last;
+  return { ...keep, noted: last?.by === keep.by && last.until > endedAt ? last.noted : undefined };
 }
 
 function continuedLife(previous: Heartbeat | undefined, { target, assessment }: Sighting): Heartbeat | undefined {

@@ -11,7 +11,7 @@ import type { Decision, Heartbeat, OpenAction, OpenMember, Warning } from '../mo
 import type { Outcome } from '../model/provider.ts';
 import type { Action, Block, Json, Target } from '../model/target.ts';
 import { digest } from '../model/text.ts';
-import { DAY, type Instant } from '../model/time.ts';
+import { DAY, HOUR, type Instant } from '../model/time.ts';
 import { rehearseBlocks } from './blocked-history.ts';
 import type {
   Answered,
@@ -36,7 +36,7 @@ import {
   type RetryAdvice,
   tooSoonToRetry,
 } from './retry.ts';
-import { reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
+import { keptBy, keptUntil, reprievedUntil, scopeBlocks, type Situation, wantedBlocks } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
 import { stoppedAt } from './stopped.ts';
 import {
@@ -76,7 +76,7 @@ export const WATCHING: Decision = { step: 'watching' };
 export function step(state: State, event: Event): Move {
   switch (event.type) {
     case 'observed':
-      return begin(withRestarts(state, state.now));
+      return then(noteKeep(withRestarts(state, state.now)), begin);
     case 'reap':
       return beginReap({ ...state, reap: event.request });
     case 'wake':
@@ -127,6 +127,18 @@ function then(first: Move, next: (state: State) => Move): Move {
 }
 
 // ── Watch ──
+
+/** By the machine's own check. A file that is touched again and again is entered about once an hour. */
+function noteKeep(state: State): Move {
+  const [member] = state.members;
+  const keep = state.group ? undefined : member?.keep;
+  if (!member || !keep || keep.until <= state.now || Math.abs(keep.until - (keep.noted ?? 0)) < HOUR)
+    return move(state);
+  return move(
+    { ...state, members: [{ ...member, keep: { ...keep, noted: keep.until } }] },
+    audit('kept', keep.stamp, [{ target: member.target, by: keep.by, reasons: [keptBy(keep)] }]),
+  );
+}
 
 function begin(state: State): Move {
   const { group, members, decision } = state;
@@ -183,8 +195,10 @@ export function plan(unit: Unit, situation: Situation, only?: ReadonlySet<string
     notCoveredBy(warning, chosen, situation).length === 0 ? warning : undefined;
 
   if (chosen.length === 0 || blocks.some(({ code }) => code !== 'dry-run')) return result('watch', watching);
-  if (isBlocked) return result('rehearse', { ...watching, rehearsal: covering(before.rehearsal) });
-  const warning = covering(before.warning);
+  const warning = covering(isBlocked ? before.rehearsal : before.warning);
+  const tooLate = warning ? undefined : blockAhead(chosen, situation);
+  if (tooLate) return result('watch', { ...watching, blocks: [...blocks, tooLate] });
+  if (isBlocked) return result('rehearse', { ...watching, rehearsal: warning });
   // Until the sink or the gate says otherwise, what blocked the last attempt is taken to have begun then.
   const unblocked = { ...watching, blockedSince: before.blockedSince };
   if (!warning) return result('warn', { ...unblocked, partWarning: before.partWarning });
@@ -192,6 +206,14 @@ export function plan(unit: Unit, situation: Situation, only?: ReadonlySet<string
   const warned: Decision = { ...unblocked, step: 'warned', warning, actAt };
   const isTime = actAt !== undefined && situation.now >= actAt;
   return isTime ? result('act', warned) : result('wait', { ...warned, blockedSince: undefined });
+}
+
+/** A warning must not promise what working hours will forbid. The action comes with the first sweep after its time. */
+function blockAhead(chosen: Chosen[], situation: Situation): Block | undefined {
+  const { now, rules } = situation;
+  const wait = (actionTime(now, chosen, situation) ?? now) - now;
+  const ahead = wait > 0 ? wait + rules.interval : 0;
+  return chosen.flatMap(({ member, cause }) => wantedBlocks(member, cause, situation, ahead))[0];
 }
 
 function proceed(state: State): Move {
@@ -288,6 +310,7 @@ function notCoveredBy(warning: Warning | undefined, chosen: Chosen[], situation:
   const covers = new Set(warning?.covers);
   const isCovered = (intent: Chosen) =>
     covers.has(coverOf(intent, situation)) &&
+    (warning?.at ?? 0) >= keptUntil(intent.member, intent.cause) &&
     (warning?.at ?? 0) >= reprievedUntil(intent.member.target, situation.controls);
   return chosen.filter((intent) => !isCovered(intent));
 }

@@ -3,7 +3,14 @@ import type { Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { type Duration, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
-import { ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from './rules/objections.ts';
+import {
+  keptUntil,
+  ownerBlocks,
+  reprievedUntil,
+  scopeBlocks,
+  type Situation,
+  wantedBlocks,
+} from './rules/objections.ts';
 import { dueByExpiry, mayBeWorking } from './rules/reasons.ts';
 import { chooseAction, verdictDue, veto } from './units.ts';
 import { livesDiffer } from './window.ts';
@@ -48,6 +55,10 @@ export function adviseRetry(
   // By a clock that was ahead, an action can seem to have begun after a short hold that really followed it.
   const decidedAt = open.warnedAt ?? open.startedAt;
   if (reprievedUntil(target, situation.controls) > decidedAt) return withdraw('a hold or pause came in between');
+  const together = target.group?.pool ? [own] : [own, ...fresh.all];
+  const [wanted] = together.flatMap((each) => wantedBlocks(each, member.cause, situation));
+  if (wanted) return withdraw(wanted.message);
+  if (keptUntil(own, member.cause) > decidedAt) return withdraw('a keep came in between');
   const ability = target.abilities[member.action === 'stop' ? 'stop' : 'terminate'];
   if ('block' in ability) return withdraw(ability.block.message);
 
@@ -88,6 +99,8 @@ export function adviseRetry(
 export function adviseOnRelative({ cause }: OpenMember, relative: Heartbeat, situation: Situation): RetryAdvice {
   const [block] = cause === 'reap' ? [] : ownerBlocks(relative.target, situation);
   if (block) return withdraw(`${relative.target.name}: ${block.message}`);
+  const [wanted] = wantedBlocks(relative, cause, situation);
+  if (wanted) return withdraw(`${relative.target.name}: ${wanted.message}`);
   const due = verdictDue(relative, situation);
   const agrees = cause === 'reap' ? !mayBeWorking(relative) : due?.ripe && due.response !== 'alert';
   if (agrees || cause === 'expired') return GO;

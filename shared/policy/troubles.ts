@@ -6,6 +6,8 @@ import type { SinkFailure } from '../model/records.ts';
 import type { BlockCode } from '../model/target.ts';
 import { DAY, type Duration, formatDuration, formatInstant, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
+import { keepOffer } from './rules/objections.ts';
+import { reasonFor } from './rules/reasons.ts';
 import { isEnded, longestGap } from './window.ts';
 
 /** Something that bills while it is neither seen busy nor ended. */
@@ -34,11 +36,13 @@ const STANDSTILL = {
   stuck: 'Stuck: the GPUs read busy but nothing makes progress. It bills until someone ends it.',
 };
 
-/** How long each block may last before it is alerted. Someone chose the first three; the others are no fault. */
+/** How long each block may last before it is alerted. Someone chose those that last a day; the others are no fault. */
 const QUIET_FOR: Partial<Record<BlockCode, Duration>> = {
   pause: DAY,
   protect: DAY,
   hold: DAY,
+  keep: DAY,
+  'working-hours': DAY,
   'dry-run': Infinity,
   'boot-grace': Infinity,
   'min-workers': Infinity,
@@ -68,7 +72,7 @@ function isLeftToOwner(cause: string, { onQuiet, onStuck }: Policy): cause is Ex
   return (cause === 'quiet' && onQuiet === 'alert') || (cause === 'stuck' && onStuck === 'alert');
 }
 
-/** Live work that has stood still for its window, and that only a person may end. A hold or `protect` is their answer. */
+/** Live work that has stood still for its window, and that only a person may end. A hold, a keep or `protect` is their answer. */
 export function standstillOf(
   heartbeat: Heartbeat,
   rules: ScopeRules,
@@ -96,6 +100,7 @@ export function standstillOf(
       work,
       moreWork,
       note: notes.join(' ') || undefined,
+      ...keepOffer(heartbeat, verdict, policy),
       endWith: `${command} reap ${handleOf(target)} --force`,
       holdWith: holdCommands(command, target, now, SUGGESTED_HOLD),
     },
@@ -163,6 +168,8 @@ function decisionTroubles(item: Item, rules: ScopeRules): Found[] {
   const standing = intents.filter(({ cause }) => isLeftToOwner(cause, rules.policy));
   if (standing.length > 0 && intents.every((intent) => intent.cause === 'idle' || standing.includes(intent))) return [];
   const all = uniqueBy([...blocks, ...intents.flatMap((intent) => intent.blocks ?? [])], ({ code }) => code);
+  const isNotDueYet = intents.every(({ cause }) => reasonFor(cause)?.yieldsToHours);
+  if (isNotDueYet && all.some(({ code }) => code === 'working-hours')) return [];
   const seen = item.type === 'target' ? item.reasons : [];
   const causes = [...groupBy(intents, ({ cause }) => cause)]
     .map(([cause, [{ id }, ...others]]) => {

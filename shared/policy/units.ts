@@ -4,7 +4,7 @@ import type { Decision, GroupItem, Heartbeat, Item } from '../model/heartbeat.ts
 import type { Policy, Response } from '../model/policy.ts';
 import type { Ability, Action, Block, GroupRef, Target } from '../model/target.ts';
 import { DAY, type Instant } from '../model/time.ts';
-import { cautionBlocks, ownerBlocks, type Situation } from './rules/objections.ts';
+import { cautionBlocks, ownerBlocks, type Situation, wantedBlocks } from './rules/objections.ts';
 import { type Due, dueByExpiry, dueByVerdict, reasonFor } from './rules/reasons.ts';
 
 export interface Unit extends Pick<GroupItem, 'restarts'> {
@@ -114,6 +114,13 @@ function togetherByVerdict(unit: Unit, situation: Situation): Selection {
     ...spared.map(({ target, verdict }) => veto(target, `is ${reasonFor(verdict) ? 'never due' : verdict}`)),
     ...(keptWork.length < all.length ? keptWork : []).map(({ member }) => veto(member.target, `is ${member.verdict}`)),
   ];
+  // A keep stands for the whole group, also when it lies on a member that has hung since.
+  const keepable = all.find(({ cause }) => reasonFor(cause)?.yieldsToKeep);
+  const keeps = all.flatMap(({ member, cause }) =>
+    keepable && cause === 'hung' && member.keep
+      ? { member, blocks: wantedBlocks(member, keepable.cause, situation) }
+      : [],
+  );
   const allRipe = all.every(({ ripe }) => ripe);
   // An idle head beside working nodes is how clusters run; a hung node beside them is not.
   const working = spared.some(({ verdict }) => verdict === 'busy');
@@ -121,7 +128,7 @@ function togetherByVerdict(unit: Unit, situation: Situation): Selection {
   return {
     intents,
     chosen: allRipe && spared.length === 0 ? intents : [],
-    blocks: sharedBlocks(unit, all, vetoes),
+    blocks: sharedBlocks(unit, [...all, ...keeps], vetoes),
     overdue: working ? sick : allRipe,
   };
 }

@@ -30,7 +30,7 @@ function titleOf({ name, verdict, since, step }: TargetView, { now }: Screen): s
 }
 
 function factsOf(view: TargetView, screen: Screen): string[] {
-  const { id, alias, scope, owner, group, place, orchestrator, step, observedAt, heldUntil } = view;
+  const { id, alias, scope, owner, group, place, orchestrator, step, observedAt, heldUntil, keptUntil, keptBy } = view;
   const facts = {
     Id: id,
     Name: alias,
@@ -42,6 +42,7 @@ function factsOf(view: TargetView, screen: Screen): string[] {
     Step: step,
     'Last look': observedAt && moment(screen, observedAt),
     'Held until': heldUntil && moment(screen, heldUntil),
+    'Kept from inside': keptUntil && `by ${keptBy ?? ''}, until ${moment(screen, keptUntil)}`,
   };
   return Object.entries(facts).flatMap(([label, value]) => (value ? [`${label}: ${value}`] : []));
 }
@@ -91,7 +92,7 @@ function nextOf(view: TargetView, screen: Screen): string[] {
   };
   const condition = intent.cause === 'expired' ? 'As it expires, whatever it does' : `If it stays ${intent.cause}`;
   if (!intent.action) return [`${condition}, it is due ${when(intent.warnAt)}. lastcall can then only alert.`];
-  const reprieves = blockedBy.filter((code) => code === 'hold' || code === 'pause');
+  const reprieves = blockedBy.filter((code) => code === 'hold' || code === 'pause' || code === 'keep');
   if (reprieves.length > 0) {
     return [`Nothing until the ${reprieves.join(' and ')} has ended. The ${action} then needs a fresh warning.`];
   }

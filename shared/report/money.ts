@@ -51,9 +51,11 @@ export function savingOf({ paidAnyway }: Target, cause: string | undefined, { ho
 
 /** Whether an action comes within a day if nothing changes, or why it does not. Absent when none is that near. */
 export function outlookOf(view: TargetView): 'coming' | 'dry-run' | 'blocked' | undefined {
-  const { intent, blockedBy, observedAt } = view;
-  // However long a hold or pause lasts, it blocks what is due.
-  const isReprieved = blockedBy.includes('hold') || blockedBy.includes('pause');
+  const { intent, observedAt } = view;
+  // Working hours only put it off, which the intent's times allow for.
+  const blockedBy = view.blockedBy.filter((code) => code !== 'working-hours');
+  // However long a hold, pause or keep lasts, it blocks what is due.
+  const isReprieved = ['hold', 'pause', 'keep'].some((code) => blockedBy.includes(code));
   const when = (isReprieved ? intent?.dueAt : undefined) ?? intent?.actAt ?? intent?.warnAt;
   if (!isRunning(view) || !when || !observedAt || Date.parse(when) > Date.parse(observedAt) + DAY) return undefined;
   if (!intent?.action || blockedBy.some((code) => code !== 'dry-run')) return 'blocked';

@@ -66,6 +66,8 @@ const targetViewSchema = z.object({
   place: z.string().optional(),
   orchestrator: z.string().optional(),
   heldUntil: time.optional().describe('The end of a hold.'),
+  keptUntil: time.optional().describe('The end of what a keep file on the machine asks for.'),
+  keptBy: z.string().optional().describe("That file's owner."),
   intent: z
     .object({
       cause: z.string(),
@@ -76,7 +78,7 @@ const targetViewSchema = z.object({
     })
     .optional()
     .describe(
-      'What will happen if nothing changes and nothing blocks it, or what has happened. `warnAt` and `actAt` lie after any hold or pause, and are absent while a pause has no end.',
+      'What will happen if nothing changes and nothing blocks it, or what has happened. `warnAt` and `actAt` lie after any hold, pause, keep or working hours, and are absent while a pause has no end.',
     ),
   trouble: z.string().optional().describe('Why an open action is not confirmed yet.'),
   lapsesAt: time.optional().describe('When an open reap stops being tried again.'),

@@ -3,8 +3,18 @@ import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
 import type { Block, BlockCode, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
+import { nextFreeTime } from '../model/working-hours.ts';
 import { TRAITS } from '../policy/kinds.ts';
-import { holdKeys, ownerBlocks, reprievedUntil, scopeBlocks, type Situation } from '../policy/rules/objections.ts';
+import {
+  holdKeys,
+  keptUntil,
+  ownerBlocks,
+  reprievedUntil,
+  scopeBlocks,
+  type Situation,
+} from '../policy/rules/objections.ts';
+import { reasonFor } from '../policy/rules/reasons.ts';
+import { isEnded } from '../policy/window.ts';
 import type { Coverage, HistoryEntry, Reply, TargetView } from './reply.ts';
 
 type StoredIntent = NonNullable<Decision['intents']>[number];
@@ -43,6 +53,7 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
   const blocks = blocksOf(target, step === 'confirmed' ? undefined : intent, decision, situation);
   const holds = holdKeys(target).map((key) => situation.controls.holds.get(key)?.until ?? 0);
   const heldUntil = Math.max(target.settings.holdUntil ?? 0, ...holds);
+  const keep = !isEnded(heartbeat) && situation.now < (heartbeat.keep?.until ?? 0) ? heartbeat.keep : undefined;
   return {
     ...unobservedView(target, heartbeat.scope, ''),
     verdict,
@@ -54,11 +65,13 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
     since: isoTime(heartbeat.since),
     observedAt: isoTime(heartbeat.observedAt),
     heldUntil: heldUntil > situation.now ? isoTime(heldUntil) : undefined,
+    keptUntil: optionalTime(keep?.until),
+    keptBy: keep?.by,
     intent: intent && {
       cause: intent.cause,
       action: intent.action,
       dueAt: optionalTime(intent.dueAt),
-      ...timesOf(target, step, intent, decision, situation),
+      ...timesOf(heartbeat, step, intent, decision, situation),
     },
     trouble: step === 'acting' ? decision.open?.trouble : undefined,
     lapsesAt: step === 'acting' ? optionalTime(decision.open?.lapsesAt) : undefined,
@@ -101,13 +114,16 @@ function blocksOf(target: Target, intent: StoredIntent | undefined, decision: De
   return uniqueBy([...scopeBlocks(situation), ...own, ...stored], ({ message }) => message);
 }
 
-function timesOf(target: Target, step: Step, intent: StoredIntent, decision: Decision, situation: Situation) {
+function timesOf(heartbeat: Heartbeat, step: Step, intent: StoredIntent, decision: Decision, situation: Situation) {
+  const { target } = heartbeat;
   const { rules, controls, now } = situation;
   if (step === 'acting' || step === 'confirmed') return { actAt: isoTime(intent.dueAt) };
   if (step === 'warned') return { warnAt: optionalTime(decision.warning?.at), actAt: optionalTime(decision.actAt) };
   const wait = TRAITS[target.kind].machine ? rules.policy.warnFor : 0;
   const ripeAt = intent.cause === 'expired' ? intent.dueAt - wait : intent.dueAt;
-  const warnAt = Math.max(now, ripeAt, reprievedUntil(target, controls));
+  const earliest = Math.max(now, ripeAt, reprievedUntil(target, controls), keptUntil(heartbeat, intent.cause));
+  const hours = reasonFor(intent.cause)?.yieldsToHours && rules.workingHours;
+  const warnAt = nextFreeTime(hours, earliest, wait && wait + rules.interval);
   return { warnAt: optionalTime(warnAt), actAt: intent.action && optionalTime(warnAt + wait) };
 }
 

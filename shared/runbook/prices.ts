@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import { CALL_TIME } from '../engine/engine.ts';
 import type { Prices } from '../engine/sweep/trouble-tally.ts';
+import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import type { Provider } from '../model/provider.ts';
+import type { Price, Provider } from '../model/provider.ts';
 import type { Records } from '../model/records.ts';
-import type { Target, TargetKind } from '../model/target.ts';
+import type { TargetKind } from '../model/target.ts';
 import { DAY, type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
 import type { Quote } from '../report/money.ts';
 import { isoTime } from '../report/view.ts';
@@ -24,10 +25,12 @@ const WITHOUT_HOURLY_COST: TargetKind[] = ['jump', 'scheduler'];
 type Cached = Records['price'];
 type Priceable = Pick<Heartbeat, 'scope' | 'target'>;
 
+/** A stopped machine is priced by its disks and addresses. */
+type Power = 'running' | 'stopped';
+
 interface Lookup {
   key: string;
-  provider: Provider;
-  target: Target;
+  ask: (deadline: Deadline) => Promise<Price | undefined> | undefined;
 }
 
 /** Prices for one command. Each key is asked for once, and nothing here rejects. */
@@ -47,7 +50,7 @@ export class PriceBook {
   }
 
   /** Makes `quote` ready for these. */
-  async load(subjects: Priceable[]): Promise<void> {
+  async load(subjects: Priceable[], power: Power = 'running'): Promise<void> {
     // Only instances have a price list, so no provider is opened for the others.
     const instances = subjects.filter(({ target }) => target.kind === 'instance');
     if (instances.length === 0 || this.#trouble !== undefined) return;
@@ -58,7 +61,7 @@ export class PriceBook {
         .run('opening the providers', () => installation.engine());
       this.#providers ??= new Map(scopes.map(({ name, provider }) => [name, provider]));
       const wanted = new Map<string, Lookup>();
-      for (const lookup of instances.flatMap((subject) => this.#lookupFor(subject) ?? [])) {
+      for (const lookup of instances.flatMap((subject) => this.#lookupFor(subject, power) ?? [])) {
         if (!this.#known.has(lookup.key)) wanted.set(lookup.key, lookup);
       }
       if (wanted.size === 0) return;
@@ -75,9 +78,9 @@ export class PriceBook {
     }
   }
 
-  quote(subject: Priceable): Quote {
+  quote(subject: Priceable, power: Power = 'running'): Quote {
     const { installation, deadline } = this.#context;
-    const key = this.#lookupFor(subject)?.key;
+    const key = this.#lookupFor(subject, power)?.key;
     const record = key === undefined ? undefined : this.#known.get(key);
     if (record?.price && deadline.clock.now() - record.at < OLDEST_PRICE) {
       return { hourly: record.price.hourly, source: record.price.source, pricedAt: isoTime(record.at) };
@@ -85,20 +88,23 @@ export class PriceBook {
     const { kind } = subject.target;
     if (WITHOUT_HOURLY_COST.includes(kind)) return { whyUnknown: 'it has no price of its own' };
     const hourly = installation.config.scopes.find(({ settings }) => settings.name === subject.scope)?.hourlyCost;
-    if (hourly !== undefined) return { hourly, source: 'hourlyCost in the config' };
+    if (hourly !== undefined && power === 'running') return { hourly, source: 'hourlyCost in the config' };
     if (record?.failure) return { whyUnknown: `the lookup failed: ${record.failure.message}` };
     if (kind === 'instance' && this.#trouble !== undefined) return { whyUnknown: this.#trouble };
     const isPending = key !== undefined && (!record || record.price !== undefined);
-    return {
-      whyUnknown: isPending ? 'it has not been looked up yet' : "no price is listed; set the scope's hourlyCost",
-    };
+    if (isPending) return { whyUnknown: 'it has not been looked up yet' };
+    return { whyUnknown: `no price is listed${power === 'running' ? "; set the scope's hourlyCost" : ''}` };
   }
 
-  #lookupFor({ scope, target }: Priceable): Lookup | undefined {
+  #lookupFor({ scope, target }: Priceable, power: Power): Lookup | undefined {
     const provider = this.#providers?.get(scope);
+    if (power === 'stopped') {
+      const key = `stopped:${target.id}:${target.life}`;
+      return provider?.stoppedPrice && { key, ask: (deadline) => provider.stoppedPrice?.(target, deadline) };
+    }
     try {
       const key = provider?.priceKey?.(target);
-      return provider && key !== undefined ? { key, provider, target } : undefined;
+      return key === undefined ? undefined : { key, ask: (deadline) => provider?.price?.(target, deadline) };
     } catch {
       // Another provider listed it, under a scope name that has been reused since.
       return undefined;
@@ -108,10 +114,10 @@ export class PriceBook {
   async #lookUp(due: Lookup[]): Promise<[string, Cached][]> {
     const deadline = this.#context.deadline.atMost(this.#timeLeft);
     if (deadline.expired) return [];
-    const results = await pLimit(LOOKUPS_AT_ONCE).map(due, async ({ key, provider, target }) => {
+    const results = await pLimit(LOOKUPS_AT_ONCE).map(due, async ({ key, ask }) => {
       const at = deadline.clock.now();
       try {
-        const price = await deadline.run('the price lookup', async () => provider.price?.(target, deadline));
+        const price = await deadline.run('the price lookup', async () => ask(deadline));
         return { key, record: { at, price }, answered: true };
       } catch (error) {
         const record = { at, ...this.#known.get(key), failure: { at, message: messageOf(error).slice(0, 300) } };

@@ -32,6 +32,7 @@ describe('a quiet or stuck machine', () => {
     const [alert] = watchdog.alerts('review');
     const [{ program, user }] = alert.targets[0].work;
     expect(messageLines(alert).slice(1)).toEqual([
+      'To keep a machine for 12h, run on it: touch /tmp/lastcall-keep-$USER',
       '• a (owner nlp)',
       expect.stringContaining('Why: quiet for 4h; '),
       expect.stringContaining(`Running: ${program} (${user}, for `),
@@ -54,7 +55,7 @@ describe('a quiet or stuck machine', () => {
     const watchdog = fleet({ a: { state: 'stuck' } });
     await watchdog.sweepFor('3h');
     expect(told(watchdog)).toEqual(['stuck: a']);
-    expect(messageLines(watchdog.alerts('review')[0])[2]).toMatch(
+    expect(messageLines(watchdog.alerts('review')[0])[3]).toMatch(
       /Why: stuck for 1h; 1 GPU at 100%.* 120 of 700 W.* train\.py read and wrote nothing.*[^…]$/,
     );
   });

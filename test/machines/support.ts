@@ -20,6 +20,8 @@ export function assess(observation, { after, kind = 'host', now = NOW, progressF
     policy: {
       hungAfter: 20 * MINUTE,
       sessionGrace: 4 * HOUR,
+      keepFor: 12 * HOUR,
+      maxKeep: 7 * 24 * HOUR,
       background: [],
       ...policy,
       busyAbove: { ...busyAbove, ...policy.busyAbove },

@@ -30,7 +30,7 @@ const deadlocked = (uptimeSeconds) => ({
  * `idle`, `quiet` (with its `program` asleep), `stuck`, `busy`,
  * `burst` (work so brief that only a pair of samples shows it),
  * `stalled`, `silent` or `refused`; `power` is `on`, `stopping` or `off`; `onAct` and `onStart` replace what a call does, and
- * `standing` the word on its result.
+ * `standing` the word on its result. `keeps` are its keep files.
  */
 export function standInProvider(instances, clock, team) {
   const bornAt = clock.now() - milliseconds('1h');
@@ -107,9 +107,13 @@ export function standInProvider(instances, clock, team) {
         const failure = FAILURES[instance.state];
         if (failure) return { kind: 'machine', samples: [], failure, witness: instance.witness };
         const samples = [sample(instance, 300), ...(look.pair ? [sample(instance, 1)] : [])];
-        if (instance.state === 'stuck') return { kind: 'machine', samples, ...deadlocked(instance.uptime) };
+        const keepFiles = (instance.keeps ?? []).map((file) => ({
+          ...file,
+          ageSeconds: clock.now() / 1000 - file.touched,
+        }));
+        if (instance.state === 'stuck') return { kind: 'machine', samples, keepFiles, ...deadlocked(instance.uptime) };
         const processes = instance.state === 'quiet' ? [processOf([instance.program ?? 'poll.py'])] : [];
-        return { kind: 'machine', samples, gpu: { gpus: [] }, running: { processes, ports: [] } };
+        return { kind: 'machine', samples, gpu: { gpus: [] }, running: { processes, ports: [] }, keepFiles };
       }),
     act: async (order) =>
       each(order.members, (instance, { target, action }) => {

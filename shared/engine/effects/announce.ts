@@ -5,8 +5,9 @@ import { groupBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Cause } from '../../model/heartbeat.ts';
 import type { Action } from '../../model/target.ts';
-import { formatInstant, HOUR, type Instant } from '../../model/time.ts';
+import { formatDuration, formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
+import { keepOffer } from '../../policy/rules/objections.ts';
 import { ALERT_TIME, reportError, type Run, WRITE_TIME } from '../engine.ts';
 import { call } from '../observe.ts';
 
@@ -44,7 +45,8 @@ function alertFor(run: Run, step: Step, notice: Notice, actAt?: Instant): Alert 
   };
 }
 
-function entryFor(run: Run, step: Step, { target, action, reasons, note, seen }: Notice, actAt?: Instant): AlertTarget {
+function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertTarget {
+  const { target, cause, action, reasons, note, seen } = notice;
   const remains =
     step === 'confirmed' && target.stillBills?.length && `Still billing: ${target.stillBills.join(', ')}.`;
   const closes = step === 'warned' && seen?.closes?.length && `This will close: ${seen.closes.join('; ')}.`;
@@ -59,6 +61,7 @@ function entryFor(run: Run, step: Step, { target, action, reasons, note, seen }:
     work: seen?.work?.length ? seen.work : undefined,
     moreWork: seen?.moreWork,
     note: [remains, note, closes].filter(Boolean).join(' ') || undefined,
+    ...(step === 'warned' && seen && keepOffer(seen, cause, run.scope.policy)),
     holdWith:
       step === 'warned'
         ? holdCommands(run.engine.command, target, actAt ?? run.deadline.clock.now(), SUGGESTED_HOLD)
@@ -95,9 +98,10 @@ export async function tellTerminals(run: Run, about: Notice[], actAt: Instant | 
   if (!tell || actAt === undefined) return;
   const tellOne = async (notice: Notice) => {
     const { target, action, reasons, seen } = notice;
-    const { note, holdWith = [] } = entryFor(run, 'warned', notice, actAt);
+    const { note, holdWith = [], keepWith, keepFor = 0 } = entryFor(run, 'warned', notice, actAt);
     const due = `lastcall: this machine is due for a ${action} at ${formatInstant(actAt)}: ${reasons[0] ?? ''}.`;
-    const text = [due, ...(note ? [note] : []), 'To keep it, run one of:', ...holdWith].join('\n');
+    const keep = keepWith && `To keep it for ${formatDuration(keepFor)}, run here: ${keepWith}`;
+    const text = [due, keep, note, 'To hold it, run one of:', ...holdWith].filter(Boolean).join('\n');
     const look = { target, pair: false, patience: 1, hostKey: seen?.hostKey };
     try {
       await call(run, 'writing to its terminals', (by) => tell(look, text, by), provider.timing.observe);
@@ -120,9 +124,15 @@ export async function sendOutbox(run: Run): Promise<void> {
   }
 }
 
-export function audit(run: Run, event: AuditEvent, episode: string, mentions: Mention[], by?: string): Promise<void> {
+export function audit(
+  run: Run,
+  event: AuditEvent,
+  episode: string,
+  mentions: Mention[],
+  operator?: string,
+): Promise<void> {
   const at = run.deadline.clock.now();
-  const entries = mentions.map(({ target, cause, action, blockedBy, verdict, reasons }): AuditEntry => {
+  const entries = mentions.map(({ target, cause, action, blockedBy, verdict, reasons, by = operator }): AuditEntry => {
     const { id, name, owner, group, otherGroups } = target;
     const scope = run.scope.name;
     return {

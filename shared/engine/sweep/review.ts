@@ -5,6 +5,7 @@ import { messageOf } from '../../model/errors.ts';
 import type { Heartbeat, Item } from '../../model/heartbeat.ts';
 import type { Job, Queue } from '../../model/job.ts';
 import type { ScopeRecord } from '../../model/records.ts';
+import { groupsOf, type Target } from '../../model/target.ts';
 import { DAY, type Instant } from '../../model/time.ts';
 import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../../policy/breaker.ts';
 import { TRAITS } from '../../policy/kinds.ts';
@@ -42,9 +43,10 @@ interface ScopeReview extends ScopeSweep {
   hasHeartbeats: boolean;
   /** Its listing is empty, although it should not be. */
   watchesNothing: boolean;
-  /** The groups that have a member at work, and the quiet members of any, until the pass has shown which these are. */
+  /** The groups with a member at work or kept, and the members of any that stand still, until the pass is over. */
   working: Set<string>;
-  quietMembers: { group: string; trouble: Trouble }[];
+  kept: Set<string>;
+  stillMembers: { target: Target; trouble: Trouble }[];
 }
 
 /**
@@ -68,7 +70,8 @@ export async function review(
     const reviews = sweeps.map((each): ScopeReview => {
       const last = records.get(each.run.scope.name);
       const seen = { count: EMPTY_COUNT, onceSeen: 0, stillSeen: 0, hasHeartbeats: false, watchesNothing: false };
-      return { ...each, ...seen, last, troubles: new TroubleTally(), working: new Set(), quietMembers: [] };
+      const groups = { working: new Set<string>(), kept: new Set<string>(), stillMembers: [] };
+      return { ...each, ...seen, last, troubles: new TroubleTally(), ...groups };
     });
     for (const failure of recentFailures(sinks.get(SINKS_KEY), deadline.clock.now()).values()) {
       reviews[0]?.troubles.add(sinkTrouble(failure));
@@ -157,7 +160,9 @@ async function addStandstills(review: ScopeReview, heartbeats: Heartbeat[]): Pro
     const { target, verdict } = heartbeat;
     const works = (verdict === 'busy' || verdict === 'stuck') && !isEnded(heartbeat);
     if (works && target.group && !target.group.pool) review.working.add(target.group.id);
-    const trouble = standstillOf(heartbeat, scope, engine.command, now);
+    const isKept = !isEnded(heartbeat) && now < (heartbeat.keep?.until ?? 0);
+    if (isKept) for (const { id } of groupsOf(target)) review.kept.add(id);
+    const trouble = isKept ? undefined : standstillOf(heartbeat, scope, engine.command, now);
     return trouble ? [{ target, trouble }] : [];
   });
   if (found.length === 0) return;
@@ -165,7 +170,7 @@ async function addStandstills(review: ScopeReview, heartbeats: Heartbeat[]): Pro
   const situation = { rules: scope, controls: await readControls(engine.store, scope.name, targets, deadline), now };
   for (const { target, trouble } of found) {
     if (ownerBlocks(target, situation).some(({ code }) => code === 'hold' || code === 'protect')) continue;
-    if (target.group && trouble.cause === 'quiet') review.quietMembers.push({ group: target.group.id, trouble });
+    if (groupsOf(target).length > 0) review.stillMembers.push({ target, trouble });
     else review.troubles.add(trouble);
   }
 }
@@ -246,7 +251,10 @@ async function conclude(review: ScopeReview, prices: Prices | undefined): Promis
     review.watchesNothing = since <= now;
     if (review.watchesNothing) troubles.add({ kind: 'blind', cause: 'no targets', summary, since });
   }
-  // A head that waits for its working nodes is how clusters run.
-  for (const { group, trouble } of review.quietMembers) if (!review.working.has(group)) troubles.add(trouble);
+  for (const { target, trouble } of review.stillMembers) {
+    // A head that waits for its working nodes is how clusters run.
+    const waits = trouble.cause === 'quiet' && target.group !== undefined && review.working.has(target.group.id);
+    if (!waits && !groupsOf(target).some(({ id }) => review.kept.has(id))) troubles.add(trouble);
+  }
   await troubles.raise(run, prices);
 }

@@ -15,6 +15,10 @@ type ProbeOutput = Pick<SshResult, 'stdout'> & Partial<SshResult>;
 
 const progressForms = { changed: z.tuple([count, count]), unread: z.array(z.string()) };
 const hookForms = { ended: z.tuple([word, count, count, count], word) };
+const keepForms = {
+  now: z.tuple([count]),
+  file: z.tuple([count, word, z.enum(['text', 'long', 'closed'])], z.string()),
+};
 const endForms = { spent: z.tuple([count]) };
 
 /** Keeps whatever arrived whole. If anything that the options ask for did not, the observation has a `failure`. */
@@ -39,6 +43,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
     samples,
     gpu,
     running: running && { ...running, endedHook: parseHook(blocks.get('hook'), last?.bootId) },
+    keepFiles: output.stdout.includes('@lastcall keep\n') ? parseKeeps(blocks.get('keep')) : end && [],
     answers: parseAnswers(blocks.get('witnesses')),
     ownCpuSeconds: parsed[0] && {
       login: parsed[0].loginCpuSeconds,
@@ -66,6 +71,18 @@ function parseHook(block: string | undefined, bootId = 'unread'): Running['ended
   return (
     line && { startSeconds: line[1] / TICKS_PER_SECOND, endSeconds: line[2], cpuSeconds: line[3] / TICKS_PER_SECOND }
   );
+}
+
+function parseKeeps(block: string | undefined): MachineObservation['keepFiles'] {
+  const lines = readLines(block, keepForms);
+  const now = lines?.now[0]?.[0];
+  if (!lines || now === undefined) return 'unread';
+  return lines.file.map(([touched, user, content, ...words]) => ({
+    user,
+    touched,
+    ageSeconds: now - touched,
+    text: content === 'text' ? words.join(' ') : undefined,
+  }));
 }
 
 function parseProgress(block: string | undefined): Sample['progressFile'] {

@@ -18,7 +18,7 @@ export const PROBE_COMMAND = ['sh', '-s', 'lastcall-probe'] as const;
 
 const LONGEST_RUN = 600 * SECOND;
 
-const source = ['tools', 'counters', 'processes', 'witnesses', 'sessions', 'accelerators', 'main']
+const source = ['tools', 'counters', 'processes', 'witnesses', 'sessions', 'accelerators', 'keep', 'main']
   .map((part) => readFileSync(new URL(`./script/${part}.sh`, import.meta.url), 'utf8'))
   .toSpliced(-1, 0, witnessScript)
   .join('')

@@ -1,9 +1,21 @@
 // Every objection to an action, each with its code and wording. The plan, a retry and the gate all ask these lists.
+import type { AlertTarget } from '../../model/alert.ts';
 import type { Cause, Heartbeat } from '../../model/heartbeat.ts';
-import type { ScopeRules } from '../../model/policy.ts';
+import type { Keep } from '../../model/observation.ts';
+import type { Policy, ScopeRules } from '../../model/policy.ts';
 import type { Breaker, Records, Reprieve, Spend } from '../../model/records.ts';
 import { type Block, type BlockCode, type FleetRef, groupsOf, type Target } from '../../model/target.ts';
-import { DAY, formatDuration, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import {
+  DAY,
+  type Duration,
+  formatDuration,
+  formatInstant,
+  HOUR,
+  type Instant,
+  MINUTE,
+  SECOND,
+} from '../../model/time.ts';
+import { workingSpan } from '../../model/working-hours.ts';
 import { isUnexplainedStall } from '../breaker.ts';
 import { TRAITS } from '../kinds.ts';
 import { reasonFor } from './reasons.ts';
@@ -66,6 +78,22 @@ const OF_THE_OWNER: Objection<Target>[] = [
   { code: 'unreadable-setting', says: (_, { settings }) => settings.unreadable },
 ];
 
+/** Someone may want it soon. These stand only against the causes that yield to them, so never against a `reap`. */
+const STILL_WANTED: Objection<Judgement & { ahead?: Duration }>[] = [
+  {
+    code: 'keep',
+    says: ({ now }, { member: { keep }, cause }) => keep && now < keptUntil({ keep }, cause) && `it is ${keptBy(keep)}`,
+  },
+  {
+    code: 'working-hours',
+    says({ rules, now }, { cause, ahead }) {
+      const span = reasonFor(cause)?.yieldsToHours && workingSpan(rules.workingHours, now, ahead);
+      const begins = span && span.start > now ? ` begin at ${formatInstant(span.start)} and` : '';
+      return span && `working hours${begins} last until ${formatInstant(span.end)}`;
+    },
+  },
+];
+
 /** Doubts about our own judgement. An operator's `reap` overrides them. */
 const DOUBTS: Objection<Judgement>[] = [
   {
@@ -119,9 +147,31 @@ export function ownerBlocks(target: Target, situation: Situation): Block[] {
   return raise(OF_THE_OWNER, situation, target);
 }
 
+/** With `ahead`, also the working hours that begin within that time. */
+export function wantedBlocks(member: Heartbeat, cause: Cause, situation: Situation, ahead?: Duration): Block[] {
+  return raise(STILL_WANTED, situation, { member, cause, ahead });
+}
+
+/** The end of its last keep, if that stands against the cause. A warning from before it no longer counts. */
+export function keptUntil({ keep }: Pick<Heartbeat, 'keep'>, cause: Cause): Instant {
+  return keep && reasonFor(cause)?.yieldsToKeep ? keep.until : 0;
+}
+
+/** For an alert. Each user gets a file of their own, since nobody may touch another's in /tmp. */
+export function keepOffer(seen: Heartbeat, cause: Cause, policy: Policy): Pick<AlertTarget, 'keepWith' | 'keepFor'> {
+  const keepFor = Math.min(policy.keepFor, policy.maxKeep);
+  const wouldWork = TRAITS[seen.target.kind].machine && seen.contact === 'answered' && reasonFor(cause)?.yieldsToKeep;
+  return wouldWork && keepFor > 0 ? { keepWith: 'touch /tmp/lastcall-keep-$USER', keepFor } : {};
+}
+
+export function keptBy({ by, until, note }: Keep): string {
+  return `kept from inside by ${by} until ${formatInstant(until)}${note ? ` (${note})` : ''}`;
+}
+
 /** What the look itself found against the action, and our doubts. */
 export function cautionBlocks(member: Heartbeat, cause: Cause, situation: Situation): Block[] {
-  return [...(member.objections ?? []), ...(cause === 'reap' ? [] : raise(DOUBTS, situation, { member, cause }))];
+  const doubts = cause === 'reap' ? [] : raise(DOUBTS, situation, { member, cause });
+  return [...(member.objections ?? []), ...wantedBlocks(member, cause, situation), ...doubts];
 }
 
 export function uncountedHangBlocks(member: Heartbeat, cause: Cause, situation: Situation): Block[] {

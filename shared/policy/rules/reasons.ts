@@ -11,6 +11,10 @@ interface Reason {
   response: (policy: Policy, member: Heartbeat) => Response;
   /** A machine that is still starting can look like this, so `bootGrace` applies. */
   sparesNewMachines?: true;
+  /** A keep file stands against it. */
+  yieldsToKeep?: true;
+  /** So do working hours. */
+  yieldsToHours?: true;
   /** Members of a working cluster are often like this, so it raises no alert while another is busy. */
   usualBesideWork?: true;
   /** The action interrupts something that is alive. */
@@ -31,6 +35,8 @@ const REASONS: Partial<Record<Verdict | Cause, Reason>> = {
     window: ({ idleAfter }, member) => ownIdleAfter(member) ?? idleAfter,
     response: ({ onIdle }) => onIdle,
     sparesNewMachines: true,
+    yieldsToKeep: true,
+    yieldsToHours: true,
     usualBesideWork: true,
   },
   quiet: {
@@ -38,6 +44,8 @@ const REASONS: Partial<Record<Verdict | Cause, Reason>> = {
     window: ({ quietAfter }, member) => Math.max(quietAfter, ownIdleAfter(member) ?? 0),
     response: ({ onQuiet }) => onQuiet,
     sparesNewMachines: true,
+    yieldsToKeep: true,
+    yieldsToHours: true,
     usualBesideWork: true,
     endsWork: true,
   },
@@ -45,6 +53,7 @@ const REASONS: Partial<Record<Verdict | Cause, Reason>> = {
     window: ({ stuckAfter }) => stuckAfter,
     response: ({ onStuck }) => onStuck,
     sparesNewMachines: true,
+    yieldsToKeep: true,
     endsWork: true,
   },
   hung: {

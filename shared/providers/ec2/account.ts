@@ -17,6 +17,7 @@ const COMMANDS = {
   DescribeSpotFleetRequests: sdk.DescribeSpotFleetRequestsCommand,
   DescribeSpotInstanceRequests: sdk.DescribeSpotInstanceRequestsCommand,
   DescribeSpotPriceHistory: sdk.DescribeSpotPriceHistoryCommand,
+  DescribeVolumes: sdk.DescribeVolumesCommand,
   StartInstances: sdk.StartInstancesCommand,
   StopInstances: sdk.StopInstancesCommand,
   TerminateInstances: sdk.TerminateInstancesCommand,

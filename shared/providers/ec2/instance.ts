@@ -125,15 +125,18 @@ function publicAddressesOf({ NetworkInterfaces }: Instance): { address: string; 
   );
 }
 
+export function elasticIpsOf(instance: Instance): string[] {
+  return [...new Set(publicAddressesOf(instance).flatMap(({ address, elastic }) => (elastic ? address : [])))];
+}
+
 /** Each entry reads right after either action. */
 export function billsOf(instance: Instance): Pick<Target, 'stillBills' | 'paidAnyway'> {
   const volumes = instance.BlockDeviceMappings.flatMap(({ Ebs }) =>
     Ebs ? [`EBS volume ${Ebs.VolumeId} (${Ebs.DeleteOnTermination ? 'unless' : 'even if'} it is terminated)`] : [],
   );
-  const elasticIps = publicAddressesOf(instance).filter(({ elastic }) => elastic);
   const reserved = reservedCapacity(instance);
   return {
-    stillBills: [...volumes, ...new Set(elasticIps.map(({ address }) => `Elastic IP ${address}`)), ...reserved],
+    stillBills: [...volumes, ...elasticIpsOf(instance).map((address) => `Elastic IP ${address}`), ...reserved],
     ...(reserved.length > 0 && { paidAnyway: true }),
   };
 }

@@ -10,6 +10,7 @@ const LISTING = [
   'ec2:DescribeFleets',
   'ec2:DescribeSpotFleetRequests',
   'ec2:DescribeSpotPriceHistory',
+  'ec2:DescribeVolumes',
 ];
 
 const PARTITIONS = { 'cn-': 'aws-cn', 'us-gov-': 'aws-us-gov', 'eusc-': 'aws-eusc' };

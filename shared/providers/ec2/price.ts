@@ -24,7 +24,10 @@ const TENANCIES = new Map<unknown, string>([
 
 const dimension = z.object({ unit: z.string(), pricePerUnit: z.object({ USD: z.coerce.number().optional() }) });
 const term = z.object({ priceDimensions: z.record(z.string(), dimension) });
-const productSchema = z.object({ terms: z.object({ OnDemand: z.record(z.string(), term).default({}) }) });
+const productSchema = z.object({
+  product: z.object({ attributes: z.object({ usagetype: z.string().optional() }) }).optional(),
+  terms: z.object({ OnDemand: z.record(z.string(), term).default({}) }),
+});
 // Each entry is JSON text, which the SDK wraps in a String object.
 const priceListSchema = z.array(z.coerce.string().transform((entry) => productSchema.parse(JSON.parse(entry))));
 const spotPricesSchema = z.array(z.object({ SpotPrice: z.coerce.number(), Timestamp: z.date() }));
@@ -36,15 +39,32 @@ export function priceKeyOf({ region, type, billing: { market, platform, tenancy,
   return place && [KEY, market, place, type, platform, tenancy].join(':');
 }
 
-/** With lastcall's own credentials, since prices are the same for every account. */
-export async function askPriceList(attributes: Record<string, string | undefined>, deadline: Deadline) {
+export interface Rate {
+  /** Such as `EUC1-EBS:VolumeUsage.gp3`. */
+  usageType: string;
+  unit: string;
+  dollars: number;
+}
+
+/** The on-demand rates above zero. It asks with lastcall's own credentials, since prices are the same for every account. */
+export async function askPriceList(
+  attributes: Record<string, string | undefined>,
+  deadline: Deadline,
+  ServiceCode = 'AmazonEC2',
+): Promise<Rate[]> {
   const { PricingClient, GetProductsCommand } = await import('@aws-sdk/client-pricing');
   const pricing = withReplyLimit(new PricingClient({ region: PRICE_LIST_REGION }));
   const Filters = Object.entries(attributes).map(([Field, Value]) => ({ Type: 'TERM_MATCH' as const, Field, Value }));
-  const command = new GetProductsCommand({ ServiceCode: 'AmazonEC2', Filters, MaxResults: 10 });
+  const command = new GetProductsCommand({ ServiceCode, Filters, MaxResults: 10 });
   try {
     const reply = await awsCall('pricing:GetProducts', deadline, (send) => pricing.send(command, send));
-    return priceListSchema.parse(reply.PriceList);
+    return priceListSchema.parse(reply.PriceList).flatMap(({ product, terms }) =>
+      Object.values(terms.OnDemand)
+        .flatMap(({ priceDimensions }) => Object.values(priceDimensions))
+        .flatMap(({ unit, pricePerUnit: { USD = 0 } }) =>
+          USD > 0 ? { usageType: product?.attributes.usagetype ?? '', unit, dollars: USD } : [],
+        ),
+    );
   } finally {
     pricing.destroy();
   }
@@ -61,11 +81,8 @@ async function onDemandPrice({ region, type, billing }: Detail, deadline: Deadli
     licenseModel: 'No License required',
     marketoption: 'OnDemand',
   };
-  const rates = (await askPriceList(attributes, deadline))
-    .flatMap(({ terms }) => Object.values(terms.OnDemand))
-    .flatMap(({ priceDimensions }) => Object.values(priceDimensions))
-    .flatMap(({ unit, pricePerUnit: { USD = 0 } }) => (unit === 'Hrs' && USD > 0 ? [USD] : []));
-  const [hourly, another] = new Set(rates);
+  const rates = (await askPriceList(attributes, deadline)).filter(({ unit }) => unit === 'Hrs');
+  const [hourly, another] = new Set(rates.map(({ dollars }) => dollars));
   return hourly === undefined || another !== undefined ? undefined : { hourly, source: 'AWS on-demand price list' };
 }
 

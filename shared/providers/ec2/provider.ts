@@ -13,6 +13,7 @@ import { createInstanceConnect } from './instance-connect.ts';
 import { type Ec2Vm, KEY, unsticking } from './instance.ts';
 import { askPriceList, priceKeyOf, priceOf } from './price.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
+import { createStoppedPrice } from './stopped-price.ts';
 
 /** Throws what is not a refusal. */
 function refusal(error: unknown): Outcome {
@@ -60,6 +61,7 @@ function trialsOn(account: Account): Trial[] {
     dryRun('DescribeFleets', 'region', all),
     dryRun('DescribeSpotFleetRequests', 'region', all),
     dryRun('DescribeSpotPriceHistory', 'region', oneType, 'prices'),
+    dryRun('DescribeVolumes', 'region', all, 'prices'),
     dryRun('DescribeInstanceAttribute', 'instance', (id) => ({ InstanceId: id, Attribute: 'disableApiStop' as const })),
     dryRun('StopInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'stop'),
     dryRun('StartInstances', 'instance', (id) => ({ InstanceIds: [id] }), 'stop'),
@@ -70,6 +72,7 @@ function trialsOn(account: Account): Trial[] {
 
 function ec2Cloud(config: Ec2Config): VmCloud<Ec2Vm> {
   const account = new Account(config);
+  const reads = createReads(account, config);
   const instanceConnect = config.instanceConnect ? createInstanceConnect(config) : undefined;
   return {
     key: KEY,
@@ -81,7 +84,7 @@ function ec2Cloud(config: Ec2Config): VmCloud<Ec2Vm> {
     pace: { burst: 25, pause: SECOND / 4 },
     forceStopAfter: config.forceStopAfter,
     account,
-    ...createReads(account, config),
+    ...reads,
     ...createInspections(account),
     pushKey: instanceConnect?.push,
     // One id a call: in a batch, one bad id fails the rest, and a protected one fails only some of them.
@@ -93,6 +96,7 @@ function ec2Cloud(config: Ec2Config): VmCloud<Ec2Vm> {
     unsticking,
     priceKey: priceKeyOf,
     price: (detail, deadline) => priceOf(account, detail, deadline),
+    stoppedPrice: createStoppedPrice(account, reads.describe),
     identify: async (deadline) => (await callerIdentity(config, config.regions[0] ?? '', deadline)).Arn,
     trials: trialsOn(account),
     fault,

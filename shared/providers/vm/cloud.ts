@@ -180,6 +180,8 @@ export interface VmCloud<V extends Vm = Vm> {
   /** Machines with equal keys cost the same. */
   priceKey?(detail: Detail): string | undefined;
   price?(detail: Detail, deadline: Deadline): Promise<Price | undefined>;
+  /** What its disks and addresses cost while it is stopped. Absent unless all of them have a price. */
+  stoppedPrice?(vm: VmRef, deadline: Deadline): Promise<Price | undefined>;
 
   /** Whose credentials these are. */
   identify(deadline: Deadline): Promise<string>;

@@ -72,6 +72,7 @@ export function openVms(
     },
     priceKey: (target) => cloud.priceKey?.(detailOf(target)),
     price: async (target, deadline) => cloud.price?.(detailOf(target), deadline),
+    stoppedPrice: async (target, deadline) => cloud.stoppedPrice?.(refOf(target), deadline),
     diagnose: (deadline) => diagnose(inventory, scope, deadline),
     close: () => Promise.resolve(cloud.close?.()),
   };

@@ -50,10 +50,16 @@ function nextCell(view: TargetView, now: Instant): Cell {
   const { intent, step, blockedBy, heldUntil } = view;
   if (step === 'confirmed') return { text: 'ended', note: intent?.action, order: null };
   if (heldUntil) return { text: 'held', note: `for ${roughly(Date.parse(heldUntil) - now)}`, order: null };
-  const blocks = blockedBy.filter((code) => code !== 'dry-run');
+  if (view.keptUntil)
+    return {
+      text: 'kept',
+      note: `by ${view.keptBy ?? ''}, for ${roughly(Date.parse(view.keptUntil) - now)}`,
+      order: null,
+    };
+  const blocks = blockedBy.filter((code) => code !== 'dry-run' && code !== 'working-hours');
   if (blocks.length > 0) return { text: 'blocked', note: blocks.join(', '), order: null };
   if (!intent?.actAt) return { text: '', order: null };
-  const note = blockedBy.length > 0 ? 'only if armed' : step === 'warned' ? 'warned' : undefined;
+  const note = blockedBy.includes('dry-run') ? 'only if armed' : step === 'warned' ? 'warned' : undefined;
   return { text: `${intent.action ?? 'end'} ${whenOf(view, now)}`, note, order: timeOf(view) };
 }
 

@@ -25,6 +25,8 @@ probe() {
   fi
   read_witnesses
   read_accelerators
+  # Last, so that the second look sees a file that is seconds old.
+  read_keeps
   read_process self && say spent "$ticks"
   seal end
   flush

@@ -106,4 +106,47 @@ export function money(moto) {
     ]);
     expect((await scope.targetOf(instance)).paidAnyway).toBe(true);
   });
+
+  test('a stopped instance costs its volumes and Elastic IPs, or an unknown amount if one has no price', async () => {
+    const instance = await moto.launch();
+    const { provider, targetOf, within } = await openScope();
+    const target = await targetOf(instance);
+    const rates = {
+      'EBS:VolumeUsage.gp3': 0.08,
+      'EBS:VolumeP-IOPS.gp3': 0.005,
+      'EBS:VolumeP-Throughput.gp3': 40.96,
+      'EBS:VolumeUsage.io2': 0.125,
+      'EBS:VolumeP-IOPS.io2': 0.065,
+      'EBS:VolumeP-IOPS.io2.tier2': 0.0455,
+      'EBS:VolumeUsage.gp2': 0.1,
+      'PublicIPv4:IdleAddress': 0.005,
+    };
+    const PriceList = Object.entries(rates).map(([usage, USD]) =>
+      JSON.stringify({
+        product: { attributes: { usagetype: `USE1-${usage}` } },
+        terms: { OnDemand: { a: { priceDimensions: { b: { unit: 'any', pricePerUnit: { USD } } } } } },
+      }),
+    );
+    moto.intercept('GetProducts', () => ({ body: JSON.stringify({ PriceList }) }));
+    const monthly = async () => (await provider.stoppedPrice(target, within()))?.hourly * 730;
+    await moto.launch();
+    expect(await monthly()).toBeCloseTo(8 * 0.1);
+
+    const withVolumes = (...volumes) => {
+      const items = volumes.map(
+        ([type, size, iops, throughput = 0]) =>
+          `<item><volumeType>${type}</volumeType><size>${size}</size><iops>${iops}</iops><throughput>${throughput}</throughput></item>`,
+      );
+      moto.intercept('DescribeVolumes', ec2Reply(`<volumeSet>${items.join('')}</volumeSet>`));
+    };
+    const association = '<association><publicIp>192.0.2.1</publicIp><ipOwnerId>123456789012</ipOwnerId></association>';
+    moto.intercept(
+      'DescribeInstances',
+      rewrite((xml) => xml.replace('<association/>', association)),
+    );
+    withVolumes(['gp3', 1000, 4000, 250], ['io2', 100, 40_000]);
+    expect(await monthly()).toBeCloseTo(80 + 5 + 5 + (12.5 + 2080 + 364) + 3.65);
+    withVolumes(['gp3', 1000, 3000, 125], ['sc1', 500, 0]);
+    expect(await provider.stoppedPrice(target, within())).toBeUndefined();
+  });
 }
