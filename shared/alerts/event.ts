@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Alert, AlertTarget } from '../model/alert.ts';
+import { identityOf, labelOf } from '../model/target.ts';
 import { formatInstant } from '../model/time.ts';
 
 export const EVENT_SOURCE = 'lastcall';
@@ -8,8 +9,10 @@ const EVENT_VERSION = 1;
 
 const targetSchema = z.object({
   id: z.string().describe('Unique across providers.'),
-  name: z.string().describe('As `status` shows it.'),
+  name: z.string(),
+  label: z.string().describe('The name that people know it by, or else `name`. Two targets may share one.'),
   owner: z.string().optional(),
+  team: z.string().optional(),
   group: z.string().optional(),
   reasons: z.array(z.string()).describe('Why, in plain words.'),
   action: z.enum(['stop', 'terminate', 'delete']).optional(),
@@ -62,11 +65,10 @@ export function toEvent({ kind, scope, cause, summary, at, targets, omitted = 0,
 }
 
 function toEventTarget(target: AlertTarget): AlertEvent['targets'][number] {
-  const { id, name, owner, group, reasons, action, actAt, note, holdWith = [], endWith, moreWork, hourlyCost } = target;
+  const { group, reasons, action, actAt, note, holdWith = [], endWith, moreWork, hourlyCost } = target;
   return {
-    id,
-    name,
-    owner,
+    ...identityOf(target),
+    label: labelOf(target),
     group,
     reasons,
     action,

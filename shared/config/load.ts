@@ -16,6 +16,7 @@ import { MOST_YAML_BYTES, parseYaml, type YamlPath } from './yaml.ts';
 /** A scope as the config gives it, apart from its provider's block. */
 export interface ScopeSettings extends ScopeRules {
   groupBy?: string;
+  teamBy?: string;
   ssh: SshSettings;
   /** Every jump host that the config names, in any scope, as `host`. */
   jumpHosts: string[];
@@ -65,7 +66,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
 
   const scopes = written.scopes.map((scope, index): ScopeConfig => {
     const path = ['scopes', index];
-    const { name, mode, groupBy, hourlyCost, beforeStop, workingHours } = scope;
+    const { name, mode, groupBy, teamBy, hourlyCost, beforeStop, workingHours } = scope;
     const first = written.scopes.findIndex((other) => other.name.toLowerCase() === name.toLowerCase());
     if (first < index) {
       const line = yaml.lineOf(['scopes', first, 'name']);
@@ -94,6 +95,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
       beforeStop,
       workingHours,
       groupBy,
+      teamBy,
       ssh: ssh.value,
       jumpHosts,
       configFolder: folder,

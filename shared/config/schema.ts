@@ -37,6 +37,11 @@ const scopeSchema = z.strictObject({
   groupBy: text
     .optional()
     .describe('Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none.'),
+  teamBy: text
+    .optional()
+    .describe(
+      "The tag, label or annotation that names a target's team. In Kubernetes, `namespace` also serves. In an Ansible inventory, so do `group`, for a host's innermost group, and the name of a group whose children are the teams.",
+    ),
   hourlyCost: z.number().min(0).optional().describe('US dollars an hour for each target that has no listed price.'),
   beforeStop: Hook.optional().describe(
     'A command that runs once on each machine, after the second look and before the action.',

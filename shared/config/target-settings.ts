@@ -41,6 +41,10 @@ const READERS: Record<string, Reader> = {
       ? { value: { progressFile: text } }
       : { problem: 'is not a path. Write one such as /tmp/progress.' },
   owner: (text) => ({ value: text === '' ? {} : { owner: printable(text) } }),
+  'hourly-cost': (text) =>
+    /^\$?(\d{1,9}(\.\d*)?|\.\d+)$/.test(text)
+      ? { value: { hourlyCost: Number(text.replace('$', '')) } }
+      : { problem: 'is not a price. Write US dollars an hour, such as 2.50.' },
   'ssh-user': reader(parseUser, (sshUser) => ({ sshUser })),
   'ssh-port': reader(parsePort, (sshPort) => ({ sshPort })),
 };
@@ -85,6 +89,16 @@ export function readTargetSettings(tags: Readonly<Record<string, string | undefi
     Object.assign(settings, parsed.value);
   }
   return unreadable.length > 0 ? { ...settings, unreadable: unreadable.slice(0, MOST_REPORTED) } : settings;
+}
+
+/** The value of the scope's `teamBy` tag. An empty one names no team. */
+export function teamIn(tags: Readonly<Record<string, string | undefined>>, teamBy: string | undefined) {
+  const written = teamBy !== undefined && Object.hasOwn(tags, teamBy) ? tags[teamBy] : undefined;
+  return (
+    printable(written ?? '')
+      .trim()
+      .slice(0, LONGEST_VALUE) || undefined
+  );
 }
 
 /** The setting meant by `lastcal:protect`, `lastcall-protect` or `lastcall.io/protect`. */

@@ -2,16 +2,13 @@ import type { Deadline } from './deadline.ts';
 import type { Work } from './observation.ts';
 import type { Finding } from './provider.ts';
 import type { Records, SinkFailure } from './records.ts';
-import type { Action, Target } from './target.ts';
+import type { Action, Identity, Target } from './target.ts';
 import { shellWord } from './text.ts';
 import { DAY, type Duration, formatDuration, formatInstant, type Instant } from './time.ts';
 
 export type AlertKind = 'warned' | 'acted' | 'confirmed' | 'blocked' | 'blind' | 'breaker' | 'review' | 'digest';
 
-export interface AlertTarget {
-  id: string;
-  name: string;
-  owner?: string;
+export interface AlertTarget extends Identity {
   group?: string;
   reasons: string[];
   action?: Action;

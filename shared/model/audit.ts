@@ -48,10 +48,12 @@ export const AuditEntry = z.object({
   /** The target's id, or a group's for a hold on it. */
   target: z.string().optional(),
   name: z.string().optional(),
+  label: z.string().optional(),
   group: z.string().optional(),
   /** Whose history shows it too. */
   otherGroups: z.array(z.string()).optional(),
   owner: z.string().optional(),
+  team: z.string().optional(),
   cause: anyWord<Cause>().optional(),
   action: anyWord<Action>().optional(),
   blockedBy: z.array(anyWord<BlockCode>()).optional(),

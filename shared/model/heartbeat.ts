@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Evidence, Judgement, Keep, Verdict, VERDICTS_THAT_END } from './observation.ts';
 import { OrderedMember } from './provider.ts';
-import { Action, anyWord, Block, type BlockCode, GroupRef, Json, Target } from './target.ts';
+import { Action, anyWord, Block, type BlockCode, GroupRef, Identity, Json, Target } from './target.ts';
 import { Duration, Instant } from './time.ts';
 
 export const Step = z.enum(['watching', 'warned', 'acting', 'confirmed']);
@@ -52,7 +52,7 @@ export type OpenAction = z.infer<typeof OpenAction>;
 
 /** A member that is due in dry-run, and that `enforce` would leave running too. */
 export const BlockedStretch = z.object({
-  ...Target.pick({ id: true, name: true, owner: true }).shape,
+  ...Identity.shape,
   cause: Cause,
   blockedBy: z.array(anyWord<BlockCode>()),
 });

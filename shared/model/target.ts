@@ -72,6 +72,7 @@ export const TargetSettings = z.object({
   idleAfter: z.union([Duration, z.literal('off')]).optional(),
   progressFile: z.string().optional(),
   owner: z.string().optional(),
+  hourlyCost: z.number().optional(),
   sshUser: z.string().optional(),
   sshPort: z.number().optional(),
   /** One sentence for each setting that could not be read. Any entry blocks actions. */
@@ -83,6 +84,8 @@ export const GroupRef = z.object({
   /** Unique across providers, accounts, regions and namespaces, and distinct from every target id. */
   id: z.string(),
   name: z.string(),
+  /** A SkyPilot cluster's name without its hash. */
+  label: z.string().optional(),
   /**
    * Absent, the members live and die together. Present, they form a pool: each idle member can go alone, at least
    * `keep` stay (orphans excepted), and one scale-down counts once against the budget.
@@ -104,6 +107,8 @@ export const Target = z.object({
   /** Unique across providers and the same in every scope. It starts with the provider's key: `ec2:us-east-1:i-0abc`. */
   id: z.string(),
   name: z.string(),
+  /** What people call it, if not by `name`: its name in an inventory, a Name tag, its SkyPilot cluster. Not unique. */
+  label: z.string().optional(),
   /** Other names that an operator may type, such as the Name tag. */
   aliases: z.array(z.string()).optional(),
   kind: TargetKind,
@@ -111,6 +116,8 @@ export const Target = z.object({
   life: z.string(),
   startedAt: Instant.optional(),
   owner: z.string().optional(),
+  /** By the scope's `teamBy`. */
+  team: z.string().optional(),
   orchestrator: z.string().optional(),
   /** The account and region, or the cluster and namespace. */
   place: z.string().optional(),
@@ -137,6 +144,22 @@ export const Target = z.object({
   detail: Json.optional(),
 });
 export type Target = z.infer<typeof Target>;
+
+/** Which target it is, and whose, as alerts and the history say it. */
+export const Identity = Target.pick({ id: true, name: true, label: true, owner: true, team: true });
+export type Identity = z.infer<typeof Identity>;
+
+export const identityOf = ({ id, name, label, owner, team }: Identity): Identity => ({ id, name, label, owner, team });
+
+/** Equal for targets whose alerts go to the same sinks. */
+export const audienceOf = ({ owner, team }: Pick<Identity, 'owner' | 'team'> = {}) => JSON.stringify([owner, team]);
+
+type Named = Pick<Target, 'name' | 'label'>;
+
+export const labelOf = ({ name, label }: Named): string => label ?? name;
+
+/** For a sentence: the familiar name, then the one that tells it from its namesakes. `dgx1 (10.0.0.7:22)` */
+export const fullName = ({ name, label = name }: Named): string => (label === name ? name : `${label} (${name})`);
 
 export function groupsOf({ group, otherGroups = [] }: Pick<Target, 'group' | 'otherGroups'>): GroupRef[] {
   return group ? [group, ...otherGroups] : otherGroups;

@@ -1,6 +1,6 @@
 // Dry-run's record of what fell due and would have stayed running under `enforce` too.
 import type { BlockedStretch, Decision } from '../model/heartbeat.ts';
-import type { BlockCode } from '../model/target.ts';
+import { type BlockCode, identityOf } from '../model/target.ts';
 import type { Effect } from './effects.ts';
 import type { Situation } from './rules/objections.ts';
 import type { Intent, Unit } from './units.ts';
@@ -24,7 +24,7 @@ export function rehearseBlocks(
     const { target } = member;
     const blockedBy = [...new Set(blocks.map(({ code }) => code))];
     const reasons = [reason, ...blocks.map(({ message }) => message), ...member.reasons];
-    const stretch: BlockedStretch = { id: target.id, name: target.name, owner: target.owner, cause, blockedBy };
+    const stretch: BlockedStretch = { ...identityOf(target), cause, blockedBy };
     const earlier = before.get(target.id);
     const isNew = earlier?.cause !== cause || earlier.blockedBy.join() !== blockedBy.join();
     return [{ stretch, begun: isNew ? [{ target, cause, action, blockedBy, reasons }] : [] }];

@@ -2,14 +2,14 @@
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import type { Cause, Decision, Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { Confirmation, HookState, Outcome, Reread, Started } from '../model/provider.ts';
-import type { Action, Block, Json, Target } from '../model/target.ts';
+import type { Action, Block, Identity, Json, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import type { Controls } from './rules/objections.ts';
 import type { Unit } from './units.ts';
 
 /** One member, as a line of the history speaks of it. */
 export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict' | 'by'> {
-  target: Pick<Target, 'id' | 'name' | 'owner' | 'group' | 'otherGroups'>;
+  target: Identity & Pick<Target, 'group' | 'otherGroups'>;
   cause?: Cause;
 }
 

@@ -3,7 +3,7 @@ import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Cause, Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Policy, ScopeRules } from '../model/policy.ts';
 import type { SinkFailure } from '../model/records.ts';
-import type { BlockCode } from '../model/target.ts';
+import { audienceOf, type BlockCode, identityOf } from '../model/target.ts';
 import { DAY, type Duration, formatDuration, formatInstant, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import { keepOffer } from './rules/objections.ts';
@@ -63,9 +63,8 @@ export function troublesOf(item: Item, rules: ScopeRules, lastSweptAt: Instant, 
 }
 
 function mentionOf(item: Item, reasons: string[]): AlertTarget {
-  if (item.type === 'group') return { id: item.id, name: item.group.name, reasons };
-  const { name, owner, group } = item.target;
-  return { id: item.id, name, owner, group: group?.name, reasons };
+  if (item.type === 'group') return { ...identityOf(item.group), reasons };
+  return { ...identityOf(item.target), group: item.target.group?.name, reasons };
 }
 
 function isLeftToOwner(cause: string, { onQuiet, onStuck }: Policy): cause is Extract<Cause, 'quiet' | 'stuck'> {
@@ -138,12 +137,12 @@ export interface Past {
 }
 
 /**
- * Which troubles of one cause to tell of now: each when it is new, and then daily. Owners are judged apart, so that
+ * Which troubles of one cause to tell of now: each when it is new, and then daily. Owners and teams are judged apart, so that
  * neither one's news nor one's dead sink repeats the alert to another. `isWhole` is false if the list was cut short.
  */
 export function owedAmong(troubles: Trouble[], isWhole: boolean, past: Past, now: Instant): Trouble[] {
   const age = (trouble: Trouble) => now - (past.toldAt(trouble) ?? -Infinity);
-  return [...groupBy(troubles, ({ target }) => target?.owner).values()].flatMap((own) => {
+  return [...groupBy(troubles, ({ target }) => audienceOf(target)).values()].flatMap((own) => {
     // In a list that is cut short, old troubles come into view as others are mended.
     const isUntoldNew = isWhole || own.every((trouble) => past.toldAt(trouble) === undefined);
     const isOwed = (trouble: Trouble) => {

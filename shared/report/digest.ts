@@ -2,6 +2,7 @@ import type { Alert, AlertTarget } from '../model/alert.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
+import { identityOf } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { type Duration, formatDuration, formatInstant, HOUR, type Instant } from '../model/time.ts';
 import {
@@ -138,10 +139,11 @@ function burnLine(label: string, sum: Sum | undefined): string[] {
 }
 
 /** With no `action` or `actAt`, so that no consumer takes a digest for a warning. */
-function mentionOf({ id, name, owner, group, verdict, since, money, blocks }: TargetView, now: Instant): AlertTarget {
+function mentionOf(view: TargetView, now: Instant): AlertTarget {
+  const { group, verdict, since, money, blocks } = view;
   const state = since ? `${verdict} for ${formatDuration(now - Date.parse(since))}` : verdict;
   const perDay = dailyCost(money);
   const cost = perDay === undefined ? 'price unknown' : `an estimated ${formatDollars(perDay)} a day`;
   const note = blocks.length > 0 ? `Blocked: ${blocks.map(({ message }) => message).join('; ')}` : undefined;
-  return { id, name, owner, group, reasons: [state, cost], note };
+  return { ...identityOf(view), group, reasons: [state, cost], note };
 }

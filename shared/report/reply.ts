@@ -50,6 +50,12 @@ const moneyTotalsSchema = z.object({
 const targetViewSchema = z.object({
   id: z.string().describe('Unique across providers.'),
   name: z.string(),
+  label: z
+    .string()
+    .optional()
+    .describe(
+      'The name that people know it by, or else `name`. Two targets may share one. An earlier stack gives none.',
+    ),
   alias: z.string().optional().describe("An instance's Name tag."),
   scope: z.string(),
   kind: z.string(),
@@ -62,6 +68,7 @@ const targetViewSchema = z.object({
   since: time.optional().describe('When the verdict began.'),
   observedAt: time.optional().describe('The last look.'),
   owner: z.string().optional(),
+  team: z.string().optional().describe("By the scope's `teamBy`."),
   group: z.string().optional(),
   place: z.string().optional(),
   orchestrator: z.string().optional(),
@@ -112,8 +119,10 @@ const historyEntrySchema = z.object({
   scope: z.string().optional(),
   target: z.string().optional(),
   name: z.string().optional(),
+  label: z.string().optional(),
   group: z.string().optional(),
   owner: z.string().optional(),
+  team: z.string().optional(),
   cause: z.string().optional(),
   action: z.string().optional(),
   blockedBy: z.array(z.string()).optional().describe('For `would-be-blocked`.'),

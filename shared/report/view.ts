@@ -1,7 +1,7 @@
 import type { AuditEntry } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
-import type { Block, BlockCode, Target } from '../model/target.ts';
+import { type Block, type BlockCode, identityOf, labelOf, type Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import { nextFreeTime } from '../model/working-hours.ts';
 import { TRAITS } from '../policy/kinds.ts';
@@ -29,8 +29,8 @@ export function optionalTime(instant: Instant | undefined): string | undefined {
 
 /** A target that no check has written a heartbeat for. */
 export function unobservedView(target: Target, scope: string, reason: string): TargetView {
-  const { id, name, kind, owner, place, orchestrator } = target;
-  const named = { id, name, scope, kind, owner, group: target.group?.name, place, orchestrator };
+  const { kind, group, place, orchestrator } = target;
+  const named = { ...identityOf(target), label: labelOf(target), scope, kind, group: group?.name, place, orchestrator };
   return {
     ...named,
     alias: kind === 'instance' ? target.aliases?.[0] : undefined,
@@ -128,7 +128,7 @@ function timesOf(heartbeat: Heartbeat, step: Step, intent: StoredIntent, decisio
 }
 
 export function historyEntryOf({ id: _id, otherGroups: _others, at, ...entry }: AuditEntry): HistoryEntry {
-  return { at: isoTime(at), ...entry };
+  return { at: isoTime(at), ...entry, label: entry.label ?? entry.name };
 }
 
 const EXAMPLES = 5;

@@ -80,6 +80,8 @@ export class PriceBook {
 
   quote(subject: Priceable, power: Power = 'running'): Quote {
     const { installation, deadline } = this.#context;
+    const own = subject.target.settings.hourlyCost;
+    if (own !== undefined && power === 'running') return { hourly: own, source: 'its own hourly cost' };
     const key = this.#lookupFor(subject, power)?.key;
     const record = key === undefined ? undefined : this.#known.get(key);
     if (record?.price && deadline.clock.now() - record.at < OLDEST_PRICE) {

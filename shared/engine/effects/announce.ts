@@ -4,7 +4,7 @@ import type { AuditEntry, AuditEvent } from '../../model/audit.ts';
 import { groupBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Cause } from '../../model/heartbeat.ts';
-import type { Action } from '../../model/target.ts';
+import { type Action, identityOf } from '../../model/target.ts';
 import { formatDuration, formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
 import { keepOffer } from '../../policy/rules/objections.ts';
@@ -51,9 +51,7 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
     step === 'confirmed' && target.stillBills?.length && `Still billing: ${target.stillBills.join(', ')}.`;
   const closes = step === 'warned' && seen?.closes?.length && `This will close: ${seen.closes.join('; ')}.`;
   return {
-    id: target.id,
-    name: target.name,
-    owner: target.owner,
+    ...identityOf(target),
     group: target.group?.name,
     reasons,
     action,
@@ -133,7 +131,7 @@ export function audit(
 ): Promise<void> {
   const at = run.deadline.clock.now();
   const entries = mentions.map(({ target, cause, action, blockedBy, verdict, reasons, by = operator }): AuditEntry => {
-    const { id, name, owner, group, otherGroups } = target;
+    const { id, name, label, owner, team, group, otherGroups } = target;
     const scope = run.scope.name;
     return {
       id: `${event} ${episode} ${id}`,
@@ -142,9 +140,11 @@ export function audit(
       scope,
       target: id,
       name,
+      label,
       group: group?.id,
       otherGroups: otherGroups?.map((other) => other.id),
       owner,
+      team,
       cause,
       action,
       blockedBy,

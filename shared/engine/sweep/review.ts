@@ -5,7 +5,7 @@ import { messageOf } from '../../model/errors.ts';
 import type { Heartbeat, Item } from '../../model/heartbeat.ts';
 import type { Job, Queue } from '../../model/job.ts';
 import type { ScopeRecord } from '../../model/records.ts';
-import { groupsOf, type Target } from '../../model/target.ts';
+import { audienceOf, groupsOf, identityOf, type Target } from '../../model/target.ts';
 import { DAY, type Instant } from '../../model/time.ts';
 import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../../policy/breaker.ts';
 import { TRAITS } from '../../policy/kinds.ts';
@@ -142,13 +142,15 @@ async function addTroubles({ run, last, troubles }: ScopeReview, items: Item[]):
   });
   const stored = await readItems(run, [...new Set(found.flatMap(({ members }) => members))]);
   for (const { trouble, members } of found) {
-    // A group has no owner. It goes by its first member's, and every other owner hears of a member of their own.
+    // A group has no owner or team. It goes by its first member's, and every other hears of a member of their own.
     const targets = members.flatMap((id) => heartbeatOf(stored.get(id))?.target ?? []);
-    const [first, ...others] = uniqueBy(targets, ({ owner }) => owner);
+    const [first, ...others] = uniqueBy(targets, audienceOf);
     const { target } = trouble;
-    troubles.add(first && target ? { ...trouble, target: { ...target, owner: first.owner } } : trouble);
-    for (const { id, name, owner } of others) {
-      if (owner && target) troubles.add({ ...trouble, target: { ...target, id, name, owner, group: target.name } });
+    troubles.add(
+      first && target ? { ...trouble, target: { ...target, owner: first.owner, team: first.team } } : trouble,
+    );
+    for (const other of others.filter(({ owner, team }) => owner ?? team)) {
+      if (target) troubles.add({ ...trouble, target: { ...target, ...identityOf(other), group: target.name } });
     }
   }
 }

@@ -2,6 +2,7 @@ import type { Alert, AlertTarget } from '../../model/alert.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Heartbeat } from '../../model/heartbeat.ts';
 import type { Alerted, ScopeRecord } from '../../model/records.ts';
+import { audienceOf } from '../../model/target.ts';
 import { digest } from '../../model/text.ts';
 import { DAY, type Instant } from '../../model/time.ts';
 import { owedAmong, type Trouble } from '../../policy/troubles.ts';
@@ -44,7 +45,7 @@ export class TroubleTally {
 /** The newest, so that what prompted an alert is named in it. Owners take turns, so that one cannot crowd out another. */
 function worthNaming(troubles: Trouble[]): Trouble[] {
   const newestFirst = troubles.toSorted((one, other) => other.since - one.since);
-  return [...groupBy(newestFirst, ({ target }) => target?.owner).values()]
+  return [...groupBy(newestFirst, ({ target }) => audienceOf(target)).values()]
     .flatMap((own) => own.slice(0, NAMED_FOR_ONE_OWNER).map((trouble, turn) => ({ trouble, turn })))
     .sort((one, other) => one.turn - other.turn)
     .slice(0, MOST_NAMED)

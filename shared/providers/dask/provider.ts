@@ -31,7 +31,7 @@ export async function openDask(
   const client = await openCluster(config, secrets);
   const looks = new SharedReads<ByTarget<Observation<WorkerObservation>>>();
   const selects = (name: string) => config.clusters?.includes(name) ?? true;
-  const targetsIn = (cluster: Cluster) => targetsOf(client, cluster, config.minWorkers);
+  const targetsIn = (cluster: Cluster) => targetsOf(client, cluster, config.minWorkers, scope.teamBy);
 
   async function clustersIn(namespace: string, deadline: Deadline): Promise<Cluster[]> {
     const clusters = await readClusters(client, { namespace }, deadline);

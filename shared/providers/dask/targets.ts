@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Ability, Target, TargetSettings } from '../../model/target.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf } from '../kubernetes/common.ts';
+import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf, teamOf } from '../kubernetes/common.ts';
 import { type ApiObject, isLive, isTerminating } from '../kubernetes/objects.ts';
 import { type Cluster, type ClusterRef, groupNamed, isSchedulerDeleted, surplusOf, type Worker } from './inventory.ts';
 import { replicasOf, startedAt } from './objects.ts';
@@ -45,14 +45,18 @@ export const workerId = (client: KubernetesClient, cluster: ClusterRef, { metada
   idOf(client, cluster, 'worker', metadata.name);
 
 /** The workers that are not on their way out, then the scheduler that stands for the cluster. */
-export function targetsOf(client: KubernetesClient, cluster: Cluster, keep: number): Target[] {
+export function targetsOf(client: KubernetesClient, cluster: Cluster, keep: number, teamBy?: string): Target[] {
   const workers = cluster.workers
     .filter((worker) => !isTerminating(worker))
-    .map((worker) => workerTarget(client, cluster, worker, keep));
+    .map((worker) => ({
+      ...workerTarget(client, cluster, worker, keep),
+      team: teamOf(teamBy, cluster.object, groupNamed(cluster, worker.groupName), worker, ...worker.pods),
+    }));
   // A scheduler that has outlived its DaskCluster still bills.
   const { deployments, pods } = cluster.scheduler;
   const head = cluster.object ?? [...deployments, ...pods.filter(isLive)].find((each) => !isTerminating(each));
-  return head ? [...workers, schedulerTarget(client, cluster, head)] : workers;
+  const team = teamOf(teamBy, cluster.object, ...deployments, ...pods);
+  return head ? [...workers, { ...schedulerTarget(client, cluster, head), team }] : workers;
 }
 
 export const workerSettings = (cluster: Cluster, worker: Worker): TargetSettings =>

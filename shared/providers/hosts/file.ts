@@ -21,8 +21,8 @@ interface HostsFile {
 const OPENSSH_BLOCK = /^[^\S\r\n]*(host|match|include)[ \t\u00a0=]+[^\s#]/im;
 
 /** Reads and never dials. A malformed file is a `UsageError` that names the line. */
-export async function readHostsFile(file: string): Promise<HostsFile> {
-  const { format, found } = await read(await readSource(file));
+export async function readHostsFile(file: string, teamBy?: string): Promise<HostsFile> {
+  const { format, found } = await read(await readSource(file), teamBy);
   const result: HostsFile = { format, entries: [], refused: [] };
   for (const each of found) {
     if ('refused' in each) result.refused.push(each);
@@ -31,7 +31,10 @@ export async function readHostsFile(file: string): Promise<HostsFile> {
   return result;
 }
 
-async function read(source: Source): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
+async function read(
+  source: Source,
+  teamBy?: string,
+): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
   if (VAULT.test(source.text)) {
     throw fault(
       { file: source.file, line: 1 },
@@ -43,13 +46,16 @@ async function read(source: Source): Promise<{ format: HostsFormat; found: Itera
       const yaml = parseYaml(source.text, source.file, { lenient: true });
       if (!isYamlInventory(yaml)) return readOrchestratorFile(source);
       const { inventory, skipped } = parseYamlInventory(yaml);
-      const found = await readAnsibleInventory(inventory, source.file);
+      const found = await readAnsibleInventory(inventory, source.file, teamBy);
       return { format: 'Ansible inventory', found: [...found, ...skipped] };
     }
     case 'openssh':
       return { format: 'OpenSSH config', found: (await readOpenSshConfig(source)).entries() };
     case 'ini':
-      return { format: 'Ansible inventory', found: await readAnsibleInventory(parseIniInventory(source), source.file) };
+      return {
+        format: 'Ansible inventory',
+        found: await readAnsibleInventory(parseIniInventory(source), source.file, teamBy),
+      };
     case 'plain':
       return { format: 'plain list', found: readPlainList(source) };
   }

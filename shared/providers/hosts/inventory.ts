@@ -10,7 +10,7 @@ import { MAX_ALIASES } from './limits.ts';
 import type { HostsConfig, ListItem } from './schema.ts';
 import { fault, readSource } from './source.ts';
 
-type InventoryScope = Pick<ScopeSettings, 'ssh' | 'jumpHosts' | 'configFolder'>;
+type InventoryScope = Pick<ScopeSettings, 'ssh' | 'jumpHosts' | 'configFolder' | 'teamBy'>;
 
 interface Inventory {
   /** By target id, `list` first and then in file order. */
@@ -20,7 +20,7 @@ interface Inventory {
 
 export async function readInventory(config: HostsConfig, scope: InventoryScope): Promise<Inventory> {
   const path = config.file === undefined ? undefined : resolvePath(config.file, scope.configFolder);
-  const file = path === undefined ? undefined : await readHostsFile(path);
+  const file = path === undefined ? undefined : await readHostsFile(path, scope.teamBy);
   const { configFile } = scope.ssh;
   const sshConfig = configFile === undefined ? undefined : await readOpenSshConfig(await readSource(configFile));
   const configured = (entry: Entry) => sshConfig?.apply(entry) ?? entry;

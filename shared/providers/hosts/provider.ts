@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { resolveKeyPath } from '../../config/files.ts';
+import { teamIn } from '../../config/target-settings.ts';
 import { assessMachine } from '../../machines/assess.ts';
 import { runHook } from '../../machines/hook.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
@@ -10,6 +11,7 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
+import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { diagnose } from './diagnose.ts';
@@ -57,7 +59,11 @@ export async function openHosts(
   const targetFor = (host: Host): Target => ({
     ...targetOf(host, stop !== undefined),
     ...groups.of(host),
-    ...(namesakes.get(givenName(host))?.length === 1 && { lastingId: `hosts:name/${scope.name}/${givenName(host)}` }),
+    team: teamIn(host.entry.tags ?? {}, scope.teamBy),
+    ...(namesakes.get(givenName(host))?.length === 1 && {
+      label: host.entry.aliases?.map(printable)[0],
+      lastingId: `hosts:name/${scope.name}/${givenName(host)}`,
+    }),
   });
   const probe = (host: Host, look: Look, deadline: Deadline) =>
     probeMachine(ssh, routeOf(host, scope.ssh, look.hostKey), look, { timeout }, deadline);

@@ -23,14 +23,18 @@ const mapping = z.strictObject({
   port: port.describe('The port, unless `host` has one.'),
   identityFile: identityFile.describe("Key files, or `ssm:/name`, tried before the scope's."),
   jump: jump.describe("Jump hosts in the order they are dialled, in place of the scope's; `none` connects directly."),
-  aliases: z.array(text).optional().describe('Other names that commands accept for this host.'),
-  tags: z.record(z.string(), z.string()).optional().describe('Values for `groupBy` and for `{tag}` in key files.'),
+  aliases: z.array(text).optional().describe('Other names that commands accept for this host. The first is shown.'),
+  tags: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe('Values for `groupBy`, `teamBy` and for `{tag}` in key files.'),
   protect: z.boolean().optional().describe('Never stop this host.'),
   'hold-until': checkedText(parseInstant).optional().describe('No action before this time, given with its zone.'),
   deadline: checkedText(parseInstant).optional().describe('Stop the host at this time, whatever its verdict.'),
   'idle-after': checkedText(parseDuration).optional().describe("Replaces the policy's `idleAfter`; may be `off`."),
   'progress-file': text.optional().describe('A file on the host that its job touches while it makes progress.'),
   owner: text.optional().describe('Who is named in warnings and reports.'),
+  hourlyCost: z.number().min(0).optional().describe("US dollars an hour for this host, in place of the scope's."),
 });
 
 export const hostsSchema = z

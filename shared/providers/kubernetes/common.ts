@@ -1,6 +1,6 @@
 // What every provider of things in a Kubernetes cluster does the same way.
 import pLimit from 'p-limit';
-import { readTargetSettings } from '../../config/target-settings.ts';
+import { readTargetSettings, teamIn } from '../../config/target-settings.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { NoObservation } from '../../model/observation.ts';
 import type { Ability, BlockCode, Target, TargetSettings } from '../../model/target.ts';
@@ -73,4 +73,12 @@ export function settingsOf(...objects: (ApiObject | undefined)[]): TargetSetting
     ...(deadlines.length > 0 && { deadline: deadline === Infinity ? undefined : deadline }),
     ...(unreadable.length > 0 && { unreadable }),
   };
+}
+
+/** By the nearest label or annotation among `objects`, which are as for `settingsOf`. `namespace` needs neither. */
+export function teamOf(teamBy: string | undefined, ...objects: (ApiObject | undefined)[]): string | undefined {
+  return objects
+    .flatMap((object) => object?.metadata ?? [])
+    .map(({ namespace, labels, annotations }) => teamIn({ namespace, ...labels, ...annotations }, teamBy))
+    .findLast(Boolean);
 }

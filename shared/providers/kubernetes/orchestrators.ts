@@ -1,4 +1,5 @@
 import { uniqueBy } from '../../model/collections.ts';
+import { withoutUserHash } from '../vm/orchestrators.ts';
 import { labelOf, type Labels, type Selector } from './selector.ts';
 
 export interface Named {
@@ -94,9 +95,7 @@ export function groupLabels(labels: Labels, groupBy: string | undefined): GroupL
 /** What an orchestrator launches replacements into, and its own command that ends that for good. */
 export function fleetOf(labels: Labels): { name: string; command: string } | undefined {
   const cluster = skypilotCluster(labels);
-  // The label ends in a hash of the user, which `sky` does not take.
-  if (cluster)
-    return { name: `skypilot/${cluster}`, command: `sky down ${cluster.replace(/-([\da-f]{4}|[\da-f]{8})$/, '')}` };
+  if (cluster) return { name: `skypilot/${cluster}`, command: `sky down ${withoutUserHash(cluster)}` };
   const [project, name] = [labels[DSTACK_PROJECT_LABEL], labels[DSTACK_NAME_LABEL]];
   if (!project || !name) return undefined;
   const fleet = name.replace(/-\d+$/, '');

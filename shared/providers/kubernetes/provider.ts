@@ -37,10 +37,17 @@ export async function openKubernetes(
   context: ProviderContext,
   peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
 ): Promise<Provider<MachineObservation | PodObservation>> {
-  const { ssh, groupBy, mode, policy } = context.scope;
+  const { ssh, groupBy, teamBy, mode, policy } = context.scope;
   const client = await openCluster(config, context.secrets);
   const selection = selectionOf(config, await peersIn(client.cluster, peers, context.secrets));
-  const scope: ClusterScope = { ...selection, client, groupBy, background: policy.background, clock: context.clock };
+  const scope: ClusterScope = {
+    ...selection,
+    client,
+    groupBy,
+    teamBy,
+    background: policy.background,
+    clock: context.clock,
+  };
 
   return {
     key: KEY,

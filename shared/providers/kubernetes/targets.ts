@@ -2,7 +2,8 @@ import { uniqueBy } from '../../model/collections.ts';
 import type { Ability, Target } from '../../model/target.ts';
 import type { Clock } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf } from './common.ts';
+import { withoutUserHash } from '../vm/orchestrators.ts';
+import { blocked, bothActions, holdCommand, kubectlIn, placeOf, settingsOf, teamOf } from './common.ts';
 import { otherContainers, workingContainer } from './containers.ts';
 import { type Detail, KEY, placeId } from './detail.ts';
 import { controllerOf, isPod, isTerminating, isUp, type Pod, type Service } from './objects.ts';
@@ -26,6 +27,7 @@ import type { Surroundings } from './surroundings.ts';
 export interface ClusterScope extends Selection {
   client: KubernetesClient;
   groupBy: string | undefined;
+  teamBy: string | undefined;
   /** The policy's, which may name containers too. */
   background: string[];
   clock: Clock;
@@ -63,6 +65,7 @@ function baseTarget(
     life: uid,
     startedAt: creationTimestamp,
     owner: settings.owner ?? ownerOf(labels),
+    team: teamOf(scope.teamBy, object),
     place: placeOf(scope.client, namespace),
     settings,
     abilities: bothActions(abilityOf(object, notes)),
@@ -89,7 +92,8 @@ export async function serviceTarget(scope: ClusterScope, service: Service, aroun
   const madeFor = pod ?? (isLabelled ? { name, labels: { ...selector, ...labels } } : undefined);
   const target = baseTarget(scope, service, { type: 'service', selector, seen, madeFor }, []);
   const settings = settingsOf(...finished, service);
-  return { ...target, settings, owner: settings.owner ?? target.owner ?? ownerOf(madeFor?.labels ?? {}) };
+  const owner = settings.owner ?? target.owner ?? ownerOf(madeFor?.labels ?? {});
+  return { ...target, settings, owner, team: teamOf(scope.teamBy, ...finished, service) };
 }
 
 const jumpPodOf = ({ config: { instances } }: ClusterScope, pod: Pod) =>
@@ -152,17 +156,24 @@ export async function podTarget(scope: ClusterScope, pod: Pod, around: Surroundi
   if (isJump) return target;
 
   const place = placeId(scope.client.cluster, namespace);
+  const cluster = skypilotCluster(labels);
+  const familiar = cluster && withoutUserHash(cluster);
   const groupsBy = (key: string | undefined) =>
-    groupLabels(labels, key).map((label) => ({ id: `${place}:group/${label.key}=${label.value}`, name: label.value }));
+    groupLabels(labels, key).map((label) => ({
+      id: `${place}:group/${label.key}=${label.value}`,
+      name: label.value,
+      label: label.value === cluster ? familiar : undefined,
+    }));
   const [group] = groupsBy(scope.groupBy);
   const everyGroup = [scope.groupBy, ...scope.groupKeys(pod.metadata)].flatMap(groupsBy);
   const otherGroups = uniqueBy(everyGroup, ({ id }) => id).filter(({ id }) => id !== group?.id);
   const fleet = fleetOf(labels);
-  const users = skypilotCluster(labels) ? [] : await podsJumpingThrough(pod, around);
+  const users = cluster ? [] : await podsJumpingThrough(pod, around);
   const message = `it is the jump pod of ${users[0]?.metadata.name ?? ''}; name it in jumpPods.selector, or leave it out of the scope`;
   return {
     ...target,
     ...(users.length > 0 && { abilities: bothActions(blocked('in-use', message)) }),
+    label: familiar,
     kind: 'pod',
     // Time behind a gate is not age, so a pod with no node has none yet.
     startedAt: pod.status.startTime ?? (pod.spec.nodeName ? creationTimestamp : undefined),

@@ -56,6 +56,8 @@ export interface Orchestrated {
   owner?: string;
   /** The tag that the nodes of its cluster share. */
   clusterTag?: string;
+  /** What its owner calls that cluster, if not by the tag's value. */
+  clusterLabel?: string;
   head?: boolean;
   fleet: FleetRef;
   idleByDesign?: Detail['idleByDesign'];

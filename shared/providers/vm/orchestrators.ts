@@ -3,6 +3,9 @@ import type { Orchestrated, Vm } from './cloud.ts';
 
 export const SKYPILOT_CONTROLLERS = ['sky-jobs-controller-', 'sky-serve-controller-', 'sky-spot-controller-'];
 
+/** SkyPilot ends a cluster's tag in a hash of the user, which `sky` neither shows nor takes. */
+export const withoutUserHash = (cluster: string) => cluster.replace(/(?<=.)-([\da-f]{4}|[\da-f]{8})$/, '');
+
 const word = (name: string) => shellWord(printable(name));
 
 // SkyPilot and dstack relaunch in whichever region has capacity, so their fleets are account-wide.
@@ -11,13 +14,13 @@ function skyPilot({ tags, account }: Vm, key: string): Orchestrated | undefined 
   const clusterTag = older ? 'ray-cluster-name' : 'skypilot-cluster-name';
   const cluster = tags[clusterTag];
   if (!cluster) return undefined;
-  // The tag ends in a hash of the user, which `sky` does not take.
-  const name = cluster.replace(/-([\da-f]{4}|[\da-f]{8})$/, '');
+  const name = withoutUserHash(cluster);
   const controller = SKYPILOT_CONTROLLERS.some((prefix) => cluster.startsWith(prefix));
   return {
     orchestrator: 'SkyPilot',
     owner: tags['skypilot-user'],
     clusterTag,
+    clusterLabel: printable(name),
     head: tags['skypilot-head-node'] === '1' || tags['ray-node-type'] === 'head',
     fleet: { id: `${key}:skypilot:${account}:${cluster}`, command: `sky down ${word(name)}` },
     idleByDesign: controller ? 'SkyPilot controller' : undefined,

@@ -1,6 +1,6 @@
 // Turns a cloud's machines into targets: settings, owner, groups and abilities.
 import { SSH_PORT } from '../../config/address.ts';
-import { readTargetSettings } from '../../config/target-settings.ts';
+import { readTargetSettings, teamIn } from '../../config/target-settings.ts';
 import { canonicalHost, resolveHost, routeName } from '../../machines/jump-hosts.ts';
 import { groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
@@ -10,7 +10,7 @@ import { printable } from '../../model/text.ts';
 import { type Instant, MINUTE, SECOND } from '../../model/time.ts';
 import type { Peer, ScopeSettings } from '../definition.ts';
 import { abilitiesOf } from './abilities.ts';
-import type { Detail, Selection, Tags, Vm, VmCloud } from './cloud.ts';
+import type { Detail, Orchestrated, Selection, Tags, Vm, VmCloud } from './cloud.ts';
 import { recognise } from './orchestrators.ts';
 import { looksAt } from './selection.ts';
 import { lifeOf, namesOf, spelt, tagValue, targetIdOf } from './vm.ts';
@@ -32,17 +32,24 @@ export function readGroupRef({ id }: GroupRef) {
 }
 
 /** It is ended with the group of the first of `own` that it has. The rest only veto. A tag with no value groups nothing. */
-function groupsOf(cloud: VmCloud, vm: Vm, own: (string | undefined)[], others: string[]) {
+function groupsOf(cloud: VmCloud, vm: Vm, own: (string | undefined)[], others: string[], cluster?: Orchestrated) {
   const byTag = (written: string | undefined) => {
     const key = written && spelt(cloud, written);
     const value = key && tagValue(vm.tags, key);
-    return key && value ? [groupRef(cloud, vm, value, key, value)] : [];
+    const label = written === cluster?.clusterTag ? cluster?.clusterLabel : undefined;
+    return key && value ? [{ ...groupRef(cloud, vm, value, key, value), label }] : [];
   };
   const [group] = own.flatMap(byTag);
   const clusters = (vm.clusterKeys ?? []).map(({ key, name }) => groupRef(cloud, vm, name, key));
   const all = uniqueBy([...[...own, ...others].flatMap(byTag), ...clusters], ({ id }) => id);
   const otherGroups = all.filter(({ id }) => id !== group?.id);
   return { group, ...(otherGroups.length > 0 && { otherGroups }) };
+}
+
+/** SkyPilot makes a node's name of its cluster's, hash and all. A name that someone chose comes first. */
+function familiarName({ alias, tags }: Vm, { clusterTag = '', clusterLabel }: Partial<Orchestrated> = {}) {
+  const isMadeUp = clusterLabel !== undefined && (!alias || alias.includes(tags[clusterTag] ?? clusterLabel));
+  return isMadeUp ? clusterLabel : printable(alias ?? '').trim() || undefined;
 }
 
 function settingsOf({ spelling: { prefix, value } }: VmCloud, tags: Tags) {
@@ -110,11 +117,13 @@ export function createTargetMaker(
     return {
       id: targetIdOf(cloud.key, vm),
       name: vm.name ?? vm.id,
+      label: familiarName(vm, orchestrated),
       aliases: vm.alias ? [printable(vm.alias)] : undefined,
       kind: 'instance',
       life: lifeOf(vm),
       startedAt: vm.launchedAt,
       owner: settings.owner ?? (owner && printable(owner)),
+      team: teamIn(tags, scope.teamBy && spelt(cloud, scope.teamBy)),
       orchestrator: orchestrated?.orchestrator,
       place,
       route: routeName(network, { port: settings.sshPort ?? scope.ssh.port ?? SSH_PORT, jump: scope.ssh.jump }),
@@ -125,7 +134,7 @@ export function createTargetMaker(
       paidAnyway,
       holdCommand,
       detail,
-      ...groupsOf(cloud, vm, [scope.groupBy, orchestrated?.clusterTag], othersGroupBy),
+      ...groupsOf(cloud, vm, [scope.groupBy, orchestrated?.clusterTag], othersGroupBy, orchestrated),
     };
   }
 

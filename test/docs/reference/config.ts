@@ -12,6 +12,7 @@ const TARGET_SETTINGS = {
     'path',
     "`busy` while this file is fresh, else `hung`. A relative path starts at the login's home. A file that is missing, unreadable or over five minutes ahead is an unread signal. With `hungAfter: off` it never goes stale.",
   ],
+  'hourly-cost': ['number', 'Its price in US dollars an hour, in place of any other.'],
   owner: ['text', 'Named in alerts, which can be routed by it.'],
   'ssh-user': ['text', 'Replaces `ssh.user`.'],
   'ssh-port': ['port', 'Replaces `ssh.port`.'],

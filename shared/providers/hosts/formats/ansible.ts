@@ -13,8 +13,12 @@ const FLAGS = Object.fromEntries(
   ['o', ...Object.keys(OPTION_OF_FLAG)].map((flag) => [flag, { type: 'string', short: flag } as const]),
 );
 
-/** With what `group_vars` and `host_vars` beside the file add. */
-export async function readAnsibleInventory(inventory: AnsibleInventory, file: string): Promise<(Entry | Refusal)[]> {
+/** With what `group_vars` and `host_vars` beside the file add. A host's team becomes its `teamBy` tag. */
+export async function readAnsibleInventory(
+  inventory: AnsibleInventory,
+  file: string,
+  teamBy?: string,
+): Promise<(Entry | Refusal)[]> {
   const groupVars = await variableFolder(file, 'group_vars');
   const hostVars = await variableFolder(file, 'host_vars');
   const filed = new Map<Group, FiledVariables>();
@@ -23,9 +27,16 @@ export async function readAnsibleInventory(inventory: AnsibleInventory, file: st
     const groups = inventory.groupsOf(host);
     for (const group of groups) if (!filed.has(group)) filed.set(group, await groupVars(group.name));
     const ofGroups = groups.flatMap((group) => filed.get(group) ?? []);
-    found.push(entryOf(host, [...groups, ...ofGroups, host, await hostVars(host.name)]));
+    const entry = entryOf(host, [...groups, ...ofGroups, host, await hostVars(host.name)]);
+    const team = groups.findLast((group) => isTeam(group, host, teamBy))?.name;
+    found.push(teamBy && team ? { ...entry, tags: { [teamBy]: team } } : entry);
   }
   return found;
+}
+
+/** `teamBy` is `group`, or names the parent of the teams. Of several, the one whose variables would win counts. */
+function isTeam(group: Group, host: InventoryHost, teamBy: string | undefined): boolean {
+  return teamBy === 'group' ? host.groups.has(group) : [...group.parents].some(({ name }) => name === teamBy);
 }
 
 /** By their short names. An `ansible_ssh_` name beats the plain one wherever each is set, as in Ansible's ssh plugin. */
