@@ -1,6 +1,6 @@
-import { runHook } from '../../machines/hook.ts';
 import { assessWithContainers } from '../../machines/containers.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
+import { runHook } from '../../machines/probe/hook.ts';
 import { tellTerminals } from '../../machines/probe/probe.ts';
 import type { Provider } from '../../model/provider.ts';
 import type { Secrets } from '../../model/secrets.ts';

@@ -1,14 +1,14 @@
 import { SSH_PORT } from '../../config/address.ts';
-import { runHook } from '../../machines/hook.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
+import { runHook } from '../../machines/probe/hook.ts';
 import { probeMachine, tellTerminals } from '../../machines/probe/probe.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
 import type { ByTarget, HookRun, HookState, Look } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
-import { SECOND } from '../../model/time.ts';
 import { isLoopback } from '../../model/text.ts';
+import { SECOND } from '../../model/time.ts';
 import type { SshRoute } from '../../transport/ssh/port.ts';
 import type { ProviderContext } from '../definition.ts';
 import type { Answer, Selection, VmCloud } from './cloud.ts';

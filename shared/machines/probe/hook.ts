@@ -1,14 +1,14 @@
 // Runs `beforeStop` on a machine. The machine keeps the record, so any later check can ask how it went.
 import { readFileSync } from 'node:fs';
-import type { Deadline } from '../model/deadline.ts';
-import type { HookRun, HookState } from '../model/provider.ts';
-import { printable, shellWord } from '../model/text.ts';
-import { type Duration, formatDuration, SECOND } from '../model/time.ts';
-import type { SshClient, SshRoute } from '../transport/ssh/port.ts';
-import { excerpt } from './probe/blocks.ts';
-import { inAnyLogin } from './probe/script.ts';
+import type { Deadline } from '../../model/deadline.ts';
+import type { HookRun, HookState } from '../../model/provider.ts';
+import { printable, shellWord } from '../../model/text.ts';
+import { type Duration, formatDuration, SECOND } from '../../model/time.ts';
+import type { SshClient, SshRoute } from '../../transport/ssh/port.ts';
+import { excerpt } from './blocks.ts';
+import { inAnyLogin } from './script.ts';
 
-const SCRIPT = readFileSync(new URL('./probe/script/hook.sh', import.meta.url), 'utf8');
+const SCRIPT = readFileSync(new URL('./script/hook.sh', import.meta.url), 'utf8');
 
 /** A quick hook is waited for, which saves a whole interval. */
 const LONGEST_WAIT = 3 * SECOND;
