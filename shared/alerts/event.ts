@@ -29,7 +29,7 @@ const targetSchema = z.object({
   hourlyCost: z
     .number()
     .optional()
-    .describe('An estimate in US dollars, for a quiet or stuck machine with a known price.'),
+    .describe('An estimate in US dollars, for a quiet, stuck or stopped machine with a known price.'),
 });
 
 /** An EventBridge event's `detail`, and the `event` of a JSON webhook or a log line. */

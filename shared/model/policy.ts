@@ -81,7 +81,7 @@ const rules = z.strictObject({
   stoppedReviewAfter: key(
     durationOrOff,
     '14d',
-    'How long after lastcall stopped an instance its owner is told that its disks still bill. Nothing is deleted.',
+    'How long after lastcall stopped an instance its owner is told that its disks still bill, and how often after that. Nothing is deleted.',
   ),
   keepFor: key(
     wait,

@@ -109,6 +109,9 @@ export const Price = z.object({
 });
 export type Price = z.infer<typeof Price>;
 
+/** A stopped machine is priced by its disks and addresses. */
+export type Power = 'running' | 'stopped';
+
 export interface Finding {
   check: string;
   state: 'ok' | 'failed' | 'warning';

@@ -103,7 +103,7 @@ const kinds = {
   ),
   /** Key `all`. By a digest of the sink's address. */
   sinks: kind(z.object({ failing: z.record(z.string(), SinkFailure) })),
-  /** When something that should happen once in a while last did: the digest, a check prompted by an event. */
+  /** When something that should happen once in a while last did: the digest, a check prompted by an event, a reminder. */
   stamp: kind(z.object({ at: Instant })),
 };
 

@@ -14,6 +14,11 @@ export function stoppedAt(heartbeat: Heartbeat): Instant | undefined {
   return isBooting(heartbeat) && !leftScope && observedAt - wokenAt < LONGEST_FALSE_START ? goneAt : undefined;
 }
 
+/** The same for a cloud's machine, whose disks and addresses go on billing. */
+export function stillBillsSince(heartbeat: Heartbeat): Instant | undefined {
+  return heartbeat.target.kind === 'instance' ? stoppedAt(heartbeat) : undefined;
+}
+
 /** It was woken, and no check has had an answer from it since. */
 export const isBooting = ({ wokenAt, answeredAt }: Heartbeat) => wokenAt !== undefined && answeredAt === undefined;
 

@@ -2,12 +2,14 @@ import { type AlertKind, type AlertTarget, handleOf, holdCommands } from '../mod
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Cause, Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Policy, ScopeRules } from '../model/policy.ts';
+import type { Power } from '../model/provider.ts';
 import type { SinkFailure } from '../model/records.ts';
 import { audienceOf, type BlockCode, identityOf } from '../model/target.ts';
 import { DAY, type Duration, formatDuration, formatInstant, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import { keepOffer } from './rules/objections.ts';
 import { reasonFor } from './rules/reasons.ts';
+import { stillBillsSince } from './stopped.ts';
 import { isEnded, longestGap } from './window.ts';
 
 /** Something that bills while it is neither seen busy nor ended. */
@@ -20,6 +22,7 @@ export interface Trouble {
   target?: AlertTarget;
   /** For an alert that says what the target costs. */
   priced?: Pick<Heartbeat, 'scope' | 'target'>;
+  power?: Power;
 }
 
 type Found = Omit<Trouble, 'target'> & { reasons: string[] };
@@ -120,6 +123,28 @@ export function vanishedTrouble(heartbeat: Heartbeat): Trouble {
     'No longer selected by any scope, and may still bill. If that is not meant, check the tags, filters or hosts file.';
   const target = mentionOf(heartbeat, [`last seen ${verdict}, at ${formatInstant(observedAt)}`]);
   return { kind: 'blind', cause: 'left the scope', summary, since: goneAt, target };
+}
+
+/** Whether it has been stopped for `stoppedReviewAfter`. */
+export function isLongStopped(heartbeat: Heartbeat, { policy }: ScopeRules, now: Instant): boolean {
+  return (stillBillsSince(heartbeat) ?? Infinity) + policy.stoppedReviewAfter <= now;
+}
+
+/** Many keep a stopped machine on purpose, so a reminder is owed only once in each `stoppedReviewAfter`. */
+export function nextReminder(last: Instant | undefined, { policy }: ScopeRules, now: Instant): Instant {
+  return last !== undefined && now - last < policy.stoppedReviewAfter ? last : now;
+}
+
+/** A reminder stands for long enough to be tried again if a sink fails, and not long enough to be repeated. */
+export function stoppedTrouble(heartbeat: Heartbeat, remindAt: Instant, now: Instant): Trouble | undefined {
+  const { scope, target } = heartbeat;
+  const at = stillBillsSince(heartbeat);
+  if (at === undefined || now - remindAt >= REPEAT_EARLY) return undefined;
+  const summary = 'Stopped long ago, but disks and addresses still bill. Delete what you no longer need: lastcall will not.';
+  const note = target.stillBills?.length ? `Still billing: ${target.stillBills.join(', ')}.` : undefined;
+  const mention = { ...mentionOf(heartbeat, [`lastcall stopped it ${formatDuration(now - at)} ago`]), note };
+  const priced = { scope, target };
+  return { kind: 'review', cause: 'stopped', summary, since: remindAt, target: mention, priced, power: 'stopped' };
 }
 
 /** It has no owner, so only the general sinks hear of it. */

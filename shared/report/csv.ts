@@ -34,6 +34,7 @@ const COLUMNS: Record<string, (view: TargetView) => Cell> = {
   work: (view) => asText(view.work && workText(view)),
   estimated_usd_per_day_while_quiet: ({ money }) => money?.quietPerDay,
   estimated_usd_per_day_while_stuck: ({ money }) => money?.stuckPerDay,
+  estimated_usd_per_day_while_stopped: ({ money }) => money?.stopped?.perDay,
 };
 
 /** Where a spreadsheet may start a cell: with semicolons as its separator, it loses track of the quotes. */

@@ -111,7 +111,7 @@ const perHour = (amount: number | undefined) => `${formatDollars(amount)}${amoun
 
 export function moneyFacts({ money, intent, verdict }: TargetView): string[] {
   if (!money) return [];
-  const { hourly, source, whyUnknown, perDay, wasted, wastedSeconds, savesHourly, stillBills } = money;
+  const { hourly, source, whyUnknown, perDay, wasted, wastedSeconds, savesHourly, stillBills, stopped } = money;
   const withWork = money.quietPerDay ?? money.stuckPerDay;
   const about = source ?? whyUnknown;
   const wastedTime = formatDuration(wastedSeconds * SECOND);
@@ -121,6 +121,7 @@ export function moneyFacts({ money, intent, verdict }: TargetView): string[] {
     withWork !== undefined && `Costs while ${verdict}: ${formatDollars(withWork)} a day, not counted as waste`,
     wastedSeconds > 0 && `Wasted so far: ${formatDollars(wasted)}, in ${wastedTime} idle or hung`,
     intent?.action && `Saved by the ${intent.action}: ${perHour(savesHourly)}`,
+    stopped && `Costs while stopped: ${formatDollars(stopped.perDay)}${stopped.whyUnknown ? ` (${stopped.whyUnknown})` : ' a day'}`,
     stillBills && `Still billing afterwards: ${stillBills.join(', ')}`,
   ].filter((fact) => typeof fact === 'string');
 }

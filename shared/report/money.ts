@@ -1,7 +1,7 @@
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
-import { DAY, HOUR, SECOND } from '../model/time.ts';
+import { DAY, HOUR, type Instant, SECOND } from '../model/time.ts';
 import type { MoneyTotals, Sum, TargetMoney, TargetView } from './reply.ts';
 
 /** A target's price and where it comes from, or why there is none. */
@@ -43,6 +43,11 @@ export function moneyOf(
   };
 }
 
+export function stoppedMoney(since: Instant, { hourly, whyUnknown }: Quote): TargetMoney['stopped'] {
+  const cost = (hours: number) => (hourly === undefined ? undefined : exact(hourly * hours));
+  return { since: new Date(since).toISOString(), hourly: cost(1), perDay: cost(24), whyUnknown };
+}
+
 /** Nobody can tell what a pod that never started holds of a node. */
 export function savingOf({ paidAnyway }: Target, cause: string | undefined, { hourly }: Quote): number | undefined {
   if (paidAnyway) return 0;
@@ -77,10 +82,12 @@ export function plus({ dollars, targets, unpriced }: Sum, amount: number | undef
 export function totalsOf(views: TargetView[]): MoneyTotals {
   const sum = (counts: (view: TargetView) => boolean, field: keyof MoneyTotals & keyof TargetMoney) =>
     views.filter(counts).reduce((total, { money }) => plus(total, money?.[field]), NOTHING);
+  const stopped = views.flatMap(({ money }) => money?.stopped ?? []);
   return {
     perDay: sum(isWasting, 'perDay'),
     quietPerDay: sum(isQuiet, 'quietPerDay'),
     stuckPerDay: sum(isStuck, 'stuckPerDay'),
+    stoppedPerDay: stopped.length > 0 ? stopped.map(({ perDay }) => perDay).reduce(plus, NOTHING) : undefined,
     wasted: sum(({ money }) => (money?.wastedSeconds ?? 0) > 0, 'wasted'),
     savesHourly: sum((view) => outlookOf(view) === 'coming', 'savesHourly'),
     wouldSaveHourly: sum((view) => outlookOf(view) === 'dry-run', 'savesHourly'),

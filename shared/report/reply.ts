@@ -17,6 +17,15 @@ const targetMoneySchema = z.object({
   perDay: z.number().optional().describe('24 times the price, while it is idle or hung.'),
   quietPerDay: z.number().optional().describe('The same while it is quiet. Work is alive on it, so this is not waste.'),
   stuckPerDay: z.number().optional().describe('The same while it is stuck.'),
+  stopped: z
+    .object({
+      since: time,
+      hourly: z.number().optional(),
+      perDay: z.number().optional(),
+      whyUnknown: z.string().optional(),
+    })
+    .optional()
+    .describe('What its disks and addresses cost, while it is an instance that lastcall has stopped.'),
   wastedSeconds: z.number().describe('All the idle and hung time that sweeps observed.'),
   wasted: z.number().optional().describe("That time at today's price."),
   savesHourly: z
@@ -40,8 +49,9 @@ const moneyTotalsSchema = z.object({
   perDay: sumSchema.describe('Over the idle and hung targets. Of its `targets`, each total leaves out the `unpriced`.'),
   quietPerDay: sumSchema,
   stuckPerDay: sumSchema,
+  stoppedPerDay: sumSchema.optional().describe('Over the instances that lastcall has stopped, if there are any.'),
   wasted: sumSchema.describe(
-    'Over the targets in the answer. One that lastcall ended leaves `status` after a day, and a static host after 30.',
+    'Over the targets in the answer. One that lastcall ended leaves `status` after a day, a static host after 30, and a stopped instance once it is deleted.',
   ),
   savesHourly: sumSchema.describe('By the actions of the next 24 hours that nothing blocks.'),
   wouldSaveHourly: sumSchema.describe('By those that only dry-run blocks.'),

@@ -2,7 +2,7 @@ import { groupBy } from '../model/collections.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import { explanation } from './explain.ts';
-import { ESTIMATE_NOTE, formatDollars, formatSum } from './money.ts';
+import { ESTIMATE_NOTE, formatDollars, formatSum, NOTHING } from './money.ts';
 import type {
   CommonWork,
   Coverage,
@@ -152,12 +152,13 @@ function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen:
 }
 
 function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
-  const { perDay, quietPerDay, stuckPerDay, wasted, savesHourly, wouldSaveHourly } = totals;
+  const { perDay, quietPerDay, stuckPerDay, stoppedPerDay = NOTHING, wasted, savesHourly, wouldSaveHourly } = totals;
   const sums: [string, Sum, string][] = [
     ['Idle and hung targets burn', perDay, 'a day'],
     ['Wasted so far:', wasted, ''],
     ['Quiet targets, whose work is alive, cost', quietPerDay, 'a day'],
     ['Stuck targets cost', stuckPerDay, 'a day'],
+    ['Disks and addresses of stopped instances cost', stoppedPerDay, 'a day'],
     ['Coming actions save', savesHourly, 'an hour'],
     ['Under enforce, actions would save', wouldSaveHourly, 'an hour'],
   ];

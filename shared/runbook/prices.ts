@@ -4,7 +4,7 @@ import type { Prices } from '../engine/sweep/trouble-tally.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import type { Price, Provider } from '../model/provider.ts';
+import type { Power, Price, Provider } from '../model/provider.ts';
 import type { Records } from '../model/records.ts';
 import type { TargetKind } from '../model/target.ts';
 import { DAY, type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
@@ -24,9 +24,6 @@ const WITHOUT_HOURLY_COST: TargetKind[] = ['jump', 'scheduler'];
 
 type Cached = Records['price'];
 type Priceable = Pick<Heartbeat, 'scope' | 'target'>;
-
-/** A stopped machine is priced by its disks and addresses. */
-type Power = 'running' | 'stopped';
 
 interface Lookup {
   key: string;
@@ -135,10 +132,10 @@ export class PriceBook {
 
 /** For a sweep's alerts. */
 export function hourlyPrices(context: CommandContext): Prices {
-  return async (subjects) => {
+  return async (subjects, power) => {
     const book = new PriceBook(context, { stores: true });
-    await book.load(subjects);
-    return subjects.map((subject) => book.quote(subject).hourly);
+    await book.load(subjects, power);
+    return subjects.map((subject) => book.quote(subject, power).hourly);
   };
 }
 

@@ -5,6 +5,7 @@ import type { UnreadableItem } from '../model/store.ts';
 import { DAY } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { lasts } from '../policy/rules/objections.ts';
+import { stillBillsSince } from '../policy/stopped.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
@@ -54,8 +55,10 @@ export async function statusCommand(
   };
 }
 
-/** What we ended stays in view for a day. */
-function isCurrent({ goneAt, decision, target }: Heartbeat, now: number): boolean {
+/** What we ended stays in view for a day, or for as long as it still bills. */
+function isCurrent(heartbeat: Heartbeat, now: number): boolean {
+  const { goneAt, decision, target } = heartbeat;
+  if (stillBillsSince(heartbeat) !== undefined) return true;
   // A member that is no longer listed may be one that its group's open action is ending.
   if (decision.confirmedAt === undefined) return goneAt === undefined || target.group !== undefined;
   return now - decision.confirmedAt < DAY || (TRAITS[target.kind].static && now - decision.confirmedAt < 30 * DAY);

@@ -6,7 +6,8 @@ import { UsageError } from '../model/errors.ts';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import type { UnreadableItem } from '../model/store.ts';
-import { moneyOf, savesMoney, savingOf } from '../report/money.ts';
+import { stillBillsSince } from '../policy/stopped.ts';
+import { moneyOf, savesMoney, savingOf, stoppedMoney } from '../report/money.ts';
 import type { HistoryEntry, TargetView } from '../report/reply.ts';
 import { viewOf } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
@@ -39,6 +40,7 @@ export async function viewsOf(
   const missingGroups = heartbeats.flatMap(({ target }) => target.group?.id ?? []).filter((id) => !decisions.has(id));
   for (const { id, decision } of (await store.items(missingGroups, deadline)).items) decisions.set(id, decision);
   await prices.load(heartbeats);
+  await prices.load(heartbeats.filter(stillBillsSince), 'stopped');
 
   const byScope = groupBy(heartbeats, ({ scope }) => scope);
   const views = installation.config.scopes.map(async ({ settings: rules }) => {
@@ -53,7 +55,9 @@ export async function viewsOf(
     return own
       .map((heartbeat) => {
         const view = viewOf(heartbeat, heartbeat.target.group && decisions.get(heartbeat.target.group.id), situation);
-        return { ...view, money: moneyOf(heartbeat, view, prices.quote(heartbeat)) };
+        const since = stillBillsSince(heartbeat);
+        const stopped = since === undefined ? undefined : stoppedMoney(since, prices.quote(heartbeat, 'stopped'));
+        return { ...view, money: { ...moneyOf(heartbeat, view, prices.quote(heartbeat)), stopped } };
       })
       .sort(byName);
   });

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { billsOf } from '../../shared/providers/ec2/instance.ts';
 import { formatDollars, formatSum } from '../../shared/report/money.ts';
@@ -6,6 +8,7 @@ import { moneyFacts } from '../../shared/report/explain.ts';
 import { LOOKUP_TIME } from '../../shared/runbook/prices.ts';
 import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
+import { scratchFolder } from '../rig/scratch.ts';
 
 const priceList = { large: 30, small: 2, spot: 0.5 };
 const fleet = (instances, options?) => pricedWatchdog(instances, { priceList, ...options });
@@ -206,5 +209,59 @@ describe('the cache', () => {
       errors: [],
       targets: [{ verdict: 'busy', money: { whyUnknown: 'prices could not be read: hosts.txt is missing' } }],
     });
+  });
+});
+
+describe('an instance that lastcall stopped', () => {
+  async function stopped(policy) {
+    const instances = { a: { state: 'idle', owner: 'nlp', target: { stillBills: ['EBS volume vol-1'] } }, b: { state: 'idle' } };
+    const watchdog = pricedWatchdog(instances, { policy, interval: '1h' });
+    watchdog.provider.stoppedPrice = async ({ name }) => (name === 'a' ? { hourly: 0.5, source: 'a list' } : undefined);
+    await watchdog.sweepFor('4h');
+    const reminders = () => watchdog.alerts('review').map(({ targets }) => targets.map(({ name }) => name).sort().join());
+    const after = async (days) => {
+      for (let day = 0; day < days; day++) {
+        watchdog.advance('22h');
+        await watchdog.sweepFor('2h');
+      }
+      return reminders();
+    };
+    return { watchdog, after };
+  }
+
+  test('is priced in status, explain and the report for as long as it stays so', async () => {
+    const { watchdog, after } = await stopped();
+    await after(5);
+    const { targets, money } = await watchdog.run('status');
+    expect(targets.map((view) => view.money.stopped)).toMatchObject([
+      { hourly: 0.5, perDay: 12 },
+      { hourly: undefined, whyUnknown: 'no price is listed' },
+    ]);
+    expect(money.stoppedPerDay).toEqual({ dollars: 12, targets: 2, unpriced: 1 });
+    expect(moneyFacts(targets[0])).toContain('Costs while stopped: $12.00 a day');
+    const html = join(scratchFolder(), 'report.html');
+    await watchdog.report({ html });
+    expect(readFileSync(html, 'utf8')).toContain('Their disks and addresses cost about $12.00 a day, leaving out 1 target');
+    watchdog.instances.a.power = 'on';
+    await watchdog.sweep();
+    expect((await watchdog.run('status')).money.stoppedPerDay.targets).toBe(1);
+  });
+
+  test('is told of once in each stoppedReviewAfter until it is deleted, and nothing is deleted', async () => {
+    const { watchdog, after } = await stopped();
+    expect(await after(13)).toEqual([]);
+    expect(await after(1)).toEqual(['a,b']);
+    expect(watchdog.alerts('review')[0].targets.find(({ name }) => name === 'a')).toMatchObject({
+      owner: 'nlp',
+      hourlyCost: 0.5,
+      note: 'Still billing: EBS volume vol-1.',
+    });
+    watchdog.instances.b.power = 'deleted';
+    expect(await after(13)).toEqual(['a,b']);
+    expect([await after(1), watchdog.calls()]).toEqual([['a,b', 'a'], ['stop a', 'stop b']]);
+  });
+
+  test.each([{ stoppedReviewAfter: 'off' }, { onIdle: 'terminate' }])('is not told of with %j', async (policy) => {
+    expect(await (await stopped(policy)).after(15)).toEqual([]);
   });
 });

@@ -13,8 +13,11 @@ import { ownerBlocks } from '../../policy/rules/objections.ts';
 import { isOwedReread } from '../../policy/stopped.ts';
 import {
   hasVanished,
+  isLongStopped,
+  nextReminder,
   sinkTrouble,
   standstillOf,
+  stoppedTrouble,
   type Trouble,
   troublesOf,
   vanishedTrouble,
@@ -120,6 +123,7 @@ async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, start
   await Promise.all([
     isolated(run, 'the review', () => addTroubles(review, items)),
     isolated(run, 'the review', () => addStandstills(review, heartbeats)),
+    isolated(run, 'the review', () => addLongStopped(review, heartbeats)),
     isolated(run, 'the review', () => addVanished(review, heartbeats.filter(hasVanished))),
   ]);
   for (const item of heartbeats) {
@@ -175,6 +179,24 @@ async function addStandstills(review: ScopeReview, heartbeats: Heartbeat[]): Pro
     if (groupsOf(target).length > 0) review.stillMembers.push({ target, trouble });
     else review.troubles.add(trouble);
   }
+}
+
+async function addLongStopped({ run, troubles }: ScopeReview, heartbeats: Heartbeat[]): Promise<void> {
+  const { engine, scope, deadline } = run;
+  const now = deadline.clock.now();
+  const due = heartbeats.filter((each) => isLongStopped(each, scope, now));
+  if (due.length === 0) return;
+  const keyOf = ({ id }: Heartbeat) => `stopped ${id}`;
+  const stamps = await engine.store.records('stamp', due.map(keyOf), deadline);
+  await Promise.all(
+    due.map(async (heartbeat) => {
+      const last = stamps.get(keyOf(heartbeat))?.at;
+      const at = nextReminder(last, scope, now);
+      if (at !== last) await engine.store.update('stamp', keyOf(heartbeat), () => ({ at }), deadline);
+      const trouble = stoppedTrouble(heartbeat, at, now);
+      if (trouble) troubles.add(trouble);
+    }),
+  );
 }
 
 /** One that left may have been meant to, and is told of once. Those that left the scope empty are, for as long as they run. */

@@ -1,6 +1,7 @@
 import type { Alert, AlertTarget } from '../../model/alert.ts';
 import { groupBy } from '../../model/collections.ts';
 import type { Heartbeat } from '../../model/heartbeat.ts';
+import type { Power } from '../../model/provider.ts';
 import type { Alerted, ScopeRecord } from '../../model/records.ts';
 import { audienceOf } from '../../model/target.ts';
 import { digest } from '../../model/text.ts';
@@ -14,7 +15,7 @@ const MOST_NAMED = 500;
 const CLAIM_TIME = 3 * ALERT_TIME;
 
 /** US dollars an hour for each, where that is known. Never rejects. */
-export type Prices = (subjects: Pick<Heartbeat, 'scope' | 'target'>[]) => Promise<(number | undefined)[]>;
+export type Prices = (subjects: Pick<Heartbeat, 'scope' | 'target'>[], power?: Power) => Promise<(number | undefined)[]>;
 
 interface Tally {
   troubles: Trouble[];
@@ -106,7 +107,7 @@ async function raiseIfOwed(run: Run, key: string, { troubles, count }: Tally, pr
 
 async function withCosts(troubles: Trouble[], prices: Prices | undefined): Promise<AlertTarget[]> {
   const subjects = troubles.flatMap(({ priced }) => priced ?? []);
-  const costs = (await prices?.(subjects)) ?? [];
+  const costs = (await prices?.(subjects, troubles[0]?.power)) ?? [];
   const costOf = new Map(subjects.map(({ target }, index) => [target.id, costs[index]]));
   return troubles.flatMap(({ target }) => (target ? { ...target, hourlyCost: costOf.get(target.id) } : []));
 }

@@ -19,6 +19,7 @@ import {
   auditTrail,
   type Facts,
   fleet,
+  stoppedInstances,
   upcoming,
   upcomingActions,
   utc,
@@ -38,6 +39,7 @@ export function renderPage(facts: Facts): string {
   const style = inlined('style', '', './report-page.css');
   const script = inlined('script', ' type="module"', './report-page.js');
   const policy = `default-src 'none'; script-src ${script.source}; style-src ${style.source}; base-uri 'none'; form-action 'none'`;
+  const stopped = stoppedInstances(facts);
   return html`<!doctype html>
     <html lang="en">
       <head>
@@ -64,6 +66,7 @@ export function renderPage(facts: Facts): string {
             ><p class="notices">The tables need JavaScript. "lastcall report --csv" gives the fleet.</p></noscript
           >
           ${[upcomingActions, wasteByOwner, wasteByScope, fleet, auditTrail].map((table) => listing(table(facts)))}
+          ${stopped.rows.length > 0 && listing(stopped)}
         </main>
         <footer>${ESTIMATE_NOTE} What still bills after an action is never counted as saved.</footer>
         ${script}

@@ -1,6 +1,6 @@
 import { groupBy } from '../../model/collections.ts';
 import { DAY, formatDuration, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../../model/time.ts';
-import { awaitsOwner, formatDollars, isRunning, isWasting, outlookOf, savesMoney, totalsOf } from '../money.ts';
+import { awaitsOwner, formatDollars, formatSum, isRunning, isWasting, NOTHING, outlookOf, savesMoney, totalsOf } from '../money.ts';
 import type { HistoryEntry, Reply, Sum, TargetView } from '../reply.ts';
 import { whyOf } from '../terminal.ts';
 import { workText } from '../work.ts';
@@ -94,6 +94,34 @@ export function upcomingActions({ targets, now }: Facts): Listing {
     }),
     pageSize: 5,
     whenEmpty: 'Nothing is due in the next 24 hours.',
+  };
+}
+
+export function stoppedInstances({ targets, now }: Facts): Listing {
+  const { stoppedPerDay = NOTHING } = totalsOf(targets);
+  const stopped = targets.flatMap((view) => (view.money?.stopped ? { view, ...view.money.stopped } : []));
+  return {
+    id: 'stopped',
+    title: 'Stopped, and still billing',
+    about: `Their disks and addresses cost ${formatSum(stoppedPerDay, 'a day')}. lastcall deletes none of them.`,
+    columns: [
+      { title: 'Target' },
+      { title: 'Stopped' },
+      { title: 'Per day', amount: true },
+      { title: 'Still bills', wide: true, unsorted: true },
+    ],
+    rows: stopped
+      .sort((one, other) => (other.perDay ?? -1) - (one.perDay ?? -1))
+      .map(({ view, since, perDay }) => ({
+        cells: [
+          { text: view.name, note: [view.alias, ownerOf(view)].filter(Boolean).join(' · ') },
+          { text: ago(since, now), order: Date.parse(since) },
+          dollarsCell(perDay),
+          { text: '', note: view.money?.stillBills?.join(', ') },
+        ],
+      })),
+    pageSize: 5,
+    whenEmpty: 'None.',
   };
 }
 
