@@ -140,7 +140,8 @@ export function stoppedTrouble(heartbeat: Heartbeat, remindAt: Instant, now: Ins
   const { scope, target } = heartbeat;
   const at = stillBillsSince(heartbeat);
   if (at === undefined || now - remindAt >= REPEAT_EARLY) return undefined;
-  const summary = 'Stopped long ago, but disks and addresses still bill. Delete what you no longer need: lastcall will not.';
+  const summary =
+    'Stopped long ago, but disks and addresses still bill. Delete what you no longer need: lastcall will not.';
   const note = target.stillBills?.length ? `Still billing: ${target.stillBills.join(', ')}.` : undefined;
   const mention = { ...mentionOf(heartbeat, [`lastcall stopped it ${formatDuration(now - at)} ago`]), note };
   const priced = { scope, target };

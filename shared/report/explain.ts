@@ -121,7 +121,8 @@ export function moneyFacts({ money, intent, verdict }: TargetView): string[] {
     withWork !== undefined && `Costs while ${verdict}: ${formatDollars(withWork)} a day, not counted as waste`,
     wastedSeconds > 0 && `Wasted so far: ${formatDollars(wasted)}, in ${wastedTime} idle or hung`,
     intent?.action && `Saved by the ${intent.action}: ${perHour(savesHourly)}`,
-    stopped && `Costs while stopped: ${formatDollars(stopped.perDay)}${stopped.whyUnknown ? ` (${stopped.whyUnknown})` : ' a day'}`,
+    stopped &&
+      `Costs while stopped: ${formatDollars(stopped.perDay)}${stopped.whyUnknown ? ` (${stopped.whyUnknown})` : ' a day'}`,
     stillBills && `Still billing afterwards: ${stillBills.join(', ')}`,
   ].filter((fact) => typeof fact === 'string');
 }

@@ -214,11 +214,20 @@ describe('the cache', () => {
 
 describe('an instance that lastcall stopped', () => {
   async function stopped(policy) {
-    const instances = { a: { state: 'idle', owner: 'nlp', target: { stillBills: ['EBS volume vol-1'] } }, b: { state: 'idle' } };
+    const instances = {
+      a: { state: 'idle', owner: 'nlp', target: { stillBills: ['EBS volume vol-1'] } },
+      b: { state: 'idle' },
+    };
     const watchdog = pricedWatchdog(instances, { policy, interval: '1h' });
     watchdog.provider.stoppedPrice = async ({ name }) => (name === 'a' ? { hourly: 0.5, source: 'a list' } : undefined);
     await watchdog.sweepFor('4h');
-    const reminders = () => watchdog.alerts('review').map(({ targets }) => targets.map(({ name }) => name).sort().join());
+    const reminders = () =>
+      watchdog.alerts('review').map(({ targets }) =>
+        targets
+          .map(({ name }) => name)
+          .sort()
+          .join(),
+      );
     const after = async (days) => {
       for (let day = 0; day < days; day++) {
         watchdog.advance('22h');
@@ -241,7 +250,9 @@ describe('an instance that lastcall stopped', () => {
     expect(moneyFacts(targets[0])).toContain('Costs while stopped: $12.00 a day');
     const html = join(scratchFolder(), 'report.html');
     await watchdog.report({ html });
-    expect(readFileSync(html, 'utf8')).toContain('Their disks and addresses cost about $12.00 a day, leaving out 1 target');
+    expect(readFileSync(html, 'utf8')).toContain(
+      'Their disks and addresses cost about $12.00 a day, leaving out 1 target',
+    );
     watchdog.instances.a.power = 'on';
     await watchdog.sweep();
     expect((await watchdog.run('status')).money.stoppedPerDay.targets).toBe(1);
@@ -258,7 +269,10 @@ describe('an instance that lastcall stopped', () => {
     });
     watchdog.instances.b.power = 'deleted';
     expect(await after(13)).toEqual(['a,b']);
-    expect([await after(1), watchdog.calls()]).toEqual([['a,b', 'a'], ['stop a', 'stop b']]);
+    expect([await after(1), watchdog.calls()]).toEqual([
+      ['a,b', 'a'],
+      ['stop a', 'stop b'],
+    ]);
   });
 
   test.each([{ stoppedReviewAfter: 'off' }, { onIdle: 'terminate' }])('is not told of with %j', async (policy) => {

@@ -15,7 +15,10 @@ const MOST_NAMED = 500;
 const CLAIM_TIME = 3 * ALERT_TIME;
 
 /** US dollars an hour for each, where that is known. Never rejects. */
-export type Prices = (subjects: Pick<Heartbeat, 'scope' | 'target'>[], power?: Power) => Promise<(number | undefined)[]>;
+export type Prices = (
+  subjects: Pick<Heartbeat, 'scope' | 'target'>[],
+  power?: Power,
+) => Promise<(number | undefined)[]>;
 
 interface Tally {
   troubles: Trouble[];

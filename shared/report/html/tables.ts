@@ -1,6 +1,16 @@
 import { groupBy } from '../../model/collections.ts';
 import { DAY, formatDuration, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../../model/time.ts';
-import { awaitsOwner, formatDollars, formatSum, isRunning, isWasting, NOTHING, outlookOf, savesMoney, totalsOf } from '../money.ts';
+import {
+  awaitsOwner,
+  formatDollars,
+  formatSum,
+  isRunning,
+  isWasting,
+  NOTHING,
+  outlookOf,
+  savesMoney,
+  totalsOf,
+} from '../money.ts';
 import type { HistoryEntry, Reply, Sum, TargetView } from '../reply.ts';
 import { whyOf } from '../terminal.ts';
 import { workText } from '../work.ts';
