@@ -22,6 +22,7 @@ provider:
   environment:
     LASTCALL_STACK: ${self:custom.derived.stack}
     LASTCALL_QUEUE_URL: !Ref Checks
+    LASTCALL_LINK_URL: ${self:custom.derived.linkUrl}
     POWERTOOLS_SERVICE_NAME: ${self:custom.derived.stack}
 
 package:

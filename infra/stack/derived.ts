@@ -5,6 +5,7 @@ import { MINUTE, SECOND } from '../../shared/model/time.ts';
 import { tableDefinition, timeToLive } from '../../shared/store/table.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
 import { functionRoles } from './iam.ts';
+import { LINK_URL, linkResources } from './link.ts';
 import { alarmResources, dashboard } from './monitoring.ts';
 import type { StackPlan } from './plan.ts';
 import { eventRules } from './rules.ts';
@@ -33,6 +34,7 @@ export function derive(plan: StackPlan, { createTable = true } = {}) {
       region,
       names: Object.fromEntries(FUNCTIONS.map((kind) => [kind, functionName(name, kind)])),
       schedule: `rate(${counted(config.interval / MINUTE, 'minute')})`,
+      linkUrl: config.links ? LINK_URL : '',
       memoryMB: deploy.memoryMB,
       runbookMemoryMB: Math.max(LEAST_RUNBOOK_MEMORY_MB, deploy.memoryMB),
       logRetentionDays: deploy.logRetentionDays,
@@ -48,10 +50,11 @@ export function derive(plan: StackPlan, { createTable = true } = {}) {
       Resources: {
         ...functionRoles(config, plan),
         ...eventRules(config),
+        ...linkResources(config, name),
         ...alarms,
         Dashboard: dashboard(name, config.interval, alarmNames),
       },
-      Outputs: { AlarmTopicArn: { Value: ref('AlarmTopic') } },
+      Outputs: { AlarmTopicArn: { Value: ref('AlarmTopic') }, ...(config.links && { LinkUrl: { Value: LINK_URL } }) },
     },
   };
 }

@@ -76,7 +76,7 @@ export function statementsFor(kind: FunctionKind, config: Config, { name, table 
   const queue = attribute('Checks', 'Arn');
   const queueChecks = allow(['sqs:SendMessage'], queue);
   const startSweep = allow(['lambda:InvokeFunction'], localArn('lambda', `function:${functionName(name, 'sweep')}`));
-  const alerts = alertPermissions(config.alerts);
+  const alerts = [...alertPermissions(config.alerts), ...secretPermissions(config.links ? [config.links.secret] : [])];
   const logins = secretPermissions(config.scopes.flatMap(sshSecretsOf));
   const deadMan = secretPermissions(config.deadManUrl === undefined ? [] : [config.deadManUrl]);
   const takeChecks = allow(['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:GetQueueAttributes'], queue);

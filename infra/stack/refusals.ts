@@ -19,6 +19,9 @@ export async function laptopChecks(config: Config): Promise<DeployChecks> {
     (key) =>
       `${key} is written out, and its URL is a secret. Store it as a SecureString, and write ssm:/lastcall/${key.split('.').at(-1) ?? ''}.`,
   );
+  if (config.links && !isInSsm(config.links.secret)) {
+    refusals.push('links.secret is written out. Store it as a SecureString, and write ssm:/lastcall/link-secret.');
+  }
   const warnings: string[] = [];
   for (const scope of config.scopes) {
     const { name } = scope.settings;

@@ -2,6 +2,7 @@ import type { AlertSettings } from '../model/alert-settings.ts';
 import { type Alert, type AlertKind, type Alerts, recentFailures, SINKS_KEY } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
+import { linkKey, type LinkSettings } from '../model/link.ts';
 import type { Log } from '../model/log.ts';
 import type { Finding } from '../model/provider.ts';
 import type { Records, SinkFailure } from '../model/records.ts';
@@ -25,15 +26,32 @@ type OpenAlerts = Alerts & { close(): void };
 interface Surroundings {
   log: Log;
   secrets: Secrets;
+  links?: LinkSettings;
   /** Where failing sinks are noted, since the process that meets one is seldom the one that tells of it. */
   store?: () => Promise<Store>;
   /** Takes the place of each alert's log line. */
   show?: (alert: Alert) => void;
 }
 
-export function createAlerts(settings: AlertSettings, { log, secrets, store, show }: Surroundings): OpenAlerts {
+export function createAlerts(settings: AlertSettings, { log, secrets, links, store, show }: Surroundings): OpenAlerts {
   const routes = routesOf(settings, secrets);
   const gather = gathering((merged, deadline) => dispatch(merged, routes, deadline));
+
+  /** Only sinks get these. An alert is worth more than its links, so it goes out without them if it must. */
+  async function withLinks(alert: Alert, deadline: Deadline): Promise<Alert> {
+    if (!links || !alert.targets.some(({ told }) => told)) return alert;
+    try {
+      const key = await linkKey(links, secrets, deadline.atMost(deadline.remaining / 4));
+      const targets = alert.targets.map((target) => {
+        const { id, told, actAt: from = alert.at } = target;
+        return told ? { ...target, link: key.urlOf({ ...told, id, from, expiresAt: from + links.validFor }) } : target;
+      });
+      return { ...alert, targets };
+    } catch (error) {
+      log.error(`an alert goes out without links: ${messageOf(error)}`);
+      return alert;
+    }
+  }
 
   async function note(tried: Route[], errors: Map<Route, string>, deadline: Deadline): Promise<void> {
     const now = deadline.clock.now();
@@ -72,7 +90,7 @@ export function createAlerts(settings: AlertSettings, { log, secrets, store, sho
       let progress: Dispatch | undefined;
       await limit
         .run('the alert', async () => {
-          progress = await gather(alert, limit);
+          progress = await gather(await withLinks(alert, limit), limit);
           await progress.settled;
         })
         .catch(() => undefined);

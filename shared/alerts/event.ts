@@ -21,6 +21,10 @@ const targetSchema = z.object({
   keepWith: z.string().optional().describe('The command that keeps it for `keepFor`, when run on the machine.'),
   holdWith: z.array(z.string()).describe("Commands that hold it: lastcall's own, then one that sets the tag."),
   endWith: z.string().optional().describe('The command that ends a quiet or stuck machine.'),
+  link: z
+    .string()
+    .optional()
+    .describe('With `links`, the page on which to keep, stop or wake it. Treat it as a secret; the log leaves it out.'),
   work: z
     .array(z.object({ program: z.string(), user: z.string(), since: z.iso.datetime() }))
     .optional()
@@ -77,6 +81,7 @@ function toEventTarget(target: AlertTarget): AlertEvent['targets'][number] {
     keepWith: target.keepWith,
     holdWith,
     endWith,
+    link: target.link,
     work: target.work?.map(({ program, user, since }) => ({ program, user, since: formatInstant(since) })),
     moreWork,
     hourlyCost,

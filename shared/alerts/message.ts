@@ -49,6 +49,11 @@ export function messageLines(alert: Alert): string[] {
   ];
 }
 
+/** The link that a line of the message ends in, for a format that has to mark it as one. */
+export function linkIn(text: string, { targets }: Alert): string | undefined {
+  return targets.find(({ link }) => link !== undefined && text.endsWith(link))?.link;
+}
+
 function titleOf({ name, owner, group, action, actAt }: AlertTarget, now: Instant): string {
   const whose = [owner && `owner ${line(owner, LONGEST_NAME)}`, group && `group ${line(group, LONGEST_NAME)}`];
   const about = whose.filter(Boolean).join(', ');
@@ -72,7 +77,7 @@ function running({ work = [], moreWork = 0 }: AlertTarget, now: Instant): string
 }
 
 function factsOf(target: AlertTarget, now: Instant): string[] {
-  const { work = [], note, hourlyCost, endWith, holdWith = [] } = target;
+  const { work = [], note, hourlyCost, endWith, holdWith = [], link, told } = target;
   // The programs have a line of their own.
   const reasons = target.reasons.filter((reason) => work.length === 0 || !reason.startsWith('running: '));
   return [
@@ -82,6 +87,7 @@ function factsOf(target: AlertTarget, now: Instant): string[] {
       ? []
       : [`Cost: about $${hourlyCost.toFixed(2)} an hour, $${(24 * hourlyCost).toFixed(2)} a day`]),
     ...(note ? [`Note: ${line(note)}`] : []),
+    ...(link ? [`${told?.state ? 'To keep or end it' : 'To wake it'}, open: ${link}`] : []),
     ...(endWith ? [`To end it: ${line(endWith, LONGEST_COMMAND)}`] : []),
     ...holdWith.map(
       (command, index) => `${index === 0 ? 'To hold it' : 'Or hold it by tag'}: ${line(command, LONGEST_COMMAND)}`,

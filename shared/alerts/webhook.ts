@@ -6,7 +6,7 @@ import type { Secrets } from '../model/secrets.ts';
 import type { Json } from '../model/target.ts';
 import { type Duration, formatDuration, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { toEvent } from './event.ts';
-import { clipped, messageLines } from './message.ts';
+import { clipped, linkIn, messageLines } from './message.ts';
 import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
 
 /** A wrong header must not silence a long-running process for good. */
@@ -140,13 +140,21 @@ const slack: WebhookFormat = {
 };
 
 /** Nothing in a code block is markdown or a link, so it is enough that the text cannot close the block. */
-const discordText = (alert: Alert) => textOf(alert).replace(/`(?=`)/g, `\`${ZERO_WIDTH_SPACE}`);
+const discordText = (alert: Alert) =>
+  messageLines(alert)
+    .map((text) => {
+      const link = linkIn(text, alert);
+      // Ours stands between two blocks, and its angle brackets ask for no preview.
+      if (link) return `${text.slice(0, -link.length)}\n\`\`\`<${link}>\`\`\``;
+      return text.replace(/`(?=`)/g, `\`${ZERO_WIDTH_SPACE}`);
+    })
+    .join('\n');
 
 const discord: WebhookFormat = {
   name: 'Discord',
   readBy: 'people',
   body: (alert) => ({
-    content: ['```', clipped(discordText(alert), DISCORD_CHARACTERS), '```'].join('\n'),
+    content: ['```', clipped(discordText(alert), DISCORD_CHARACTERS), '```'].join('\n').replace(/(?<=>)```\n```$/, ''),
     allowed_mentions: { parse: [] },
   }),
   fits: (alert) => discordText(alert).length <= DISCORD_CHARACTERS,
@@ -165,11 +173,15 @@ const teams: WebhookFormat = {
         content: {
           type: 'AdaptiveCard',
           version: '1.2',
-          body: messageLines(alert).map((text, index) => ({
-            type: 'RichTextBlock',
-            spacing: text.startsWith(' ') ? 'none' : 'default',
-            inlines: [{ type: 'TextRun', text, weight: index === 0 ? 'bolder' : 'default' }],
-          })),
+          body: messageLines(alert).map((text, index) => {
+            const url = linkIn(text, alert);
+            const opens = url ? { selectAction: { type: 'Action.OpenUrl', url } } : {};
+            return {
+              type: 'RichTextBlock',
+              spacing: text.startsWith(' ') ? 'none' : 'default',
+              inlines: [{ type: 'TextRun', text, weight: index === 0 ? 'bolder' : 'default', ...opens }],
+            };
+          }),
         },
       },
     ],

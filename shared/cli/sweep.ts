@@ -6,6 +6,7 @@ import { formatDuration, formatInstant, HOUR, MINUTE } from '../model/time.ts';
 import type { Reply, TargetView } from '../report/reply.ts';
 import { failedReply } from '../runbook/run.ts';
 import { EXIT, type Invocation } from './invocation.ts';
+import { linkServer } from './link-server.ts';
 import { note, print } from './output.ts';
 import { writeLine } from './streams.ts';
 import { openSession, runAndPrint } from './session.ts';
@@ -36,10 +37,12 @@ export async function watch(invocation: Invocation): Promise<number> {
   const changed = changeFinder();
   let interval = USUAL_INTERVAL;
   let announced = '';
+  const serveLinks = linkServer(invocation);
 
   async function round(): Promise<Reply> {
     const session = await openSession(invocation);
     interval = session.config?.interval ?? USUAL_INTERVAL;
+    await serveLinks(session.stack === undefined ? session.config?.links : undefined);
     // A second schedule would only double the stack's work.
     const command = session.stack === undefined ? 'sweep' : 'status';
     const reply = await session.run({ command });

@@ -49,7 +49,13 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     signal,
   } = options;
   const secrets = createSecrets();
-  const sinks = createAlerts(config.alerts, { log, secrets, store: () => getStore(), show: options.showAlert });
+  const sinks = createAlerts(config.alerts, {
+    log,
+    secrets,
+    links: config.links,
+    store: () => getStore(),
+    show: options.showAlert,
+  });
   const alerts: typeof sinks = {
     ...sinks,
     send(alert, ...rest) {

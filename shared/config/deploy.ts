@@ -2,7 +2,13 @@ import { z } from 'zod';
 import { topic } from '../model/alert-settings.ts';
 import { oneOrMany, textLike } from '../model/values.ts';
 
-export const DEPLOY_DEFAULTS = { eventBus: 'default', checkConcurrency: 10, memoryMB: 512, logRetentionDays: 30 };
+export const DEPLOY_DEFAULTS = {
+  eventBus: 'default',
+  checkConcurrency: 10,
+  linkConcurrency: 5,
+  memoryMB: 512,
+  logRetentionDays: 30,
+};
 
 /** The only values that CloudWatch Logs takes. */
 const RETENTIONS = [
@@ -40,6 +46,11 @@ export const deploySchema = z
       default: DEPLOY_DEFAULTS.checkConcurrency,
       description:
         "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
+    }),
+    linkConcurrency: z.int().min(0).max(1000).meta({
+      default: DEPLOY_DEFAULTS.linkConcurrency,
+      description:
+        'With `links`, how many visits the public function serves at once, so that a flood cannot crowd out the sweeps. Lambda reserves them only if 100 stay unreserved; in a smaller account, 0 does without the limit.',
     }),
     memoryMB: z.int().min(256).max(10_240).meta({
       default: DEPLOY_DEFAULTS.memoryMB,

@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import type { AlertSettings } from '../model/alert-settings.ts';
 import { UsageError } from '../model/errors.ts';
+import type { LinkSettings } from '../model/link.ts';
 import { resolvePolicy, type ScopeRules } from '../model/policy.ts';
 import type { SshSettings } from '../model/ssh.ts';
 import type { Duration } from '../model/time.ts';
@@ -41,6 +42,7 @@ export interface Config {
   store: { path: string } | { table: string };
   stack?: string;
   alerts: AlertSettings;
+  links?: LinkSettings;
   /** A secret, or `ssm:/name`. */
   deadManUrl?: string;
   deploy: DeploySettings;
@@ -59,7 +61,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     new UsageError(located(yaml, path, `${formatPath(path)} ${problem}`));
 
   const folder = dirname(resolve(file));
-  const { interval, store, stack, alerts = {}, deadManUrl, deploy = {} } = written;
+  const { interval, store, stack, alerts = {}, links, deadManUrl, deploy = {} } = written;
   const hops = [written, ...written.scopes].flatMap(({ ssh }) => ssh?.jump ?? []);
   const jumpHosts = [...new Set(hops.map(({ host }) => host))];
   const providerKeys = providers.map(({ key }) => key);
@@ -110,6 +112,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     store: store?.table ? { table: store.table } : { path: resolvePath(store?.path ?? DEFAULT_STORE_PATH, folder) },
     stack,
     alerts,
+    links,
     deadManUrl,
     deploy,
     scopes,

@@ -5,6 +5,7 @@ import { Hook, Mode, policySchema } from '../model/policy.ts';
 import { text, textLike } from '../model/values.ts';
 import { WorkingHours } from '../model/working-hours.ts';
 import { deploySchema } from './deploy.ts';
+import { linksSchema } from './links.ts';
 import { inputJsonSchema, type JsonSchema } from './shape.ts';
 import { sshSchema } from './ssh.ts';
 
@@ -72,6 +73,9 @@ export function configSchema(providers: readonly ProviderBlock[]) {
     policy: policySchema.optional().describe('When a target is due, and what then happens to it.'),
     ssh: sshSchema.optional().describe('How targets are reached.'),
     alerts: alertsSchema.optional().describe('Where alerts go, besides the log.'),
+    links: linksSchema
+      .optional()
+      .describe('Gives alerts a signed link to a page on which the owner can keep, stop or wake the target.'),
     deadManUrl: webhook
       .optional()
       .describe(

@@ -21,6 +21,9 @@ export const PAGE_ROWS = 1000;
 /** A manual sweep of a larger fleet is handed to the queue. */
 export const MOST_SWEPT_INLINE = 500;
 
+/** Invoked under this alias, `runbook` answers links and takes no command. */
+export const LINK_ALIAS = 'link';
+
 export const METRIC_NAMESPACE = 'lastcall';
 
 /** Powertools' own dimension. Its value is the stack's name. */

@@ -48,10 +48,18 @@ const write = (level: keyof Log) => (message: string, fields?: LogFields) => log
 export const log: Log = { info: write('info'), warn: write('warn'), error: write('error') };
 
 const environment = z
-  .object({ AWS_REGION: z.string(), LASTCALL_STACK: z.string(), LASTCALL_QUEUE_URL: z.url() })
+  .object({
+    AWS_REGION: z.string(),
+    LASTCALL_STACK: z.string(),
+    LASTCALL_QUEUE_URL: z.url(),
+    LASTCALL_LINK_URL: z.string().optional(),
+  })
   .parse(process.env);
 
-const config = readBundledConfig(fileURLToPath(new URL('.', import.meta.url)));
+const bundled = readBundledConfig(fileURLToPath(new URL('.', import.meta.url)));
+/** The function URL is known only once the stack exists. */
+export const links = bundled.links && { ...bundled.links, url: bundled.links.url ?? environment.LASTCALL_LINK_URL };
+const config = { ...bundled, links };
 
 export interface Invocation {
   installation: Installation;

@@ -2,18 +2,38 @@ import type { Context } from 'aws-lambda';
 import { z } from 'zod';
 import { startRun } from '../engine/engine.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
+import { Deadline } from '../model/deadline.ts';
 import { UsageError } from '../model/errors.ts';
+import { systemClock } from '../model/time.ts';
+import type { PageResponse } from '../report/html/link-page.ts';
 import type { Reply } from '../report/reply.ts';
+import { visit } from '../runbook/link.ts';
 import { failedReply, parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
 import { functionName, invokeLater } from '../transport/lambda.ts';
-import { MOST_SWEPT_INLINE, PAGE_ROWS } from './contract.ts';
-import { type Invocation, log, withInvocation } from './invocation.ts';
+import { createSecrets } from '../transport/secrets.ts';
+import { LINK_ALIAS, MOST_SWEPT_INLINE, PAGE_ROWS } from './contract.ts';
+import { type Invocation, links, log, withInvocation } from './invocation.ts';
 import { pageOfTargets, withinLimit } from './paging.ts';
 
 const named = z.object({ command: z.string().max(100) }).catch({ command: '' });
 
+/** They outlive an invocation, so that a flood of requests does not become one of calls to SSM. */
+const secrets = createSecrets();
+
+export function answer(payload: unknown, context: Context): Promise<Reply | PageResponse> {
+  if (!context.invokedFunctionArn.endsWith(`:${LINK_ALIAS}`)) return answerCommand(payload, context);
+  const deadline = Deadline.after(systemClock, context.getRemainingTimeInMillis());
+  return visit(payload, {
+    links,
+    secrets,
+    log,
+    deadline,
+    open: (options, work) => withInvocation(context, work, options),
+  });
+}
+
 /** A mistyped payload is answered, not thrown: it is no fault of the function, and must not raise its alarm. */
-export async function answer(payload: unknown, context: Context): Promise<Reply & { usageError?: true }> {
+async function answerCommand(payload: unknown, context: Context): Promise<Reply & { usageError?: true }> {
   try {
     const request = parseRequest(payload);
     const readOnly = READ_ONLY.has(request.command);

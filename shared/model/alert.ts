@@ -1,4 +1,5 @@
 import type { Deadline } from './deadline.ts';
+import type { Told } from './link.ts';
 import type { Work } from './observation.ts';
 import type { Finding } from './provider.ts';
 import type { Records, SinkFailure } from './records.ts';
@@ -28,6 +29,10 @@ export interface AlertTarget extends Identity {
   moreWork?: number;
   /** An estimate in US dollars. */
   hourlyCost?: number;
+  /** What a link for it is to say. Without this it gets none. */
+  told?: Told;
+  /** A secret, added on the way to the sinks. */
+  link?: string;
 }
 
 /** One message about any number of targets that share a cause. */

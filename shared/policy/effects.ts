@@ -1,6 +1,7 @@
 // What the lifecycle and the engine say to each other.
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import type { Cause, Decision, Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
+import type { Told } from '../model/link.ts';
 import type { Confirmation, HookState, Outcome, Reread, Started } from '../model/provider.ts';
 import type { Action, Block, Identity, Json, Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
@@ -39,6 +40,8 @@ export interface ReapRequest {
   force: boolean;
   action?: 'stop' | 'terminate';
   skipHook?: boolean;
+  /** From a link, which gives up what its alert described and nothing else. */
+  told?: Told;
   by?: string;
 }
 

@@ -39,6 +39,7 @@ import {
 import { keptBy, keptUntil, reprievedUntil, scopeBlocks, type Situation, wantedBlocks } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
 import { stoppedAt } from './stopped.ts';
+import { changeSince } from './told.ts';
 import {
   chooseAction,
   everyoneIn,
@@ -747,7 +748,7 @@ function lookBeforeReaping(state: State): Move {
 
 function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
   const { members, missing, relatives } = look.answer;
-  const { force = false, action } = state.reap ?? {};
+  const { force = false, action, told } = state.reap ?? {};
   const change = changeIn(state, look) ?? [...missing.values()].find(({ unsure }) => unsure || members.length === 0);
   if (change) return refuse(state, change.reason);
   const reaped = members.map(({ id }) => id);
@@ -755,10 +756,17 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
   if (unfinished) {
     return refuse(state, veto(unfinished.target, 'is still being ended. Try again once that is confirmed').message);
   }
+  const [untold] = members.flatMap((member) => {
+    const why = told && changeSince(told, member);
+    return why ? `${member.target.name} ${why}` : [];
+  });
+  if (untold) return refuse(state, untold);
   // Ending one node of a cluster ends the job on all of them.
-  const atWork = force ? undefined : [...members, ...relatives.map(({ heartbeat }) => heartbeat)].find(mayBeWorking);
+  const atWork = force
+    ? undefined
+    : [...(told ? [] : members), ...relatives.map(({ heartbeat }) => heartbeat)].find(mayBeWorking);
   if (atWork) {
-    const why = `is ${atWork.verdict} (${atWork.reasons.join('; ')}). To end it anyway, add --force`;
+    const why = `is ${atWork.verdict} (${atWork.reasons.join('; ')})${told ? '' : '. To end it anyway, add --force'}`;
     return refuse(state, members.includes(atWork) ? `${atWork.target.name} ${why}` : veto(atWork.target, why).message);
   }
 
@@ -770,6 +778,9 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
   });
   const blocks = choices.flatMap(({ block }) => block ?? []);
   if (blocks.length > 0) return refuseFor(state, blocks);
+  if (told && choices.some((choice) => choice.action !== told.state?.action)) {
+    return refuse(state, 'it can no longer be ended in the way that the message said');
+  }
   const about = choices.flatMap((choice): Notice | [] => {
     const { seen } = choice;
     const reasons = [`reaped${force ? ' with --force' : ''} while ${seen.verdict}`, ...seen.reasons];

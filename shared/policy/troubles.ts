@@ -1,6 +1,7 @@
 import { type AlertKind, type AlertTarget, handleOf, holdCommands } from '../model/alert.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Cause, Heartbeat, Item } from '../model/heartbeat.ts';
+import { toldOf } from '../model/link.ts';
 import type { Policy, ScopeRules } from '../model/policy.ts';
 import type { Power } from '../model/provider.ts';
 import type { SinkFailure } from '../model/records.ts';
@@ -10,6 +11,7 @@ import { TRAITS } from './kinds.ts';
 import { keepOffer } from './rules/objections.ts';
 import { reasonFor } from './rules/reasons.ts';
 import { stillBillsSince } from './stopped.ts';
+import { chooseAction } from './units.ts';
 import { isEnded, longestGap } from './window.ts';
 
 /** Something that bills while it is neither seen busy nor ended. */
@@ -103,6 +105,7 @@ export function standstillOf(
       moreWork,
       note: notes.join(' ') || undefined,
       ...keepOffer(heartbeat, verdict, policy),
+      told: toldOf(heartbeat, rules.mode === 'enforce' ? chooseAction(target, 'stop', policy).action : undefined),
       endWith: `${command} reap ${handleOf(target)} --force`,
       holdWith: holdCommands(command, target, now, SUGGESTED_HOLD),
     },

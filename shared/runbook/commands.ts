@@ -56,7 +56,7 @@ export const RUNBOOK = {
     summary: 'check every target, and warn or act where due',
     help: `Checks every target once, and warns or acts where that is due. A stack sweeps a large fleet through its queue, and status then shows the verdicts.
 
-With --watch, sweeps never overlap, and after the first only changed rows are printed; with --json, each is one whole line. A failed sweep does not stop the next. The config and host files are read again each time. While they do not load, no sweep runs, since the broken edit may have been meant to protect something.`,
+With --watch, sweeps never overlap, and after the first only changed rows are printed; with --json, each is one whole line. A failed sweep does not stop the next. The config and host files are read again each time. While they do not load, no sweep runs, since the broken edit may have been meant to protect something. With links in the config, it also serves their page.`,
     examples: ['', '--watch'],
     args: {},
     handler: async () => (await import('./sweep.ts')).sweepCommand,
@@ -203,6 +203,7 @@ A warning is withdrawn, and so is an action that has had no effect yet, unless t
 
 - Store: it is read, and writes are tried under a condition that fails. A pause or an overdue sweep is a warning.
 - Sinks: each is checked without a message, and fails if it refused its last alert within a day.
+- Links: the page must accept a link that is signed for no target.
 - Permissions: EC2's by dry-run calls, except Instance Connect, and Kubernetes' by access reviews.
 - ssh: one machine is probed for each owner in each account and region, namespace or jump host.
 - stopCommand: its programs are looked for and sudo is asked, on up to 100 hosts. It is never run.

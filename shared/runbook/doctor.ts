@@ -17,6 +17,7 @@ import { isEnded } from '../policy/window.ts';
 import type { ScopedFinding } from '../report/reply.ts';
 import { commonWorkOf, commonWorkWords } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';
+import { linkFindings } from './link.ts';
 import { pauseOf } from './status.ts';
 import { chosenScopes } from './views.ts';
 
@@ -31,15 +32,17 @@ export async function doctorCommand(
   const { installation, deadline } = context;
   const engine = await installation.engine();
   const runs = chosenScopes(engine.scopes, args.scope).map((scope) => startRun(engine, scope, deadline));
-  const [ofStore, ofSinks, ...ofScopes] = await Promise.all([
+  const [ofStore, ofSinks, ofLinks, ...ofScopes] = await Promise.all([
     storeFindings(context),
     engine.alerts.diagnose(deadline.atMost(ALERT_TIME), { sendTest: args.sendTest }),
+    linkFindings(context),
     ...runs.map(scopeFindings),
   ]);
   const findings: ScopedFinding[] = [
     configFinding(context),
     ...ofStore,
     ...ofSinks,
+    ...ofLinks,
     ...ofScopes.flatMap((each) => each.findings),
     ...backgroundFindings(
       context,

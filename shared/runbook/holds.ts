@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { PAUSE_KEY } from '../engine/controls.ts';
 import type { AuditEntry } from '../model/audit.ts';
 import type { Reprieve } from '../model/records.ts';
-import { type Duration, formatDuration, formatInstant, HOUR } from '../model/time.ts';
+import { type Duration, formatDuration, formatInstant, HOUR, type Instant } from '../model/time.ts';
 import { lasts } from '../policy/rules/objections.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
@@ -24,13 +24,21 @@ interface Signature {
 
 const keysOf = ({ id, group, targets: [{ lastingId }] }: Found) => (lastingId && !group ? [id, lastingId] : [id]);
 
-export async function holdCommand(
+export function holdCommand(
   context: CommandContext,
   args: Signature & { target: string; for: Duration },
 ): Promise<Answer> {
+  return holdUntil(context, args, (now) => now + args.for);
+}
+
+export async function holdUntil(
+  context: CommandContext,
+  args: Signature & { target: string },
+  endOf: (now: Instant) => Instant,
+): Promise<Answer> {
   const found = await find(context, args.target);
   const now = context.deadline.clock.now();
-  const asked = now + args.for;
+  const asked = endOf(now);
   // A shorter hold does not cut short someone else's longer one.
   const extend = (current: Reprieve | undefined) =>
     (current?.until ?? 0) > asked ? undefined : { since: now, until: asked, by: args.by, reason: args.reason };

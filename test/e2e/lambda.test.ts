@@ -137,6 +137,36 @@ describeWith(
   });
 
   describe('runbook', () => {
+    test('under its alias, answers the link of a warning and takes no command', async () => {
+      await account.putSecret('/lastcall/link-secret', 'thirty-two characters or more of it');
+      const config = {
+        alerts: { bus: 'default' },
+        links: { secret: 'ssm:/lastcall/link-secret', url: 'https://lastcall.example.com' },
+        ssh: { ...ssh, port: fleet.port },
+        policy: { idleAfter: '1ms', bootGrace: '0s' },
+        scopes: [{ name: 'gpu', mode: 'enforce', ec2: { regions: 'us-east-1', tags: { team: 'ml-*' } } }],
+      };
+      const instance = await launch();
+      await makeDue(instance);
+      // The emulator makes the invoked ARN from the name.
+      const [check, page] = await Promise.all([
+        stack.start('check', { config }),
+        stack.start('runbook', { config, FunctionName: 'watch-runbook:link' }),
+      ]);
+      await stack.tick();
+      await stack.deliver(await stack.receive(), check);
+      const [{ detail }] = await alertsOn(instance);
+      const path = new URL(detail.targets.find(({ name }) => name === instance.id).link).pathname;
+
+      expect(await page.invoke({ command: 'reap', target: instance.id })).toMatchObject({ statusCode: 404 });
+      expect(await page.invoke({ method: 'GET', path, body: '' })).toMatchObject({ statusCode: 200 });
+      expect(await historyOf(instance)).toEqual(['warned']);
+      expect(await page.invoke({ method: 'POST', path, body: 'do=end' })).toMatchObject({ statusCode: 200 });
+      await expectOneDecision(instance);
+      expect(stack.output()).not.toContain(path.slice(-32));
+      await Promise.all([check.stop(), page.stop()]);
+    });
+
     test('hold, explain, release and reap work by manual invoke', async () => {
       const instance = await launch(NEVER_DUE);
       const target = instance.id;

@@ -6,8 +6,11 @@ import { startAwsProxy } from './aws-proxy.ts';
 
 /** `functions` maps names to what answers them. An answer with `errorType` is a function's failure. */
 export async function startFrontDoor(functions) {
+  const qualifiers = [];
   const server = createServer(async (request, response) => {
-    const answerer = functions[/functions\/([^/]+)\/invocations$/.exec(request.url)?.[1]];
+    const [, name, qualifier] = /functions\/([^/]+)\/invocations(?:\?Qualifier=(.+))?$/.exec(request.url) ?? [];
+    const answerer = functions[name];
+    if (qualifier) qualifiers.push(qualifier);
     if (!answerer) return response.writeHead(404, { 'x-amzn-errortype': 'ResourceNotFoundException' }).end('{}');
     const answer = await answerer(await json(request));
     if (request.headers['x-amz-invocation-type'] === 'Event') return response.writeHead(202).end();
@@ -19,6 +22,7 @@ export async function startFrontDoor(functions) {
   const proxy = await startAwsProxy(server.address().port);
   return {
     ...proxy,
+    qualifiers,
     async stop() {
       await proxy.stop();
       server.closeAllConnections();

@@ -189,6 +189,7 @@ export function standInWatchdog(instances, { scopes = [{}], policy, ...top } = {
   };
   const watchdog = {
     engine,
+    installation,
     clock,
     instances,
     scope: engine.scopes[0],

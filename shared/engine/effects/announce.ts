@@ -5,6 +5,7 @@ import { groupBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Cause } from '../../model/heartbeat.ts';
 import { type Action, identityOf } from '../../model/target.ts';
+import { toldOf, toldOfStop } from '../../model/link.ts';
 import { formatDuration, formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
 import { keepOffer } from '../../policy/rules/objections.ts';
@@ -18,7 +19,7 @@ const SUGGESTED_HOLD = 8 * HOUR;
 type Step = 'warned' | 'acted' | 'confirmed' | 'blocked';
 
 function summaryOf(step: Step, cause: Cause, action: Action): string {
-  const why = cause === 'reap' ? 'reaped by an operator' : cause;
+  const why = cause === 'reap' ? 'reaped on request' : cause;
   switch (step) {
     case 'warned':
       return `Last call (${why}): will be ${DONE[action]} unless held${cause === 'expired' ? '' : ' or back at work'}.`;
@@ -50,6 +51,7 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
   const remains =
     step === 'confirmed' && target.stillBills?.length && `Still billing: ${target.stillBills.join(', ')}.`;
   const closes = step === 'warned' && seen?.closes?.length && `This will close: ${seen.closes.join('; ')}.`;
+  const mayWake = step === 'confirmed' && action === 'stop' && run.scope.provider.start !== undefined;
   return {
     ...identityOf(target),
     group: target.group?.name,
@@ -60,6 +62,11 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
     moreWork: seen?.moreWork,
     note: [remains, note, closes].filter(Boolean).join(' ') || undefined,
     ...(step === 'warned' && seen && keepOffer(seen, cause, run.scope.policy)),
+    told: mayWake
+      ? toldOfStop(target, run.deadline.clock.now())
+      : step === 'warned' && seen
+        ? toldOf(seen, action)
+        : undefined,
     holdWith:
       step === 'warned'
         ? holdCommands(run.engine.command, target, actAt ?? run.deadline.clock.now(), SUGGESTED_HOLD)

@@ -67,6 +67,7 @@ export const permissionsPage = () =>
     '## AWS',
     "A stack's roles get these. The CLI needs those of `runbook` that its config calls for, apart from logs and Lambda.",
     table(['action', 'when', 'functions', 'held to'], awsRows()),
+    'With `links`, the public `link` function may write its log and invoke the alias `link` of `runbook`, which answers only links.',
     '## Kubernetes',
     table(['file in `infra/kubernetes/`', 'role', 'resources', 'verbs'], kubernetesRows()),
   );
