@@ -22,7 +22,8 @@ await script('deploy', async (written, folders) => {
     const open = (table: string) => openStore({ table, region });
     const [from, to] = await Promise.all([open(usedTable), open(plan.table)]);
     const deadline = Deadline.after(systemClock, 10 * MINUTE);
-    await copyReprieves(from, to, deadline).finally(() => Promise.all([from.close(), to.close()]));
+    const scopes = config.scopes.map(({ settings }) => settings.name);
+    await copyReprieves(from, to, deadline, scopes).finally(() => Promise.all([from.close(), to.close()]));
   };
   const createTable = ownTable === plan.table || !tableExists;
   if (!createTable) say(`Table ${plan.table} exists outside the stack, and is used as it is.`);

@@ -1,5 +1,6 @@
 import { basename } from 'node:path';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
+import { sinkBlocksOf } from '../../shared/model/alert-settings.ts';
 import { SSM_PREFIX } from '../../shared/model/secrets.ts';
 import type { JumpHost } from '../../shared/model/ssh.ts';
 import type { DeployChecks } from '../../shared/providers/definition.ts';
@@ -58,10 +59,8 @@ async function sshRefusals({ provider, block, settings }: ScopeConfig): Promise<
 
 /** The config keys of the webhooks whose URL is written out. */
 function literalWebhooks({ alerts, deadManUrl }: Config): string[] {
-  const owners = Object.entries(alerts.owners ?? {}).map(
-    ([owner, { webhook }]) => [`alerts.owners.${owner}.webhook`, webhook] as const,
-  );
-  return [['alerts.webhook', alerts.webhook] as const, ...owners, ['deadManUrl', deadManUrl] as const].flatMap(
+  const webhooks = sinkBlocksOf(alerts).map(({ key, webhook }) => [`${key}.webhook`, webhook] as const);
+  return [...webhooks, ['deadManUrl', deadManUrl] as const].flatMap(
     ([key, url]) => (url === undefined || isInSsm(url) ? [] : [key]),
   );
 }

@@ -17,7 +17,7 @@ import { type Health, LONGEST_SINK_CALL, SinkError } from './sink.ts';
 
 const LONGEST_SEND = 30 * SECOND;
 const NOTE_TIME = 5 * SECOND;
-const ROUTINE: AlertKind[] = ['acted', 'confirmed', 'digest'];
+const ROUTINE: AlertKind[] = ['acted', 'confirmed', 'digest', 'withdrawn', 'paused', 'resumed'];
 
 export const levelOf = ({ kind }: Alert) => (ROUTINE.includes(kind) ? 'info' : 'warn');
 
@@ -121,7 +121,7 @@ export function createAlerts(settings: AlertSettings, { log, secrets, links, sto
           return last && live.state !== 'failed' ? pastFailure(last) : live;
         }),
       );
-      return routes.some(({ owners }) => !owners) ? findings : [...findings, onlyTheLog(routes)];
+      return routes.some(({ takes }) => !takes) ? findings : [...findings, onlyTheLog(routes)];
     },
 
     close() {
@@ -162,7 +162,7 @@ function pastFailure({ name, at, message }: SinkFailure): Finding {
 }
 
 function onlyTheLog(routes: Route[]): Finding {
-  const whose = routes.length > 0 ? 'for targets of no listed owner ' : '';
+  const whose = routes.length > 0 ? 'for targets of no listed owner or team ' : '';
   return {
     check: 'alerts',
     state: 'warning',

@@ -1,6 +1,6 @@
 import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import type { SNSClient } from '@aws-sdk/client-sns';
-import type { AlertSettings } from '../model/alert-settings.ts';
+import { type AlertSettings, sinkBlocksOf } from '../model/alert-settings.ts';
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from '../transport/aws.ts';
@@ -115,7 +115,7 @@ export function eventBridgeSink(bus: string): Sink {
 
 /** The IAM statements that sending and `doctor` need, and no others. */
 export function alertPermissions(settings: AlertSettings) {
-  const sinks = [settings, ...Object.values(settings.owners ?? {})];
+  const sinks = sinkBlocksOf(settings);
   const topics = [...new Set(sinks.flatMap(({ topic }) => topic ?? []))];
   const buses = [settings.bus ?? []]
     .flat()

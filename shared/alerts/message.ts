@@ -15,6 +15,9 @@ const TITLES: Record<AlertKind, string> = {
   breaker: 'breaker',
   review: 'review',
   digest: 'digest',
+  withdrawn: 'withdrawn',
+  paused: 'paused',
+  resumed: 'resumed',
 };
 
 export function clipped(text: string, longest: number): string {
@@ -54,11 +57,12 @@ export function linkIn(text: string, { targets }: Alert): string | undefined {
   return targets.find(({ link }) => link !== undefined && text.endsWith(link))?.link;
 }
 
-function titleOf({ name, owner, group, action, actAt }: AlertTarget, now: Instant): string {
-  const whose = [owner && `owner ${line(owner, LONGEST_NAME)}`, group && `group ${line(group, LONGEST_NAME)}`];
-  const about = whose.filter(Boolean).join(', ');
+function titleOf({ name, label = name, owner, team, group, action, actAt }: AlertTarget, now: Instant): string {
+  const about = Object.entries({ '': label === name ? undefined : name, 'owner ': owner, 'team ': team, 'group ': group })
+    .flatMap(([what, text]) => (text ? what + line(text, LONGEST_NAME) : []))
+    .join(', ');
   const plan = [action, actAt === undefined ? undefined : when(actAt, now)].filter(Boolean).join(' ');
-  return `${line(name, LONGEST_NAME)}${about && ` (${about})`}${plan && `: ${plan}`}`;
+  return `${line(label, LONGEST_NAME)}${about && ` (${about})`}${plan && `: ${plan}`}`;
 }
 
 function when(actAt: Instant, now: Instant): string {

@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option, type OptionValues } from 'commander';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
-import { type Argument, type Description, RUNBOOK } from '../runbook/commands.ts';
+import { type Argument, type Description, MEANT, RUNBOOK } from '../runbook/commands.ts';
 import {
   DEFAULT_CONFIG,
   EXIT,
@@ -37,11 +37,14 @@ function statusOf(error: unknown): number {
 
 function reportFailure(error: unknown, program: Command, json: boolean): void {
   const hasShownHelp = error instanceof CommanderError && error.code === 'commander.help';
-  const lines = hasShownHelp ? ['no command was given'] : messageOf(error).split('\n').map(printable);
+  const [typed = ''] = program.args;
+  const meant = MEANT.get(typed);
+  const said = meant ? `unknown command '${typed}' (Did you mean ${meant}?)` : messageOf(error);
+  const lines = hasShownHelp ? ['no command was given'] : said.split('\n').map(printable);
   const message = error instanceof CommanderError ? lines.join(' ').replace(/^error: /, '') : lines.join('\n');
   if (!hasShownHelp) writeLine(process.stderr, json ? jsonLogLine('error', message) : `error: ${message}`);
   if (!json) return;
-  const command = program.commands.find((each) => each.name() === program.args[0])?.name() ?? '';
+  const command = program.commands.find((each) => each.name() === typed)?.name() ?? '';
   writeLine(process.stdout, JSON.stringify({ command, targets: [], errors: [{ scope: '', message }] }));
 }
 

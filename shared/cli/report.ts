@@ -43,10 +43,10 @@ export async function writeReport(ask: Ask, options: ReportOptions, now = Date.n
   const errors = [...status.errors, ...(trail?.errors ?? [])];
   if (trail?.failed) return { command: 'report', targets: [], errors, message: 'Nothing was written.' };
 
-  const { targets, scopes, paused, store } = status;
+  const { targets, scopes, paused, pausedScopes, store } = status;
   const history = (trail?.history ?? []).filter(({ scope }) => !options.scope || !scope || scope === options.scope);
   const period = { days: HISTORY_DAYS, complete: trail?.next === undefined };
-  const facts = { targets, scopes, paused, store, errors: [...errors], history, period, now };
+  const facts = { targets, scopes, paused, pausedScopes, store, errors: [...errors], history, period, now };
   const written: string[] = [];
   for (const [place, render] of [
     [html, () => renderPage(facts)],

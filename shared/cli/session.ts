@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { compose, type ComposeOptions } from '../compose/installation.ts';
 import { type Config, loadConfig } from '../config/load.ts';
 import { Deadline } from '../model/deadline.ts';
-import { UsageError } from '../model/errors.ts';
+import { messageOf, UsageError } from '../model/errors.ts';
 import { shellWord } from '../model/text.ts';
 import { HOUR, SECOND, systemClock } from '../model/time.ts';
 import { providerDefinitions } from '../providers/registry.ts';
@@ -17,6 +17,7 @@ import { parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/ru
 import { layout } from '../store/embedded/folder.ts';
 import { type Invocation, type Payload, unlessInterrupted } from './invocation.ts';
 import { createLogs, note, print } from './output.ts';
+import { salvageConfig } from './salvage.ts';
 import type { StackAddress } from './stack.ts';
 import { clearProgress, showProgress } from './streams.ts';
 
@@ -50,7 +51,21 @@ export async function openSession(invocation: Invocation): Promise<Session> {
     const { parseStackOption } = await import('./stack.ts');
     return stackSession(parseStackOption(invocation.stack), invocation);
   }
-  const config = await readConfig(invocation);
+  try {
+    return sessionFor(await readConfig(invocation), invocation);
+  } catch (error) {
+    const isUrgent = ['pause', 'hold'].includes(invocation.command) && existsSync(invocation.config);
+    const config = isUrgent && error instanceof UsageError ? await salvageConfig(invocation.config) : undefined;
+    if (!config) throw error;
+    for (const line of messageOf(error).split('\n')) note(`warning: ${line}`, invocation);
+    note(`${invocation.command} goes ahead all the same. No sweep runs from this config until it is mended.`, invocation);
+    const session = sessionFor(config, invocation);
+    // Without the policy, their times and blocks would be guesses.
+    return session.stack ? session : { run: async (payload) => ({ ...(await session.run(payload)), targets: [], money: undefined }) };
+  }
+}
+
+function sessionFor(config: Config, invocation: Invocation): Session {
   if (config.stack !== undefined && !invocation.local) return { ...stackSession(config, invocation), config };
   return { config, run: (payload) => runHere(config, parseRequest(signed(payload)), invocation) };
 }

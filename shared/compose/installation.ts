@@ -104,6 +104,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
       workingHours,
       provider,
       hourlyCost,
+      teamBy: settings.teamBy,
       selection: digest(key, JSON.stringify(block)),
     };
   }
@@ -124,6 +125,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     config,
     clock,
     secrets,
+    alerts,
     store: getStore,
     tryStoreWrite: (deadline) => tryStoreWrite(config.store, deadline),
     scopes: getScopes,

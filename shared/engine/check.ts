@@ -3,7 +3,7 @@ import { groupBy } from '../model/collections.ts';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { CheckJob, GroupJob } from '../model/job.ts';
 import type { Lease } from '../model/store.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, type Target } from '../model/target.ts';
 import { plan, WATCHING } from '../policy/lifecycle.ts';
 import { withRegain } from '../policy/rules/objections.ts';
 import { stoppedAt } from '../policy/stopped.ts';
@@ -24,7 +24,7 @@ interface LeasedSubject extends Subject {
 export async function checkTargets(run: Run, job: CheckJob): Promise<Heartbeat[]> {
   const targets = job.targets.filter((target) => job.reread ?? !isClaimedEarlier(run.engine, run.scope, target));
   const taken = await Promise.all(
-    targets.map((target) => isolated(run, target.name, () => leaseIfStale(run, target, job.issuedAt))),
+    targets.map((target) => isolated(run, fullName(target), () => leaseIfStale(run, target, job.issuedAt))),
   );
   const leased = taken.filter((subject) => subject !== undefined);
   const { present, absent } = job.reread ? await sortByPresence(run, leased) : { present: leased, absent: [] };
@@ -80,7 +80,7 @@ async function sortByPresence(run: Run, leased: LeasedSubject[]) {
       const seen = answer.state === 'gone' && answer.stopped ? { stillStoppedAt: now } : { stopEndedAt: now };
       absent.push({ lease, heartbeat: { ...previous, ...seen } });
     } else if (previous?.scope !== run.scope.name || isEnded(previous)) {
-      await isolated(run, target.name, () => releaseLease(run, lease));
+      await isolated(run, fullName(target), () => releaseLease(run, lease));
     } else if (previous.decision.open) {
       absent.push({ lease, heartbeat: previous });
     } else if (answer.state === 'cannot-tell') {
@@ -102,7 +102,7 @@ async function noteRegain(run: Run, previous: Heartbeat | undefined, { target, c
   const isBack = previous !== undefined && isEnded(previous) && contact === 'answered';
   if (!fleet || !(isNew || isBack)) return;
   const startedAt = isNew ? (target.startedAt ?? observedAt) : observedAt;
-  await isolated(run, target.name, () =>
+  await isolated(run, fullName(target), () =>
     run.engine.store.update('fleet', fleet.id, (record) => withRegain(record, startedAt), run.deadline),
   );
 }

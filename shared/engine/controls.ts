@@ -4,7 +4,7 @@ import type { Target } from '../model/target.ts';
 import { type Controls, holdKeys, lasts, NO_CONTROLS, type Situation } from '../policy/rules/objections.ts';
 import type { Run } from './engine.ts';
 
-export const PAUSE_KEY = 'all';
+export const pauseKey = (scope?: string) => (scope === undefined ? 'all' : `scope:${scope}`);
 
 export async function readControls(
   store: Store,
@@ -14,22 +14,25 @@ export async function readControls(
 ): Promise<Controls> {
   const fleetIds = targets.flatMap(({ fleet }) => fleet?.id ?? []);
   const [pauses, holds, scopes, fleets] = await Promise.all([
-    store.records('pause', [PAUSE_KEY], deadline),
+    store.records('pause', [pauseKey(), pauseKey(scope)], deadline),
     store.records('hold', targets.flatMap(holdKeys), deadline),
     store.records('scope', [scope], deadline),
     store.records('fleet', fleetIds, deadline),
   ]);
-  return { pause: pauses.get(PAUSE_KEY), holds, breaker: scopes.get(scope)?.breaker, fleets };
+  const [pause] = [...pauses.values()]
+    .filter(({ except }) => !except?.includes(scope))
+    .sort((one, other) => (other.until ?? Number.MAX_VALUE) - (one.until ?? Number.MAX_VALUE));
+  return { pause, holds, breaker: scopes.get(scope)?.breaker, fleets };
 }
 
 /** For a move to another store, which starts its windows anew. Whichever of two reprieves lasts longer stands. */
-export async function copyReprieves(from: Store, to: Store, deadline: Deadline): Promise<void> {
+export async function copyReprieves(from: Store, to: Store, deadline: Deadline, scopes: string[]): Promise<void> {
   const copy = async (kind: 'pause' | 'hold', keys: string[]) => {
     for (const [key, old] of await from.records(kind, keys, deadline)) {
       await to.update(kind, key, (own) => (lasts(own, old.until ?? Number.MAX_VALUE) ? undefined : old), deadline);
     }
   };
-  await copy('pause', [PAUSE_KEY]);
+  await copy('pause', [undefined, ...scopes].map(pauseKey));
   let cursor: string | undefined;
   do {
     const page = await from.page(cursor, deadline);

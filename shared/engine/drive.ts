@@ -1,5 +1,6 @@
 // Runs the lifecycle: carries out its effects, and feeds it the answers to its questions. It decides nothing.
 import { groupBy } from '../model/collections.ts';
+import { fullName } from '../model/target.ts';
 import type { Answer, Answered, Effect, Event, Question, QuestionType } from '../policy/effects.ts';
 import { type State, step } from '../policy/lifecycle.ts';
 import { NO_CONTROLS } from '../policy/rules/objections.ts';
@@ -117,5 +118,5 @@ async function finish(run: Run, unit: Held): Promise<State> {
 }
 
 function nameOf(unit: HeldUnit): string {
-  return unit.group?.name ?? unit.members[0]?.target.name ?? unit.id;
+  return fullName(unit.group ?? unit.members[0]?.target ?? { name: unit.id });
 }

@@ -2,9 +2,9 @@ import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Assessment, NoObservation, Observation } from '../model/observation.ts';
 import type { Look, Reread } from '../model/provider.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, type Target } from '../model/target.ts';
 import { advance, type Sighting } from '../policy/heartbeat.ts';
-import { longestGap, needsPair, ofSameLife, patienceFor, PATIENT, pinnedKey } from '../policy/window.ts';
+import { isEnded, longestGap, needsPair, ofSameLife, patienceFor, PATIENT, pinnedKey } from '../policy/window.ts';
 import { CALL_TIME, type Run, WRITE_TIME } from './engine.ts';
 
 export interface Subject {
@@ -37,8 +37,8 @@ export async function observe(
       run.scope,
     );
     const { verdict, reasons } = heartbeat;
-    if (verdict === 'hung' || verdict === 'unknown') {
-      run.engine.log.warn(`${subject.target.name} is ${verdict}: ${reasons.join('; ')}`, { scope: run.scope.name });
+    if ((verdict === 'hung' || verdict === 'unknown') && !isEnded(heartbeat)) {
+      run.engine.log.warn(`${fullName(subject.target)} is ${verdict}: ${reasons.join('; ')}`, { scope: run.scope.name });
     }
     return heartbeat;
   });

@@ -19,10 +19,10 @@ const bus = textLike(
   'is not an EventBridge bus. Write its name, such as default, or its ARN.',
 );
 
-const ownerSinks = z
+const ownSinks = z
   .strictObject({
-    webhook: webhook.optional().describe("This owner's webhook."),
-    topic: topic.optional().describe("This owner's SNS topic."),
+    webhook: webhook.optional().describe("Their webhook."),
+    topic: topic.optional().describe("Their SNS topic."),
   })
   .refine((sinks) => sinks.webhook ?? sinks.topic, 'has no sink. Give it a webhook or a topic.');
 
@@ -32,12 +32,26 @@ export const alertsSchema = z
     topic: topic.describe('The ARN of an SNS topic.'),
     bus: bus.describe('The name or ARN of an EventBridge bus.'),
     owners: z
-      .record(text, ownerSinks)
+      .record(text, ownSinks)
       .describe(
         "Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case. An alert about a whole group goes to the owner of its first member that is due.",
       ),
+    teams: z.record(text, ownSinks).describe("The same for a team's targets, in scopes that have `teamBy`."),
   })
   .partial();
 
 export type AlertSettings = z.output<typeof alertsSchema>;
-export type OwnerSinks = z.output<typeof ownerSinks>;
+
+export interface SinkBlock extends Pick<AlertSettings, 'webhook' | 'topic' | 'bus'> {
+  /** Its place in the config. */
+  key: string;
+  /** Absent, it gets every alert. */
+  only?: { field: 'owner' | 'team'; pattern: string };
+}
+
+/** The general sinks first. */
+export function sinkBlocksOf({ owners = {}, teams = {}, ...general }: AlertSettings): SinkBlock[] {
+  const own = (field: 'owner' | 'team', blocks: typeof owners) =>
+    Object.entries(blocks).map(([pattern, sinks]) => ({ ...sinks, key: `alerts.${field}s.${pattern}`, only: { field, pattern } }));
+  return [{ ...general, key: 'alerts' }, ...own('owner', owners), ...own('team', teams)];
+}

@@ -7,7 +7,7 @@ import type { Action, Identity, Target } from './target.ts';
 import { shellWord } from './text.ts';
 import { DAY, type Duration, formatDuration, formatInstant, type Instant } from './time.ts';
 
-export type AlertKind = 'warned' | 'acted' | 'confirmed' | 'blocked' | 'blind' | 'breaker' | 'review' | 'digest';
+export type AlertKind = 'warned' | 'acted' | 'confirmed' | 'blocked' | 'blind' | 'breaker' | 'review' | 'digest' | 'withdrawn' | 'paused' | 'resumed';
 
 export interface AlertTarget extends Identity {
   group?: string;
@@ -75,9 +75,9 @@ export function recentFailures(record: Records['sinks'] | undefined, now: Instan
 }
 
 /** Pods in two namespaces, and hosts behind two jump hosts, can share a name. */
-export function handleOf(target: Target): string {
-  return shellWord(target.kind === 'instance' ? target.name : target.id);
-}
+export const exactNameOf = ({ kind, name, id }: Target): string => (kind === 'instance' ? name : id);
+
+export const handleOf = (target: Target): string => shellWord(exactNameOf(target));
 
 /** For `holdWith`. `command` is how an operator reaches this installation. */
 export function holdCommands(command: string, target: Target, from: Instant, length: Duration): string[] {

@@ -42,6 +42,9 @@ export const OpenAction = z.object({
   members: z.array(OpenMember),
   /** `reap --force`. */
   forced: z.boolean().optional(),
+  /** Who asked for a reap, and why. With `beforeStop`, a later check makes the call. */
+  by: z.string().optional(),
+  reason: z.string().optional(),
   /** A reap that has not worked by then is given up. */
   lapsesAt: Instant.optional(),
   progress: Json.optional(),

@@ -190,4 +190,5 @@ export interface Scope extends ScopeRules {
   selection?: string;
   /** US dollars an hour for each target, where the provider has no price list. */
   hourlyCost?: number;
+  teamBy?: string;
 }

@@ -12,6 +12,14 @@ export const Reprieve = z.object({
 });
 export type Reprieve = z.infer<typeof Reprieve>;
 
+export const Pause = Reprieve.extend({
+  /** Of a scope's own pause. */
+  scope: z.string().optional(),
+  /** Of the general pause: the scopes that have been resumed during it. */
+  except: z.array(z.string()).optional(),
+});
+export type Pause = z.infer<typeof Pause>;
+
 export const Spend = z.object({
   id: z.string(),
   at: Instant,
@@ -81,8 +89,8 @@ function kind<T>(schema: z.ZodType<T>, options?: Partial<Kind<T>>): Kind<T> {
 
 /** The small records beside the heartbeats. Each has a key within its kind, and a new kind is one entry here. */
 const kinds = {
-  /** Key `all`. */
-  pause: kind(Reprieve, forGood),
+  /** Key `all`, or `scope:NAME`. */
+  pause: kind(Pause, forGood),
   /** By target or group id. */
   hold: kind(Reprieve, { expiry: ({ until = Infinity }, now) => Math.max(until, now) + RETENTION }),
   /** By scope. */

@@ -20,6 +20,8 @@ export type TargetKind = z.infer<typeof TargetKind>;
 export const Action = z.enum(['stop', 'terminate', 'delete']);
 export type Action = z.infer<typeof Action>;
 
+export const DONE: Record<Action, string> = { stop: 'stopped', terminate: 'terminated', delete: 'deleted' };
+
 /** What each means and what lifts it, for the reference. */
 export const BLOCK_CODES = {
   'dry-run': 'The scope is not armed. Set `mode: enforce`.',

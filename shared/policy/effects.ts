@@ -28,7 +28,7 @@ export interface Notice extends Mention {
 export type Effect =
   /** `episode` is the same when a crashed check repeats the step, so the history shows it once. */
   | { type: 'audit'; event: AuditEvent; episode: string; about: Mention[]; by?: string }
-  | { type: 'announce'; step: 'acted' | 'confirmed' | 'blocked'; about: Notice[] }
+  | { type: 'announce'; step: 'withdrawn' | 'acted' | 'confirmed' | 'blocked'; about: Notice[] }
   | { type: 'tell-terminals'; about: Notice[]; actAt?: Instant }
   /** A group's lease does not cover its members' heartbeats. One that a check holds is left to that check. */
   | { type: 'store-members'; members: Heartbeat[] }
@@ -43,6 +43,7 @@ export interface ReapRequest {
   /** From a link, which gives up what its alert described and nothing else. */
   told?: Told;
   by?: string;
+  reason?: string;
 }
 
 export interface WakeRequest {

@@ -1,7 +1,7 @@
 // What `beforeStop` means for an action: who runs it, when it has failed, and how long a failure keeps the machine.
 import type { Cause, Decision, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { HookState } from '../model/provider.ts';
-import type { Block, Target } from '../model/target.ts';
+import { type Block, fullName, type Target } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, formatDuration, MINUTE } from '../model/time.ts';
 import type { Notice } from './effects.ts';
@@ -39,7 +39,7 @@ export function hookVerdict(member: OpenMember, seen: HookState, open: OpenActio
 const settingsOf = ({ rules }: Situation) => digest(JSON.stringify(rules.beforeStop ?? ''));
 
 export function failureOf([first]: Notice[], situation: Situation): Failure {
-  const message = `${first?.target.name ?? ''}: ${first?.reasons.join('; ') ?? ''}`;
+  const message = `${first ? fullName(first.target) : ''}: ${first?.reasons.join('; ') ?? ''}`;
   return { at: situation.now, hook: settingsOf(situation), message };
 }
 

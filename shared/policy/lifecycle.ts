@@ -9,7 +9,7 @@
 import type { AuditEvent } from '../model/audit.ts';
 import type { Decision, Heartbeat, OpenAction, OpenMember, Warning } from '../model/heartbeat.ts';
 import type { Outcome } from '../model/provider.ts';
-import type { Action, Block, Json, Target } from '../model/target.ts';
+import { type Action, type Block, fullName, type Json, type Target } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, HOUR, type Instant } from '../model/time.ts';
 import { rehearseBlocks } from './blocked-history.ts';
@@ -36,7 +36,7 @@ import {
   type RetryAdvice,
   tooSoonToRetry,
 } from './retry.ts';
-import { keptBy, keptUntil, reprievedUntil, scopeBlocks, type Situation, wantedBlocks } from './rules/objections.ts';
+import { keptBy, keptUntil, reprievedUntil, scopeBlocks, signed, type Situation, wantedBlocks } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
 import { stoppedAt } from './stopped.ts';
 import { changeSince } from './told.ts';
@@ -233,15 +233,17 @@ function adopt(state: State, planned: Plan): Move {
   const { warning, rehearsal, intents = [] } = state.decision;
   const former = new Map(intents.map((intent) => [intent.id, intent]));
   const mentions = state.members.flatMap((member) => {
-    const { cause, action } = former.get(member.id) ?? {};
-    return cause ? [{ member, target: member.target, cause, action, reasons: member.reasons }] : [];
+    const { cause, action, dueAt = 0 } = former.get(member.id) ?? {};
+    return cause ? [{ member, target: member.target, cause, action, dueAt, reasons: member.reasons }] : [];
   });
   const { effects, blockedInDryRun } = rehearseBlocks(state, planned);
   if (warning && !decision.warning && next !== 'warn') {
     const [block] = decision.blocks ?? [];
     const why = ({ verdict, reasons }: Heartbeat) => (block ? [block.message] : [`it is ${verdict}`, ...reasons]);
     const about = mentions.map((mention) => ({ ...mention, reasons: why(mention.member) }));
-    effects.push(audit('withdrawn', warning.at, about));
+    const covers = new Set(warning.covers);
+    const told = about.flatMap(({ action, ...rest }) => (action && covers.has(coverOf({ ...rest, action }, state)) ? { ...rest, action } : []));
+    effects.push(audit('withdrawn', warning.at, about), { type: 'announce', step: 'withdrawn', about: told });
   }
   if (rehearsal?.recorded && !decision.rehearsal) {
     const backAtWork = mentions.filter(({ member, cause }) => hasWork(member) && member.verdict !== cause);
@@ -289,7 +291,7 @@ function afterWarning(state: State, { about, actAt, covers, answer: { undelivere
     return then(move(warned, ...effects), proceed);
   }
   // Others read this block, so it names no sink.
-  const message = `the warning was not delivered: no sink accepted it for ${failed.target.name}; run: lastcall doctor`;
+  const message = `the warning was not delivered: no sink accepted it for ${fullName(failed.target)}; run: lastcall doctor`;
   const blocked = deciding(state, {
     blocks: [{ code: 'undelivered-warning', message }],
     blockedSince: decision.blockedSince ?? now,
@@ -303,7 +305,7 @@ export function warningOf(chosen: Chosen[], situation: Situation): Warning {
 }
 
 /** `dueAt` moves with the window, so work in between voids a warning, while an expiry's stays. */
-function coverOf({ member, cause, action, dueAt }: Chosen, { rules }: Situation): string {
+function coverOf({ member, cause, action, dueAt }: Pick<Chosen, 'member' | 'cause' | 'action' | 'dueAt'>, { rules }: Situation): string {
   return digest(rules.name, member.id, member.target.life, member.firstSeenAt, cause, action, dueAt);
 }
 
@@ -383,7 +385,7 @@ function restart(state: State, changed: Heartbeat[], at: (member: Heartbeat) => 
 function changeIn({ group }: State, { purpose, answer }: Answered<'look'>, isReap = purpose === 'reap') {
   if (group?.pool) return undefined;
   const joined = answer.relatives.find(({ heartbeat }) => isIn({ group }, heartbeat.target))?.heartbeat;
-  if (joined && !isReap) return { unsure: false, reason: `${joined.target.name} has joined the group` };
+  if (joined && !isReap) return { unsure: false, reason: `${fullName(joined.target)} has joined the group` };
   return [...answer.missing.values()][0];
 }
 
@@ -410,12 +412,14 @@ function openAction(state: State, fields: Pick<OpenAction, 'id'> & Partial<OpenA
   return call(state, { ...fields, startedAt: state.now, attempts: 0, attemptedAt: state.now, members }, about);
 }
 
-function call(state: State, open: OpenAction, about: Notice[]): Move {
+function call(state: State, open: OpenAction, notices: Notice[]): Move {
+  const asked = signed(open) ? [`asked for${signed(open)}`] : [];
+  const about = notices.map((notice) => ({ ...notice, reasons: [...asked, ...notice.reasons] }));
   const targets = new Map(about.map(({ target }) => [target.id, target]));
   const members = open.members.map((member) => ({ ...member, target: targets.get(member.target.id) ?? member.target }));
   const isCalled = ({ target }: OpenMember) => targets.has(target.id);
   const { intents } = state.decision;
-  const by = state.reap?.by;
+  const by = open.attempts === 0 ? open.by : undefined;
   const saving = members.filter(awaitsHook);
   if (saving.length > 0) {
     const acting = { step: 'acting', intents, open: { ...open, members, trouble: undefined } } as const;
@@ -513,7 +517,7 @@ function noteOutcome(state: State, notice: Notice, outcome: Outcome): Move {
     return move(deciding(state, { open: { ...open, members } }), { type: 'announce', step: 'acted', about });
   }
   const reason = outcome.state === 'failed' ? outcome.message : outcome.block.message;
-  const message = `could not ${member.action} ${member.target.name}: ${reason}`;
+  const message = `could not ${member.action} ${fullName(member.target)}: ${reason}`;
   // Once for each action: the retries have their own entries.
   const entry = audit('failed', open.id, [{ ...member, reasons: [reason] }]);
   if (outcome.state === 'failed') return move(troubled(state, message), { type: 'error', message }, entry);
@@ -602,7 +606,9 @@ function withdraw(state: State, members: OpenMember[], reason: string): Move {
   const about = members.map((member) => ({ ...member, reasons: [reason] }));
   const rest = withMembers(state, (member) => (ids.has(member.target.id) ? [] : member));
   const heartbeats = state.members.filter(({ id }) => ids.has(id));
-  return then(move(rest, audit('withdrawn', open.id, about)), (next) => restart(next, heartbeats, () => state.now));
+  const told = about.filter(({ announced }) => announced ?? open.warnedAt !== undefined);
+  const entered = move(rest, audit('withdrawn', open.id, about), { type: 'announce', step: 'withdrawn', about: told });
+  return then(entered, (next) => restart(next, heartbeats, () => state.now));
 }
 
 // ── Try again ──
@@ -634,7 +640,7 @@ function lookBeforeRetrying(state: State, standings: Standing[]): Move {
   const { open } = state.decision;
   const [first] = standings;
   if (!open || !first) return move(state);
-  const { name } = first.member.target;
+  const name = fullName(first.member.target);
   const trouble = 'message' in first ? `${name}: ${first.message}` : `${name} is still running`;
   if (tooSoonToRetry(open, state)) return move(troubled(state, open.trouble ?? trouble));
 
@@ -670,7 +676,7 @@ function retryIfStillDue(state: State, look: Answered<'look'>): Move {
     const own = fresh.get(member.target.id);
     if (!own) return adviceFrom(missing.get(member.target.id));
     const advice = adviseRetry(open, member, { own, all, stored: state.members }, state);
-    return advice.state === 'wait' ? { ...advice, reason: `${member.target.name}: ${advice.reason}` } : advice;
+    return advice.state === 'wait' ? { ...advice, reason: `${fullName(member.target)}: ${advice.reason}` } : advice;
   };
 
   // A pool's members go one by one, and a group's all or none.
@@ -748,7 +754,7 @@ function lookBeforeReaping(state: State): Move {
 
 function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
   const { members, missing, relatives } = look.answer;
-  const { force = false, action, told } = state.reap ?? {};
+  const { force = false, action, told, by, reason } = state.reap ?? {};
   const change = changeIn(state, look) ?? [...missing.values()].find(({ unsure }) => unsure || members.length === 0);
   if (change) return refuse(state, change.reason);
   const reaped = members.map(({ id }) => id);
@@ -758,7 +764,7 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
   }
   const [untold] = members.flatMap((member) => {
     const why = told && changeSince(told, member);
-    return why ? `${member.target.name} ${why}` : [];
+    return why ? `${fullName(member.target)} ${why}` : [];
   });
   if (untold) return refuse(state, untold);
   // Ending one node of a cluster ends the job on all of them.
@@ -767,7 +773,7 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
     : [...(told ? [] : members), ...relatives.map(({ heartbeat }) => heartbeat)].find(mayBeWorking);
   if (atWork) {
     const why = `is ${atWork.verdict} (${atWork.reasons.join('; ')})${told ? '' : '. To end it anyway, add --force'}`;
-    return refuse(state, members.includes(atWork) ? `${atWork.target.name} ${why}` : veto(atWork.target, why).message);
+    return refuse(state, members.includes(atWork) ? `${fullName(atWork.target)} ${why}` : veto(atWork.target, why).message);
   }
 
   const { policy } = state.rules;
@@ -787,7 +793,7 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
     return choice.block ? [] : { ...choice, target: seen.target, cause: 'reap', reasons };
   });
   const lapsesAt = state.now + reapLasts(state.rules) + (state.rules.beforeStop?.timeout ?? 0);
-  return openAction(state, { id: digest(state.id, 'reap', state.now), forced: force, lapsesAt }, about);
+  return openAction(state, { id: digest(state.id, 'reap', state.now), forced: force, lapsesAt, by, reason }, about);
 }
 
 const refuse = (state: State, why: string) => move(state, { type: 'error', message: `not reaped: ${why}` });
@@ -865,7 +871,7 @@ function afterStart(state: State, { about, episode, by, answer }: Answered<'star
     { type: 'audit', event: 'wake-failed', episode, about: failed, by },
     ...failed.map(({ target, reasons }): Effect => ({
       type: 'error',
-      message: `could not start ${target.name}: ${reasons.join()}`,
+      message: `could not start ${fullName(target)}: ${reasons.join()}`,
     })),
   );
 }

@@ -1,6 +1,7 @@
 // Whether the grounds of an open action still stand, so that its call may be made again.
 import type { Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
+import { fullName } from '../model/target.ts';
 import { type Duration, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import {
@@ -47,9 +48,9 @@ export function adviseRetry(
   const { target } = own;
   const { policy } = situation.rules;
   if (target.life !== member.target.life || livesDiffer(member.life, own.evidence?.life)) {
-    return withdraw(`${target.name} has a new life`);
+    return withdraw(`${fullName(target)} has a new life`);
   }
-  if (target.group?.id !== member.target.group?.id) return withdraw(`${target.name} has joined or left a group`);
+  if (target.group?.id !== member.target.group?.id) return withdraw(`${fullName(target)} has joined or left a group`);
   const [block] = [...scopeBlocks(situation), ...ownerBlocks(target, situation)];
   if (block) return withdraw(block.message);
   // By a clock that was ahead, an action can seem to have begun after a short hold that really followed it.
@@ -73,7 +74,7 @@ export function adviseRetry(
       (each) => (dueByExpiry(each, policy, situation.now)?.dueAt ?? Infinity) <= situation.now,
     );
     const isSameAction = chooseAction(target, policy.onExpired, policy).action === member.action;
-    return expired && isSameAction ? GO : withdraw(`the expiry of ${target.name} was changed`);
+    return expired && isSameAction ? GO : withdraw(`the expiry of ${fullName(target)} was changed`);
   }
   if (own.verdict === 'unknown' && member.reapedWhile !== 'unknown') {
     return { state: 'wait', reason: `it cannot be seen: ${own.reasons.join('; ')}` };
@@ -85,12 +86,12 @@ export function adviseRetry(
     const wasWoundUp = member.hook?.startedAt !== undefined && own.verdict === 'idle';
     return isAsSeen || wasWoundUp
       ? GO
-      : withdraw(`${target.name} has changed since it was reaped, and is ${own.verdict}`);
+      : withdraw(`${fullName(target)} has changed since it was reaped, and is ${own.verdict}`);
   }
-  if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${target.name} has been busy since`);
+  if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${fullName(target)} has been busy since`);
   const due = verdictDue(own, situation);
   const stands = due?.ripe && due.cause === member.cause && due.dueAt <= open.startedAt;
-  if (!stands) return withdraw(`${target.name} is ${own.verdict}, in a new window`);
+  if (!stands) return withdraw(`${fullName(target)} is ${own.verdict}, in a new window`);
   const isSameAction = chooseAction(target, due.response, policy).action === member.action;
   return isSameAction ? GO : withdraw('the policy was changed');
 }
@@ -98,9 +99,9 @@ export function adviseRetry(
 /** The same for a target that is not in the action, but shares a group with one that is. */
 export function adviseOnRelative({ cause }: OpenMember, relative: Heartbeat, situation: Situation): RetryAdvice {
   const [block] = cause === 'reap' ? [] : ownerBlocks(relative.target, situation);
-  if (block) return withdraw(`${relative.target.name}: ${block.message}`);
+  if (block) return withdraw(`${fullName(relative.target)}: ${block.message}`);
   const [wanted] = wantedBlocks(relative, cause, situation);
-  if (wanted) return withdraw(`${relative.target.name}: ${wanted.message}`);
+  if (wanted) return withdraw(`${fullName(relative.target)}: ${wanted.message}`);
   const due = verdictDue(relative, situation);
   const agrees = cause === 'reap' ? !mayBeWorking(relative) : due?.ripe && due.response !== 'alert';
   if (agrees || cause === 'expired') return GO;

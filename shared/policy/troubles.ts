@@ -5,7 +5,7 @@ import { toldOf } from '../model/link.ts';
 import type { Policy, ScopeRules } from '../model/policy.ts';
 import type { Power } from '../model/provider.ts';
 import type { SinkFailure } from '../model/records.ts';
-import { audienceOf, type BlockCode, identityOf } from '../model/target.ts';
+import { audienceOf, type BlockCode, identityOf, labelOf } from '../model/target.ts';
 import { DAY, type Duration, formatDuration, formatInstant, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { TRAITS } from './kinds.ts';
 import { keepOffer } from './rules/objections.ts';
@@ -89,7 +89,7 @@ export function standstillOf(
   const since = heartbeat.since + (verdict === 'quiet' ? policy.quietAfter : policy.stuckAfter);
   if (since > observedAt || now - observedAt > longestGap(rules)) return undefined;
   const notes = [
-    target.group && `Ending it ends all of ${target.group.name}.`,
+    target.group && `Ending it ends all of ${labelOf(target.group)}.`,
     rules.mode !== 'enforce' && 'Its scope is in dry-run, where reap is refused, so stop it as you usually would.',
   ].filter(Boolean);
   const reasons = [`${verdict} for ${formatDuration(observedAt - heartbeat.since)}`, ...heartbeat.reasons];

@@ -2,7 +2,7 @@
 import { uniqueBy } from '../model/collections.ts';
 import type { Decision, GroupItem, Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Policy, Response } from '../model/policy.ts';
-import type { Ability, Action, Block, GroupRef, Target } from '../model/target.ts';
+import { type Ability, type Action, type Block, fullName, type GroupRef, type Target } from '../model/target.ts';
 import { DAY, type Instant } from '../model/time.ts';
 import { cautionBlocks, ownerBlocks, type Situation, wantedBlocks } from './rules/objections.ts';
 import { type Due, dueByExpiry, dueByVerdict, reasonFor } from './rules/reasons.ts';
@@ -37,7 +37,8 @@ export function isIn({ group }: Pick<Unit, 'group'>, target: Target): boolean {
   return group !== undefined && target.group?.id === group.id;
 }
 
-export function veto({ name }: { name: string }, why: string): Block {
+export function veto(member: Pick<Target, 'name' | 'label'>, why: string): Block {
+  const name = fullName(member);
   return { code: 'group', message: `${name}, of the same group, ${why}` };
 }
 
@@ -147,7 +148,7 @@ function togetherByExpiry(unit: Unit, situation: Situation): Selection | undefin
 /** What blocks one member blocks them all. One block of each kind is enough to say why. */
 function sharedBlocks(unit: Unit, intents: Pick<Intent, 'member' | 'blocks'>[], vetoes: Block[]): Block[] {
   const own = intents.flatMap(({ member, blocks }) =>
-    unit.group ? blocks.map((block) => ({ ...block, message: `${member.target.name}: ${block.message}` })) : blocks,
+    unit.group ? blocks.map((block) => ({ ...block, message: `${fullName(member.target)}: ${block.message}` })) : blocks,
   );
   const all = [...own, ...vetoes, ...unit.vetoes];
   return unit.group ? uniqueBy(all, ({ code }) => code) : all;

@@ -1,3 +1,4 @@
+import { labelOf } from '../model/target.ts';
 import { formatInstant } from '../model/time.ts';
 import type { TargetView } from './reply.ts';
 import { workText } from './work.ts';
@@ -35,6 +36,8 @@ const COLUMNS: Record<string, (view: TargetView) => Cell> = {
   estimated_usd_per_day_while_quiet: ({ money }) => money?.quietPerDay,
   estimated_usd_per_day_while_stuck: ({ money }) => money?.stuckPerDay,
   estimated_usd_per_day_while_stopped: ({ money }) => money?.stopped?.perDay,
+  label: (view) => asText(labelOf(view)),
+  team: ({ team }) => asText(team),
 };
 
 /** Where a spreadsheet may start a cell: with semicolons as its separator, it loses track of the quotes. */

@@ -16,10 +16,11 @@ import {
   plus,
   type Quote,
 } from './money.ts';
-import type { HistoryEntry, Reply, Sum, TargetView } from './reply.ts';
+import type { HistoryEntry, Pauses, Sum, TargetView } from './reply.ts';
+import { pausesIn } from './view.ts';
 
 export const MOST_NAMED = 10;
-/** Owners are users' text, so there may be as many as targets. */
+/** Owners and teams are users' text, so there may be as many as targets. */
 export const MOST_OWNERS = 1000;
 const OWNERS_SHOWN = 5;
 
@@ -28,6 +29,7 @@ export class Digest {
   readonly #verdicts = new Map<Verdict, number>();
   readonly #byScope = new Map<string, Sum>();
   readonly #byOwner = new Map<string, Sum>();
+  readonly #byTeam = new Map<string, Sum>();
   readonly #events = new Map<string, Sum>();
   #perDay = NOTHING;
   #standstill = NOTHING;
@@ -46,10 +48,10 @@ export class Digest {
     if (awaitsOwner(standing)) {
       this.#standstill = plus(this.#standstill, perDay);
     } else if (isWasting(standing)) {
-      const owner = target.owner === undefined ? 'No owner' : `Owner ${target.owner}`;
       this.#perDay = plus(this.#perDay, perDay);
       add(this.#byScope, scope, perDay);
-      add(this.#byOwner, this.#byOwner.has(owner) || this.#byOwner.size < MOST_OWNERS ? owner : 'Other owners', perDay);
+      addFor(this.#byOwner, 'Owner', target.owner, perDay);
+      addFor(this.#byTeam, 'Team', target.team, perDay);
     } else return;
     this.#costliest = [...this.#costliest, { heartbeat, perDay: perDay ?? -1 }]
       .sort((one, other) => other.perDay - one.perDay || other.heartbeat.wasted - one.heartbeat.wasted)
@@ -66,21 +68,19 @@ export class Digest {
 
   /** `views` are those of `costliest`. An owner's sinks get the summary and their own targets, and no details. */
   alert(
-    about: { views: TargetView[]; scopes: ScopeRules[]; paused: Reply['paused']; gaps: string[]; span: Duration },
+    about: { views: TargetView[]; scopes: ScopeRules[]; pauses: Pauses; gaps: string[]; span: Duration },
     at: Instant,
   ): Alert {
-    const { views, scopes, paused, gaps, span } = about;
+    const { views, scopes, pauses, gaps, span } = about;
     const named = this.costliest.flatMap(({ id }) => views.find((view) => view.id === id) ?? []);
     const heartbeats = new Map(this.costliest.map((heartbeat) => [heartbeat.id, heartbeat]));
     const details = [
-      ...(paused ? [`Every action has been paused since ${formatInstant(Date.parse(paused.since))}.`] : []),
+      ...pausesIn(pauses).map(({ where, since }) => `Every action${where} has been paused since ${formatInstant(Date.parse(since))}.`),
       ...gaps,
       ...this.#fleetLines(),
       ...scopes.flatMap(({ name, mode }) => burnLine(`Scope ${name} (${mode})`, this.#byScope.get(name))),
-      ...[...this.#byOwner]
-        .sort(([, one], [, other]) => (other.dollars ?? -1) - (one.dollars ?? -1) || other.targets - one.targets)
-        .slice(0, OWNERS_SHOWN)
-        .flatMap(([owner, sum]) => burnLine(owner, sum)),
+      ...(this.#byTeam.size === 1 && this.#byTeam.has('No team') ? [] : costliestLines(this.#byTeam)),
+      ...costliestLines(this.#byOwner),
       ...this.#dayLines(scopes, `Last ${Math.round(span / HOUR)} hours`),
       ESTIMATE_NOTE,
     ];
@@ -128,6 +128,18 @@ export class Digest {
 
 function add(sums: Map<string, Sum>, key: string, amount: number | undefined): void {
   sums.set(key, plus(sums.get(key) ?? NOTHING, amount));
+}
+
+function addFor(sums: Map<string, Sum>, kind: 'Owner' | 'Team', name: string | undefined, amount: number | undefined) {
+  const key = name === undefined ? `No ${kind.toLowerCase()}` : `${kind} ${name}`;
+  add(sums, sums.has(key) || sums.size < MOST_OWNERS ? key : `Other ${kind.toLowerCase()}s`, amount);
+}
+
+function costliestLines(sums: Map<string, Sum>): string[] {
+  return [...sums]
+    .sort(([, one], [, other]) => (other.dollars ?? -1) - (one.dollars ?? -1) || other.targets - one.targets)
+    .slice(0, OWNERS_SHOWN)
+    .flatMap(([whose, sum]) => burnLine(whose, sum));
 }
 
 function dailyCost(money: TargetView['money']): number | undefined {

@@ -1,8 +1,10 @@
+import { fullName } from '../model/target.ts';
 import { shellWord } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import { formatDollars } from './money.ts';
 import type { TargetView } from './reply.ts';
 import { brief, type Cell, heading, lengthOf, marked, moment, paragraph, type Screen, table } from './screen.ts';
+import { stateOf } from './view.ts';
 
 const INDENT = 2;
 
@@ -24,18 +26,21 @@ export function explanation(view: TargetView, screen: Screen): string[][] {
   ];
 }
 
-function titleOf({ name, verdict, since, step }: TargetView, { now }: Screen): string {
-  if (step === 'confirmed') return `${name} has been ended`;
+function titleOf(view: TargetView, { now }: Screen): string {
+  const { verdict, since, step } = view;
+  const name = fullName(view);
+  if (step === 'confirmed') return `${name} has been ${stateOf(view)}`;
   return since ? `${name} has been ${verdict} for ${lengthOf(Date.parse(since), now)}` : `${name} is ${verdict}`;
 }
 
 function factsOf(view: TargetView, screen: Screen): string[] {
-  const { id, alias, scope, owner, group, place, orchestrator, step, observedAt, heldUntil, keptUntil, keptBy } = view;
+  const { id, label, alias, scope, owner, team, group, place, orchestrator, step, observedAt, heldUntil, keptUntil, keptBy } = view;
   const facts = {
     Id: id,
-    Name: alias,
+    Name: alias === label ? undefined : alias,
     Scope: scope,
     Owner: owner,
+    Team: team,
     Group: group,
     Place: place,
     Orchestrator: orchestrator,
@@ -60,10 +65,12 @@ function readingsOf({ readings = [] }: TargetView): Cell[][] {
   });
 }
 
-function timelineOf({ timeline = [], observedAt }: TargetView, { now }: Screen): Cell[][] {
+function timelineOf(view: TargetView, { now }: Screen): Cell[][] {
+  const { timeline = [], observedAt, step, intent } = view;
+  const endedAt = (step === 'confirmed' && Date.parse(intent?.actAt ?? '')) || Infinity;
   return timeline.map(({ at, verdict }, index) => {
     const end = timeline[index + 1]?.at ?? observedAt;
-    return [brief(at), marked(verdict), lengthOf(Date.parse(at), end ? Date.parse(end) : now)];
+    return [brief(at), marked(Date.parse(at) > endedAt ? stateOf(view) : verdict), lengthOf(Date.parse(at), end ? Date.parse(end) : now)];
   });
 }
 

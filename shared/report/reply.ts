@@ -146,6 +146,8 @@ const historyEntrySchema = z.object({
   stillBills: z.array(z.string()).optional(),
 });
 
+const pauseSchema = z.object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() });
+
 const scopeMessage = z.object({ scope: z.string(), message: z.string() });
 
 const coverageSchema = z.object({
@@ -207,10 +209,11 @@ export const replySchema = z.object({
   details: z.array(z.string()).optional().describe('Further sentences after the message.'),
   booting: z.boolean().optional().describe('From `wake`: it has been started, and may not answer yet.'),
   endpoint: Endpoint.optional().describe('From `wake` of one machine, while it is up: where it can be dialled.'),
-  paused: z
-    .object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() })
+  paused: pauseSchema
+    .extend({ except: z.array(z.string()).optional().describe('The scopes that it leaves running.') })
     .optional()
     .describe('From `status` and `pause`.'),
+  pausedScopes: z.array(pauseSchema.extend({ scope: z.string().optional() })).optional().describe('The same, for each scope that has a pause of its own.'),
   scopes: z
     .array(
       z.object({
@@ -246,6 +249,7 @@ export type TargetMoney = z.infer<typeof targetMoneySchema>;
 export type Sum = z.infer<typeof sumSchema>;
 export type MoneyTotals = z.infer<typeof moneyTotalsSchema>;
 export type Reply = z.infer<typeof replySchema>;
+export type Pauses = Pick<Reply, 'paused' | 'pausedScopes'>;
 
 export function distinct(problems: Reply['errors']): Reply['errors'] {
   return uniqueBy(problems, ({ scope, message }) => `${scope} ${message}`).map(({ scope, message }) => ({

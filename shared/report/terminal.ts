@@ -1,6 +1,8 @@
 import { groupBy } from '../model/collections.ts';
+import { fullName, labelOf } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
+import { signed } from '../policy/rules/objections.ts';
 import { explanation } from './explain.ts';
 import { ESTIMATE_NOTE, formatDollars, formatSum, NOTHING } from './money.ts';
 import type {
@@ -15,6 +17,7 @@ import type {
   TargetView,
 } from './reply.ts';
 import { brief, heading, lengthOf, marked, moment, painted, paragraph, type Screen, table } from './screen.ts';
+import { pausesIn, stateOf } from './view.ts';
 import { commonWorkWords } from './work.ts';
 
 type Section = string[];
@@ -61,13 +64,12 @@ function bodyOf(reply: Reply, screen: Screen, rows: Reply['targets']): Section[]
   ];
 }
 
-function pauseLines({ paused }: Reply, screen: Screen): Section {
-  if (!paused) return [];
-  const { since, until, by, reason } = paused;
-  const signed = `${by ? ` by ${by}` : ''}${reason ? ` (${reason})` : ''}`;
-  const end = until ? moment(screen, until) : '"lastcall resume"';
-  const text = `Paused${signed} at ${moment(screen, since)}. No action is taken until ${end}.`;
-  return paragraph(screen, { text, style: 'yellow' });
+function pauseLines(reply: Reply, screen: Screen): Section {
+  return pausesIn(reply).flatMap(({ since, until, where, resume, ...signature }) => {
+    const end = until ? moment(screen, until) : `"${resume}"`;
+    const text = `Paused${signed(signature)} at ${moment(screen, since)}. No action is taken${where} until ${end}.`;
+    return paragraph(screen, { text, style: 'yellow' });
+  });
 }
 
 export function fleetTable(targets: TargetView[], screen: Screen): string[] {
@@ -75,20 +77,21 @@ export function fleetTable(targets: TargetView[], screen: Screen): string[] {
   const hasScopes = new Set(targets.map(({ scope }) => scope)).size > 1;
   const hasPrices = targets.some(({ money }) => money?.hourly !== undefined);
   const rows = targets.map((view) => [
-    view.name,
-    marked(view.verdict),
+    labelOf(view),
+    marked(stateOf(view)),
     view.since && view.step !== 'confirmed' ? lengthOf(Date.parse(view.since), screen.now) : '',
     hasPrices ? formatDollars(view.money?.hourly) : '',
     marked(view.step),
-    view.alias ?? '',
+    labelOf(view) === view.name ? '' : view.name,
     view.owner ?? '',
+    view.team ?? '',
     hasScopes ? view.scope : '',
     view.blockedBy.join(', '),
     [...comingAction(view, screen), ...view.reasons, ...(view.trouble ? [view.trouble] : [])].join('; '),
   ]);
   return table(
     screen,
-    ['TARGET', 'VERDICT', 'FOR', 'EST/H', 'STEP', 'NAME', 'OWNER', 'SCOPE', 'BLOCKED BY', 'WHY'],
+    ['TARGET', 'VERDICT', 'FOR', 'EST/H', 'STEP', 'NAME', 'OWNER', 'TEAM', 'SCOPE', 'BLOCKED BY', 'WHY'],
     rows,
   );
 }
@@ -104,7 +107,7 @@ export function tally({ targets, command, scopes }: Reply, screen: Screen): stri
     const isNew = command === 'status' && scopes?.every(({ sweptAt }) => sweptAt === undefined);
     return paragraph(screen, `No targets.${isNew ? ' "lastcall sweep" records them; "lastcall scan" looks now.' : ''}`);
   }
-  const parts = [...groupBy(targets, ({ verdict, step }) => (step === 'confirmed' ? 'ended' : verdict))]
+  const parts = [...groupBy(targets, stateOf)]
     .sort(([, one], [, other]) => other.length - one.length)
     .map(([word, same]) => `${same.length} ${word}`);
   return paragraph(screen, `${counted(targets.length, 'target')}: ${parts.join(', ')}.`);
@@ -177,10 +180,10 @@ function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
 
 function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
   if (entries.length === 0) return ['No history.'];
-  const rows = entries.map(({ at, event, name, action, by, savesHourly, stillBills, ...entry }) => [
+  const rows = entries.map(({ at, event, name = '', label, action, by, savesHourly, stillBills, ...entry }) => [
     brief(at),
     marked(event),
-    name ?? '',
+    fullName({ name, label }),
     action ?? '',
     by ?? '',
     [

@@ -1,7 +1,7 @@
 import type { AuditEntry } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
-import { type Block, type BlockCode, identityOf, labelOf, type Target } from '../model/target.ts';
+import { type Block, type BlockCode, DONE, identityOf, labelOf, type Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import { nextFreeTime } from '../model/working-hours.ts';
 import { TRAITS } from '../policy/kinds.ts';
@@ -10,12 +10,13 @@ import {
   keptUntil,
   ownerBlocks,
   reprievedUntil,
+  resumeWith,
   scopeBlocks,
   type Situation,
 } from '../policy/rules/objections.ts';
 import { reasonFor } from '../policy/rules/reasons.ts';
 import { isEnded } from '../policy/window.ts';
-import type { Coverage, HistoryEntry, Reply, TargetView } from './reply.ts';
+import type { Coverage, HistoryEntry, Pauses, Reply, TargetView } from './reply.ts';
 
 type StoredIntent = NonNullable<Decision['intents']>[number];
 
@@ -30,10 +31,11 @@ export function optionalTime(instant: Instant | undefined): string | undefined {
 /** A target that no check has written a heartbeat for. */
 export function unobservedView(target: Target, scope: string, reason: string): TargetView {
   const { kind, group, place, orchestrator } = target;
-  const named = { ...identityOf(target), label: labelOf(target), scope, kind, group: group?.name, place, orchestrator };
+  const alias = kind === 'instance' ? target.aliases?.[0] : undefined;
+  const label = target.label ?? alias ?? target.name;
+  const named = { ...identityOf(target), label, alias, scope, kind, group: group?.name, place, orchestrator };
   return {
     ...named,
-    alias: kind === 'instance' ? target.aliases?.[0] : undefined,
     verdict: 'unknown',
     reasons: [reason],
     cause: 'not checked',
@@ -57,8 +59,7 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
   return {
     ...unobservedView(target, heartbeat.scope, ''),
     verdict,
-    reasons,
-    cause,
+    ...(step === 'confirmed' && intent?.action ? { reasons: [`${DONE[intent.action]} by lastcall (${intent.cause})`], cause: undefined } : { reasons, cause }),
     step,
     blockedBy: [...new Set(blocks.map(({ code }) => code))],
     blocks,
@@ -127,6 +128,21 @@ function timesOf(heartbeat: Heartbeat, step: Step, intent: StoredIntent, decisio
   return { warnAt: optionalTime(warnAt), actAt: intent.action && optionalTime(warnAt + wait) };
 }
 
+/** The verdict, or what we did to it. A stopped host is still looked at, and its silence is no fault. */
+export function stateOf({ step, verdict, intent }: Pick<TargetView, 'step' | 'verdict' | 'intent'>): string {
+  if (step !== 'confirmed') return verdict;
+  return Object.entries(DONE).find(([action]) => action === intent?.action)?.[1] ?? 'ended';
+}
+
+/** Each pause that lasts, with what it covers in words and the command that ends it. */
+export function pausesIn({ paused, pausedScopes = [] }: Pauses) {
+  const but = paused?.except?.length ? ` outside ${paused.except.join(', ')}` : '';
+  return [
+    ...(paused ? [{ ...paused, where: but, resume: resumeWith({}) }] : []),
+    ...pausedScopes.map((pause) => ({ ...pause, where: ` in ${pause.scope ?? ''}`, resume: resumeWith(pause) })),
+  ];
+}
+
 export function historyEntryOf({ id: _id, otherGroups: _others, at, ...entry }: AuditEntry): HistoryEntry {
   return { at: isoTime(at), ...entry, label: entry.label ?? entry.name };
 }
@@ -143,7 +159,7 @@ export function coverageOf({ targets = [], errors = [] }: Partial<Pick<Reply, 't
       .map(([cause, same]) => ({
         cause,
         count: same.length,
-        examples: same.slice(0, EXAMPLES).map(({ name }) => name),
+        examples: same.slice(0, EXAMPLES).map(labelOf),
       }))
       .sort((one, other) => other.count - one.count),
     failedScopes: [...new Set(errors.map(({ scope }) => scope))].filter(Boolean),

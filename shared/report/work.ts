@@ -1,4 +1,5 @@
 import { groupBy } from '../model/collections.ts';
+import { labelOf } from '../model/target.ts';
 import { printable } from '../model/text.ts';
 import type { CommonWork, TargetView } from './reply.ts';
 
@@ -16,7 +17,7 @@ export function workText({ work = [], moreWork }: Pick<TargetView, 'work' | 'mor
 }
 
 /** A `TargetView` is one. */
-interface Occupied extends Pick<TargetView, 'id' | 'name' | 'verdict' | 'group' | 'moreWork'> {
+interface Occupied extends Pick<TargetView, 'id' | 'name' | 'label' | 'verdict' | 'group' | 'moreWork'> {
   work?: { program: string }[] | undefined;
 }
 
@@ -48,7 +49,7 @@ function onMany(targets: Occupied[]): CommonWork['programs'] {
     .map(([program, same]) => ({
       program,
       count: same.length,
-      examples: same.slice(0, EXAMPLES).map(({ target }) => target.name),
+      examples: same.slice(0, EXAMPLES).map(({ target }) => labelOf(target)),
     }))
     .sort((one, other) => other.count - one.count);
 }

@@ -38,7 +38,7 @@ const target = arg(({ text }) => text, '<target>');
 const scope = arg(({ text }) => text.optional(), '--scope <name>', 'only this scope');
 /** The command line fills it in with the user's name. */
 const by = arg(({ text }) => text.optional());
-const reason = arg(({ text }) => text.optional(), '--reason <text>', 'for the history');
+const reason = arg(({ text }) => text.optional(), '--reason <text>', 'why, for the history and any alert');
 const page = {
   limit: arg(
     ({ z }) => z.coerce.number().int().min(1).optional(),
@@ -129,9 +129,11 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
 
   pause: command({
     group: 'Hold back',
-    summary: 'stop every action',
-    examples: ['', '--for 2h --reason "network work"'],
+    summary: 'stop every action, or those of one scope',
+    help: `Stops every action, or those of one scope, and tells the general sinks. Like hold, it works while the config is broken, as long as store, stack and deploy.region can be read.`,
+    examples: ['', '--scope lab --for 2h --reason "network work"'],
     args: {
+      scope,
       for: arg(({ duration }) => duration.optional(), '--for <duration>', 'resume by itself after this'),
       by,
       reason,
@@ -142,8 +144,9 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
   resume: command({
     group: 'Hold back',
     summary: 'end a pause',
-    examples: [''],
-    args: { by, reason },
+    help: `Ends the general pause, and names the scopes that still have their own. With --scope, that scope runs again, even while the rest stay paused.`,
+    examples: ['', '--scope lab'],
+    args: { scope, by, reason },
     handler: async () => (await import('./holds.ts')).resumeCommand,
   }),
 
@@ -153,7 +156,7 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
     help: `Looks at a target or group, and ends it now. It skips the windows, warning, breaker and budget, but never dry-run, a pause, protect, a hold or the audit entry. It needs --force if the target, or another in its groups, is busy, quiet, stuck or unknown. A group's name ends only the members that end with that group; the reply names the rest.
 
 A reap that is not confirmed stays open for half an hour, or two intervals if that is longer. A new verdict, a new program, a reboot, a hold or a pause cancels it. Afterwards the policy applies as before.`,
-    examples: ['i-0abc', 'i-0abc --force --action terminate'],
+    examples: ['i-0abc', 'i-0abc --force --action terminate --reason "wrong branch"'],
     args: {
       target,
       force: arg(({ z }) => z.boolean().default(false), '--force', 'even if it is busy, quiet, stuck or unknown'),
@@ -164,6 +167,7 @@ A reap that is not confirmed stays open for half an hour, or two intervals if th
         "stop or terminate, instead of the policy's",
       ),
       by,
+      reason,
     },
     handler: async () => (await import('./reap.ts')).reapCommand,
   }),
@@ -230,6 +234,12 @@ A warning is withdrawn, and so is an action that has had no effect yet, unless t
     handler: async () => (await import('./wait-ready.ts')).waitReadyCommand,
   }),
 };
+
+/** By their spelling alone, these would be taken for their opposites. */
+export const MEANT = new Map([
+  ['unhold', 'release'],
+  ['unpause', 'resume'],
+]);
 
 export type CommandName = keyof typeof RUNBOOK;
 export type Arguments = { [Name in CommandName]: (typeof RUNBOOK)[Name] extends Command<infer Args> ? Args : never };

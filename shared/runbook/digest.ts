@@ -9,7 +9,7 @@ import { Digest } from '../report/digest.ts';
 import { historyEntryOf } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
 import { PriceBook } from './prices.ts';
-import { pauseOf } from './status.ts';
+import { pausesOf } from './status.ts';
 import { heartbeatsAmong, viewsOf, withSavings } from './views.ts';
 
 const SENT = 'digest';
@@ -112,5 +112,5 @@ async function gather(store: Store, context: CommandContext, since: Instant, unt
     ...(unreadable > 0 ? [`Left out: ${counted(unreadable, 'stored item')} that this release cannot read.`] : []),
   ];
   const views = await viewsOf(context, digest.costliest, prices);
-  return digest.alert({ views, scopes, paused: await pauseOf(context), gaps, span: until - since }, now);
+  return digest.alert({ views, scopes, pauses: await pausesOf(context), gaps, span: until - since }, now);
 }

@@ -8,17 +8,18 @@ import { groupBy } from '../model/collections.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, labelOf, type Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, MINUTE } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { chooseAction } from '../policy/units.ts';
 import { isEnded } from '../policy/window.ts';
 import type { ScopedFinding } from '../report/reply.ts';
+import { pausesIn } from '../report/view.ts';
 import { commonWorkOf, commonWorkWords } from '../report/work.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import { linkFindings } from './link.ts';
-import { pauseOf } from './status.ts';
+import { pausesOf } from './status.ts';
 import { chosenScopes } from './views.ts';
 
 const DIAGNOSIS_TIME = MINUTE;
@@ -68,9 +69,9 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
   try {
     const store = await installation.store();
     const names = scopes.map(({ settings }) => settings.name);
-    const [records, paused] = await Promise.all([
+    const [records, pauses] = await Promise.all([
       store.records('scope', names, deadline),
-      pauseOf({ installation, deadline }),
+      pausesOf({ installation, deadline }),
       store.history({ limit: 1 }, deadline),
     ]);
     await installation.tryStoreWrite(deadline);
@@ -82,9 +83,9 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
       const fix = 'Keep "lastcall sweep --watch" running, or check the schedule. A gap restarts every window.';
       findings.push({ check: 'sweeps', state: 'warning', message, fix });
     }
-    if (paused) {
-      const message = `every action has been paused since ${paused.since}`;
-      findings.push({ check: 'pause', state: 'warning', message, fix: 'Run "lastcall resume".' });
+    for (const { where, since, resume } of pausesIn(pauses)) {
+      const message = `every action${where} has been paused since ${since}`;
+      findings.push({ check: 'pause', state: 'warning', message, fix: `Run "${resume}".` });
     }
     return findings;
   } catch (error) {
@@ -95,7 +96,7 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
 
 function backgroundFindings({ installation }: CommandContext, seen: Heartbeat[]): Finding[] {
   const common = commonWorkOf(
-    seen.map(({ target, ...heartbeat }) => ({ ...heartbeat, name: target.name, group: target.group?.id })),
+    seen.map(({ target, ...heartbeat }) => ({ ...heartbeat, name: labelOf(target), group: target.group?.id })),
     installation.config.scopes.map(({ settings }) => settings.policy.background),
   );
   if (!common) return [];
@@ -141,6 +142,7 @@ async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen: Heart
     ...probed.map(({ finding }) => finding),
     ...(isPartial ? [warning('ssh', 'not every place and owner was tried', '"lastcall scan" looks at all.')] : []),
     ...blockedActionFindings(run, machines),
+    ...teamFindings(run, targets),
   ];
   return { findings, seen: await whatRuns(run, machines, sampled) };
 }
@@ -169,6 +171,11 @@ function listingFinding(count: number, hasMore: boolean): Finding {
     : warning('listing', 'the scope selects nothing now', 'If it should, check its filters and the scopes before it.');
 }
 
+function teamFindings({ scope: { teamBy } }: Run, targets: Target[]): Finding[] {
+  if (teamBy === undefined || targets.length === 0 || targets.some(({ team }) => team !== undefined)) return [];
+  return [warning('teamBy', `no target has a team by ${teamBy}`, 'Check its spelling and case, or tag them.')];
+}
+
 async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<{ finding: Finding; seen?: Heartbeat }> {
   const [{ place, owner }] = candidates;
   const check = ['ssh', place && `(${place})`, owner && `for ${owner}`].filter(Boolean).join(' ');
@@ -180,7 +187,7 @@ async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<{ 
     const [seen] = await observe({ ...run, deadline }, [subject], { pair: true });
     if (seen && isTelling(seen)) return { finding: { check, ...probeFinding(seen) }, seen };
   }
-  const names = tried.map(({ name }) => name).join(', ');
+  const names = tried.map(fullName).join(', ');
   return {
     finding: warning(check, `no probe was possible, as none of these runs: ${names}`, 'Try again once one does.'),
   };
@@ -192,19 +199,19 @@ function isTelling({ verdict, decision, cause }: Heartbeat): boolean {
 
 function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): Omit<Finding, 'check'> {
   if (contact === 'answered' && verdict !== 'unknown') {
-    return { state: 'ok', message: `${target.name} answered, and is ${verdict}` };
+    return { state: 'ok', message: `${fullName(target)} answered, and is ${verdict}` };
   }
   const [first = '', ...others] = reasons;
   if (contact === 'answered') {
     const fix = 'Make that signal readable to the ssh user. Until then the target is never idle.';
-    return { state: 'warning', message: `${target.name} answered, but ${reasons.join('; ')}`, fix };
+    return { state: 'warning', message: `${fullName(target)} answered, but ${reasons.join('; ')}`, fix };
   }
   const fallback =
     cause === 'no usable key'
       ? 'Name a key in ssh.identityFile, or load one into the ssh agent.'
       : 'Try ssh to it from here. If it is only slow, raise ssh.timeout.';
   const [message, fix] = advised(first, fallback);
-  const subject = message.includes(target.name) ? '' : `${target.name}: `;
+  const subject = message.includes(labelOf(target)) ? '' : `${fullName(target)}: `;
   return { state: 'failed', message: `${subject}${[message, ...others].join('; ')}`, fix };
 }
 
@@ -213,7 +220,7 @@ function blockedActionFindings({ scope: { policy } }: Run, machines: Target[]): 
   if (policy.onIdle === 'alert') return [];
   const blocked = machines.flatMap((target) => {
     const { block } = chooseAction(target, policy.onIdle, policy);
-    return block ? [{ name: target.name, ...block }] : [];
+    return block ? [{ name: fullName(target), ...block }] : [];
   });
   return [...groupBy(blocked, ({ code }) => code).values()].map((same) => {
     const [{ name, code, message }] = same;

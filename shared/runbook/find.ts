@@ -1,9 +1,10 @@
 import { didYouMean } from '../config/suggest.ts';
 import { type Run, startRun } from '../engine/engine.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
+import { exactNameOf } from '../model/alert.ts';
 import { uniqueBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
-import { type GroupRef, groupsOf, type Target } from '../model/target.ts';
+import { type GroupRef, groupsOf, type Identity, identityOf, type Target } from '../model/target.ts';
 import { printable } from '../model/text.ts';
 import { stoppedAt } from '../policy/stopped.ts';
 import { isEnded } from '../policy/window.ts';
@@ -11,6 +12,7 @@ import type { CommandContext } from './installation.ts';
 import { heartbeatsAmong } from './views.ts';
 
 const SUGGESTED_FROM = 10_000;
+const MOST_OFFERED = 10;
 
 interface Candidate {
   target: Target;
@@ -21,9 +23,7 @@ interface Candidate {
 }
 
 /** One target, or a group with its known members. */
-export interface Found {
-  id: string;
-  name: string;
+export interface Found extends Identity {
   scope: string;
   group?: GroupRef;
   targets: [Target, ...Target[]];
@@ -31,13 +31,22 @@ export interface Found {
   ended: boolean;
 }
 
+type Naming = (target: Target) => { name: string; group?: GroupRef }[];
+
+/** A node that goes by its cluster's name stands for the whole cluster. */
+const byLabel: Naming = (target) => {
+  const groups = groupsOf(target).flatMap((group) => (group.label ? { name: group.label, group } : []));
+  const { label } = target;
+  return label === undefined || groups.some(({ name }) => name === label) ? groups : [...groups, { name: label }];
+};
+
 /** The ways to name something, from the most exact. The first that fits anything decides. */
-const NAMINGS: ((target: Target) => { name: string; group?: GroupRef }[])[] = [
+const NAMINGS: Naming[] = [
   ({ id }) => [{ name: id }],
   (target) => groupsOf(target).map((group) => ({ name: group.id, group })),
   ({ name }) => [{ name }],
   (target) => groupsOf(target).map((group) => ({ name: group.name, group })),
-  ({ aliases = [] }) => aliases.map((name) => ({ name })),
+  (target) => [...byLabel(target), ...(target.aliases ?? []).map((name) => ({ name }))],
 ];
 
 /** What an operator means by a word. The providers are asked only if the store knows no live target by it. */
@@ -55,29 +64,46 @@ export async function find(context: CommandContext, word: string): Promise<Found
   const errors = candidates.some(({ ended }) => !ended) ? [] : await eachListed(context, consider);
   const live = candidates.filter(({ ended }) => !ended);
   const likeliest = [live, candidates.filter(({ stopped }) => stopped)].find((some) => some.length > 0) ?? candidates;
-  for (const naming of NAMINGS) {
-    const named = likeliest.flatMap((candidate) =>
+  const namedBy = (naming: Naming) =>
+    likeliest.flatMap((candidate) =>
       naming(candidate.target)
         .filter(fits)
         .map(({ group }) => ({ ...candidate, group })),
     );
+  for (const named of NAMINGS.map(namedBy)) {
     // A group belongs to the scope that ends it, not to one whose targets it only vetoes.
     const first = named.find(({ target, group }) => group?.id === target.group?.id) ?? named[0];
     if (!first) continue;
-    const ids = new Set(named.map(({ target, group }) => (group ?? target).id));
-    if (ids.size > 1) {
-      throw new UsageError(
-        printable(`${word} names ${ids.size} things. Give one of: ${[...ids].slice(0, 10).join(', ')}`),
-      );
-    }
+    // Whoever reads a label in a warning must not hold or reap something else by it. What alerts give always works.
+    const handles = first.group ? [first.group.id] : [first.target.id, exactNameOf(first.target)];
+    const isHandle = handles.some((name) => fits({ name }));
+    const covered = new Set(named.map(({ target }) => target.id));
+    const rivals = isHandle ? [] : namedBy(byLabel).filter(({ target }) => !covered.has(target.id));
+    refuseSeveral(word, [...named, ...rivals]);
     const [, ...others] = uniqueBy([first, ...named], ({ target }) => target.id).map(({ target }) => target);
     const { group } = first;
-    const { id, name } = group ?? first.target;
-    return { id, name, scope: first.scope, group, targets: [first.target, ...others], ended: first.ended };
+    const { owner, team } = first.target;
+    const identity = group ? { ...identityOf(group), owner, team } : identityOf(first.target);
+    return { ...identity, scope: first.scope, group, targets: [first.target, ...others], ended: first.ended };
   }
-  const message = `No target or group is called ${word}.${didYouMean(word, names)}`;
+  const message = `No target or group is called ${word}.${didYouMean(word, names) || completions(word, names)}`;
   if (errors.length === 0) throw new UsageError(printable(`${message} "lastcall status" lists them.`));
   throw new Error(printable(`${message} Not every scope could be listed: ${errors.join('; ')}`));
+}
+
+function refuseSeveral(word: string, named: (Candidate & { group?: GroupRef })[]): void {
+  const choices = uniqueBy(named, ({ target, group }) => (group ?? target).id).map(({ target, group, scope }) => {
+    const whose = target.owner ?? target.team;
+    return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}in ${scope})`;
+  });
+  if (choices.length < 2) return;
+  throw new UsageError(printable(`${word} names ${choices.length} things. Give one of: ${choices.slice(0, MOST_OFFERED).join(', ')}`));
+}
+
+/** For half a name, which is too far from the whole to count as a slip. */
+function completions(word: string, names: Set<string>): string {
+  const longer = [...names].filter((name) => word.length > 2 && name.toLowerCase().startsWith(word.toLowerCase()));
+  return longer.length > 0 ? ` Did you mean ${longer.sort((one, other) => one.length - other.length).slice(0, 3).join(' or ')}?` : '';
 }
 
 /** Every heartbeat, unless one has this id. */

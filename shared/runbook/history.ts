@@ -149,5 +149,5 @@ async function onQuietStop(
 }
 
 function examplesOf(entries: AuditEntry[]): string[] {
-  return [...new Set(entries.flatMap(({ name }) => name ?? []))].slice(0, EXAMPLES);
+  return [...new Set(entries.flatMap(({ name, label = name }) => label ?? []))].slice(0, EXAMPLES);
 }

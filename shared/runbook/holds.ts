@@ -1,15 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import { PAUSE_KEY } from '../engine/controls.ts';
+import { pauseKey } from '../engine/controls.ts';
+import { ALERT_TIME } from '../engine/engine.ts';
 import type { AuditEntry } from '../model/audit.ts';
-import type { Reprieve } from '../model/records.ts';
+import type { Pause, Reprieve } from '../model/records.ts';
+import { fullName, identityOf } from '../model/target.ts';
 import { type Duration, formatDuration, formatInstant, HOUR, type Instant } from '../model/time.ts';
-import { lasts } from '../policy/rules/objections.ts';
+import { lasts, resumeWith, signed } from '../policy/rules/objections.ts';
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { find, type Found } from './find.ts';
 import type { Answer, CommandContext } from './installation.ts';
-import { pauseOf } from './status.ts';
-import { viewsOf } from './views.ts';
+import { pausesOf } from './status.ts';
+import { chosenScopes, viewsOf } from './views.ts';
 
 /** However short the interval, a store counts as swept for this long, which leaves time for a restart. */
 const SWEPT_FOR_AT_LEAST = HOUR;
@@ -45,19 +47,19 @@ export async function holdUntil(
   const holds = await Promise.all(keysOf(found).map((key) => change(context, 'hold', key, extend)));
   const until = Math.max(...holds.map((hold) => hold?.until ?? asked));
   const kept = until > asked ? ' An earlier, longer hold stands; release it first to shorten it.' : '';
-  const message = `${found.name} is held until ${formatInstant(until)}.${kept}`;
+  const message = `${fullName(found)} is held until ${formatInstant(until)}.${kept}`;
   const answer = await auditAndAnswer(context, 'held', message, args, found);
   if (answer.errors) return answer;
   if (!found.ended) return { ...answer, details: limitsOfHold(context, found, answer.targets ?? []) };
-  const late = `${found.name} has already ended or left its scope, and a hold does not bring it back. Should it run again, the hold covers it until ${formatInstant(until)}.`;
+  const late = `${fullName(found)} has already ended or left its scope, and a hold does not bring it back. Should it run again, the hold covers it until ${formatInstant(until)}.`;
   return { ...answer, message: undefined, errors: [{ scope: found.scope, message: late }] };
 }
 
 function limitsOfHold({ installation }: CommandContext, { scope }: Found, views: TargetView[]): string[] | undefined {
-  const limits = views.flatMap(({ name, step, intent }) =>
+  const limits = views.flatMap(({ step, intent, ...view }) =>
     step === 'acting' || step === 'confirmed'
       ? [
-          `The ${intent?.action ?? 'action'} of ${name} had already begun. A hold ends its retries, but cannot take a call back.`,
+          `The ${intent?.action ?? 'action'} of ${fullName(view)} had already begun. A hold ends its retries, but cannot take a call back.`,
         ]
       : [],
   );
@@ -73,8 +75,8 @@ export async function releaseCommand(context: CommandContext, args: Signature & 
   const found = await find(context, args.target);
   const wasHeld = (await Promise.all(keysOf(found).map((key) => end(context, 'hold', key)))).includes(true);
   const message = wasHeld
-    ? `${found.name} is released. An action now needs a fresh warning.`
-    : `${found.name} had no hold of its own in the store.`;
+    ? `${fullName(found)} is released. An action now needs a fresh warning.`
+    : `${fullName(found)} had no hold of its own in the store.`;
   const answer = await auditAndAnswer(context, wasHeld ? 'released' : undefined, message, args, found);
   const isStillHeld = answer.targets?.some(({ heldUntil }) => heldUntil !== undefined);
   return isStillHeld
@@ -82,31 +84,81 @@ export async function releaseCommand(context: CommandContext, args: Signature & 
     : answer;
 }
 
-export async function pauseCommand(context: CommandContext, args: Signature & { for?: Duration }): Promise<Answer> {
+type Scoped = Signature & { scope?: string };
+
+export async function pauseCommand(context: CommandContext, args: Scoped & { for?: Duration }): Promise<Answer> {
+  const { scope, by, reason } = args;
+  chosenScopes(settingsOf(context), scope);
   const now = context.deadline.clock.now();
   const until = args.for === undefined ? undefined : now + args.for;
-  await change(context, 'pause', PAUSE_KEY, (current) => ({
+  // A new general pause spares none of the scopes that were resumed during the last.
+  await change(context, 'pause', pauseKey(scope), (current) => ({
     since: lasts(current, now) ? current.since : now,
     until,
-    by: args.by,
-    reason: args.reason,
+    by,
+    reason,
+    scope,
   }));
-  const message = `Every action is paused until ${until === undefined ? '"lastcall resume"' : formatInstant(until)}.`;
-  const answer = await auditAndAnswer(context, 'paused', message, args);
-  return answer.errors ? answer : { ...answer, paused: await pauseOf(context) };
+  const end = until === undefined ? `"${resumeWith(args)}"` : formatInstant(until);
+  return announce(context, 'paused', `Every action${scope ? ` in ${scope}` : ''} is paused until ${end}.`, args);
 }
 
-export async function resumeCommand(context: CommandContext, args: Signature): Promise<Answer> {
-  return (await end(context, 'pause', PAUSE_KEY))
-    ? auditAndAnswer(context, 'resumed', 'Resumed. Each action now needs a fresh warning.', args)
-    : auditAndAnswer(context, undefined, 'lastcall was not paused.', args);
+/** Without a scope it ends the general pause alone, since whoever paused one scope had a reason of their own. */
+export async function resumeCommand(context: CommandContext, args: Scoped): Promise<Answer> {
+  const { scope } = args;
+  chosenScopes(settingsOf(context), scope);
+  const wasPaused = scope === undefined ? await end(context, 'pause', pauseKey()) : await resumeScope(context, scope);
+  const { paused, pausedScopes = [] } = await pausesOf(context);
+  const others = [
+    ...(paused ? ['The other scopes stay paused.'] : []),
+    ...pausedScopes.map((own) => `Scope ${own.scope ?? ''} stays paused${signed(own)}; run: ${resumeWith(own)}`),
+  ];
+  if (wasPaused) {
+    return announce(context, 'resumed', `Resumed${scope ? ` ${scope}` : ''}. Each action now needs a fresh warning.`, args, others);
+  }
+  const message = `${scope ? `Scope ${scope}` : 'lastcall'} was not paused${!scope && others.length > 0 ? ' as a whole' : ''}.`;
+  return { ...(await auditAndAnswer(context, undefined, message, args)), details: others.length > 0 ? others : undefined };
 }
+
+async function resumeScope(context: CommandContext, scope: string): Promise<boolean> {
+  const { installation, deadline } = context;
+  const now = deadline.clock.now();
+  const binds = (pause: Pause | undefined): pause is Pause => lasts(pause, now) && !pause.except?.includes(scope);
+  const general = (await (await installation.store()).records('pause', [pauseKey()], deadline)).get(pauseKey());
+  if (!binds(general)) return end(context, 'pause', pauseKey(scope));
+  // First, since this is what voids the warnings from before the pause.
+  await change(context, 'pause', pauseKey(scope), () => ({ since: general.since, until: now, scope }));
+  await change(context, 'pause', pauseKey(), (current) =>
+    binds(current) ? { ...current, except: [...(current.except ?? []), scope] } : undefined,
+  );
+  return true;
+}
+
+/** Answers, and tells the channel unless no sweep will hear of it. A sink that fails changes nothing. */
+async function announce(
+  context: CommandContext,
+  kind: 'paused' | 'resumed',
+  message: string,
+  args: Scoped,
+  others: string[] = [],
+): Promise<Answer> {
+  const { installation, deadline } = context;
+  const answer = await auditAndAnswer(context, kind, message, args);
+  if (answer.errors) return answer;
+  const summary = `${message}${signed(args) && ` Asked for${signed(args)}.`}`;
+  const alert = { kind, scope: args.scope, cause: 'operator', summary, at: deadline.clock.now(), targets: [], details: others };
+  const [pauses, { errors }] = await Promise.all([pausesOf(context), installation.alerts.send(alert, deadline.atMost(ALERT_TIME))]);
+  const details = [...others, ...errors.map((error) => `The channel was not told: ${error}`)];
+  return { ...answer, ...pauses, details: details.length > 0 ? details : undefined };
+}
+
+const settingsOf = ({ installation }: CommandContext) => installation.config.scopes.map(({ settings }) => settings);
 
 async function change(
   { installation, deadline }: CommandContext,
   kind: 'hold' | 'pause',
   key: string,
-  next: (current: Reprieve | undefined) => Reprieve | undefined,
+  next: (current: Pause | undefined) => Pause | undefined,
 ) {
   return (await installation.store()).update(kind, key, next, deadline);
 }
@@ -124,24 +176,25 @@ export async function auditAndAnswer(
   context: CommandContext,
   event: AuditEntry['event'] | undefined,
   message: string,
-  { by, reason }: Signature,
+  { by, reason, scope: chosen }: Scoped,
   found?: Found,
 ): Promise<Answer> {
   const { installation, deadline } = context;
   const store = await installation.store();
+  const scope = found?.scope ?? chosen;
   if (event) {
-    const about = { scope: found?.scope, target: found?.id, name: found?.name };
+    const about = { ...(found && identityOf(found)), scope, target: found?.id };
     const reasons = reason ? [message, reason] : [message];
-    await store.audit([{ id: randomUUID(), at: deadline.clock.now(), event, ...about, reasons, by }], deadline);
+    await store.audit([{ ...about, id: randomUUID(), at: deadline.clock.now(), event, reasons, by }], deadline);
   }
-  const unheard = await whyNoSweepReads(context, found);
+  const unheard = await whyNoSweepReads(context, scope);
   if (unheard) return { store: store.name, errors: [{ scope: '', message: unheard }] };
   const { items } = await store.items(found?.targets.map(({ id }) => id) ?? [], deadline);
   return { message, store: store.name, targets: await viewsOf(context, items) };
 }
 
 /** The write stands all the same, so that one made before the first sweep binds it. */
-async function whyNoSweepReads({ installation, deadline }: CommandContext, found?: Found): Promise<string | undefined> {
+async function whyNoSweepReads({ installation, deadline }: CommandContext, only?: string): Promise<string | undefined> {
   const { config } = installation;
   const store = await installation.store();
   if (config.stack !== undefined) {
@@ -149,7 +202,7 @@ async function whyNoSweepReads({ installation, deadline }: CommandContext, found
     if ('table' in config.store) return undefined;
     return `Stack ${config.stack} does not hear of this, and goes on as before. Only sweeps with --local read ${store.name}. Run it again without --local.`;
   }
-  const scopes = config.scopes.map(({ settings }) => settings).filter(({ name }) => !found || name === found.scope);
+  const scopes = config.scopes.map(({ settings }) => settings).filter(({ name }) => !only || name === only);
   const records = await store.records(
     'scope',
     scopes.map(({ name }) => name),
@@ -158,5 +211,5 @@ async function whyNoSweepReads({ installation, deadline }: CommandContext, found
   const age = deadline.clock.now() - Math.max(...[...records.values()].map(({ sweptAt }) => sweptAt));
   if (scopes.some((scope) => age <= Math.max(SWEPT_FOR_AT_LEAST, longestGap(scope)))) return undefined;
   const state = records.size > 0 ? `has used ${store.name} for ${formatDuration(age)}` : `has ever used ${store.name}`;
-  return `This has no effect yet: no sweep${found ? ` of scope ${found.scope}` : ''} ${state}. It counts only for sweeps that you start with this config. ${ELSEWHERE}`;
+  return `This has no effect yet: no sweep${only ? ` of scope ${only}` : ''} ${state}. It counts only for sweeps that you start with this config. ${ELSEWHERE}`;
 }

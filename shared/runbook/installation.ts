@@ -1,5 +1,6 @@
 import type { Config } from '../config/load.ts';
 import type { Engine } from '../engine/engine.ts';
+import type { Alerts } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
@@ -12,6 +13,7 @@ export interface Installation {
   config: Config;
   clock: Clock;
   secrets: Secrets;
+  alerts: Alerts;
   /** Needs no provider, so that `pause` works while a key or hosts file is broken. */
   store(): Promise<Store>;
   /** Rejects if a sweep could not write to the store. It creates and changes nothing. */

@@ -183,7 +183,7 @@ export async function linkFindings({ installation, deadline }: CommandContext): 
     const fix = 'Make links.url lead to this lastcall, and read its log.';
     return found('failed', `${address} answered a valid link with HTTP ${response.status}`, fix);
   }
-  if (!(alerts.webhook ?? alerts.topic ?? alerts.bus ?? alerts.owners)) {
+  if (!(alerts.webhook ?? alerts.topic ?? alerts.bus ?? alerts.owners ?? alerts.teams)) {
     return found('warning', 'nobody gets a link, since the log never shows one', 'Set alerts.webhook or alerts.topic.');
   }
   const { protocol, hostname } = new URL(address);

@@ -77,16 +77,16 @@ export class PriceBook {
 
   quote(subject: Priceable, power: Power = 'running'): Quote {
     const { installation, deadline } = this.#context;
-    const own = subject.target.settings.hourlyCost;
+    const { kind, settings } = subject.target;
+    const own = WITHOUT_HOURLY_COST.includes(kind) ? undefined : settings.hourlyCost;
     if (own !== undefined && power === 'running') return { hourly: own, source: 'its own hourly cost' };
     const key = this.#lookupFor(subject, power)?.key;
     const record = key === undefined ? undefined : this.#known.get(key);
     if (record?.price && deadline.clock.now() - record.at < OLDEST_PRICE) {
       return { hourly: record.price.hourly, source: record.price.source, pricedAt: isoTime(record.at) };
     }
-    const { kind } = subject.target;
     if (WITHOUT_HOURLY_COST.includes(kind)) return { whyUnknown: 'it has no price of its own' };
-    const hourly = installation.config.scopes.find(({ settings }) => settings.name === subject.scope)?.hourlyCost;
+    const hourly = installation.config.scopes.find((scope) => scope.settings.name === subject.scope)?.hourlyCost;
     if (hourly !== undefined && power === 'running') return { hourly, source: 'hourlyCost in the config' };
     if (record?.failure) return { whyUnknown: `the lookup failed: ${record.failure.message}` };
     if (kind === 'instance' && this.#trouble !== undefined) return { whyUnknown: this.#trouble };

@@ -3,7 +3,7 @@ import { call } from '../engine/observe.ts';
 import { reap } from '../engine/reap.ts';
 import { holdCommands } from '../model/alert.ts';
 import { UsageError } from '../model/errors.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, type Target } from '../model/target.ts';
 import { counted, printable } from '../model/text.ts';
 import { MINUTE } from '../model/time.ts';
 import type { TargetView } from '../report/reply.ts';
@@ -33,7 +33,7 @@ export async function reapCommand(
   );
   const isConfirmed = views.every(({ step }) => step === 'confirmed');
   const outcome = isConfirmed ? 'has been ended.' : 'is being ended. The sweep follows it until it is confirmed.';
-  const subject = apart.length > 0 ? `Part of ${found.name}` : found.name;
+  const subject = apart.length > 0 ? `Part of ${fullName(found)}` : fullName(found);
   const message = run.errors.length > 0 ? undefined : `${subject} ${outcome}`;
   const details = [...stillOpen(run, targets, views), ...(apart.length > 0 ? [leftOut(found, apart)] : [])];
   return {
@@ -57,10 +57,10 @@ async function membersToReap(run: Run, found: Found): Promise<{ targets: Found['
   return { targets: [first, ...others], apart };
 }
 
-function leftOut({ name }: Found, apart: Target[]): string {
+function leftOut(found: Found, apart: Target[]): string {
   const names = [...new Set(apart.map((member) => (member.group ?? member).name))];
   const shown = `${names.slice(0, MOST_NAMED).join(', ')}${names.length > MOST_NAMED ? ', …' : ''}`;
-  return `A reap of ${name} leaves out ${counted(apart.length, 'member')} that it shares or only vetoes. Reap by name: ${shown}.`;
+  return `A reap of ${fullName(found)} leaves out ${counted(apart.length, 'member')} that it shares or only vetoes. Reap by name: ${shown}.`;
 }
 
 /** Whoever sees a reap fail takes it to be over, unless they are told. */
@@ -69,6 +69,6 @@ function stillOpen({ engine, deadline }: Run, targets: Target[], views: TargetVi
     const lapsesAt = views.find(({ id }) => id === target.id)?.lapsesAt;
     if (lapsesAt === undefined) return [];
     const [hold = ''] = holdCommands(engine.command, target, deadline.clock.now(), MINUTE);
-    return `The reap of ${target.name} stays open: sweeps try it again while it is as you saw it, until it lapses at ${brief(lapsesAt)}. A hold or pause of any length cancels it: ${hold}`;
+    return `The reap of ${fullName(target)} stays open: sweeps try it again while it is as you saw it, until it lapses at ${brief(lapsesAt)}. A hold or pause of any length cancels it: ${hold}`;
   });
 }

@@ -2,7 +2,7 @@ import type { Run } from '../engine/engine.ts';
 import { heartbeatOf, releaseLease, waitForLease } from '../engine/leases.ts';
 import { observe } from '../engine/observe.ts';
 import { UsageError } from '../model/errors.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, type Target } from '../model/target.ts';
 import { find, runFor } from './find.ts';
 import { auditAndAnswer } from './holds.ts';
 import type { Answer, CommandContext } from './installation.ts';
@@ -41,10 +41,10 @@ async function repin(outer: Run, target: Target): Promise<string> {
   });
   if (!heartbeat || !(await run.engine.store.write(lease, heartbeat, 'release', run.deadline))) {
     await releaseLease(run, lease);
-    throw new Error(`the lease on ${target.name} ran out, so its key is unchanged; try again`);
+    throw new Error(`the lease on ${fullName(target)} ran out, so its key is unchanged; try again`);
   }
   const before = stored?.hostKey ? ` It was ${stored.hostKey}.` : '';
   return heartbeat.hostKey
-    ? `${target.name} is pinned to ${heartbeat.hostKey}.${before}`
-    : `The key of ${target.name} is forgotten; the next connection pins the one it presents.${before}`;
+    ? `${fullName(target)} is pinned to ${heartbeat.hostKey}.${before}`
+    : `The key of ${fullName(target)} is forgotten; the next connection pins the one it presents.${before}`;
 }

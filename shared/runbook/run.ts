@@ -5,7 +5,7 @@ import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 import { totalsOf } from '../report/money.ts';
 import { distinct, type Reply } from '../report/reply.ts';
-import { type Argument, type Arguments, type CommandName, type Handler, RUNBOOK } from './commands.ts';
+import { type Argument, type Arguments, type CommandName, type Handler, MEANT, RUNBOOK } from './commands.ts';
 import type { CommandContext } from './installation.ts';
 
 export const LONGEST_ARGUMENT = 1000;
@@ -40,7 +40,7 @@ export function parseRequest(payload: unknown): Request {
   const { command, ...args } = envelope.data;
   if (!isCommand(command)) {
     throw new UsageError(
-      `${shown(command)} is not a command.${didYouMean(command, names)} There are: ${names.join(', ')}.`,
+      `${shown(command)} is not a command.${didYouMean(MEANT.get(command) ?? command, names)} There are: ${names.join(', ')}.`,
     );
   }
   const schema = schemaOf(RUNBOOK[command].args);

@@ -1,4 +1,4 @@
-import { PAUSE_KEY } from '../engine/controls.ts';
+import { pauseKey } from '../engine/controls.ts';
 import { scan } from '../engine/scan.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { UnreadableItem } from '../model/store.ts';
@@ -7,7 +7,7 @@ import { TRAITS } from '../policy/kinds.ts';
 import { lasts } from '../policy/rules/objections.ts';
 import { stillBillsSince } from '../policy/stopped.ts';
 import { longestGap } from '../policy/window.ts';
-import type { TargetView } from '../report/reply.ts';
+import type { Pauses, TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
 import { find, type Found, runFor } from './find.ts';
 import type { Answer, CommandContext, Page } from './installation.ts';
@@ -38,7 +38,7 @@ export async function statusCommand(
     cursor = page.cursor;
   } while (cursor !== undefined && heartbeats.length < (args.limit ?? Infinity));
 
-  const records = await store.records('scope', names, deadline);
+  const [records, pauses] = await Promise.all([store.records('scope', names, deadline), pausesOf(context)]);
   const views = (await viewsOf(context, heartbeats)).filter(({ goneAt, step }) => !goneAt || step !== 'watching');
   return {
     targets: args.timelines ? withTimelines(views, heartbeats) : views,
@@ -49,7 +49,7 @@ export async function statusCommand(
       const overdue = record !== undefined && now - record.sweptAt > longestGap(scope);
       return { name, mode, sweptAt: optionalTime(record?.sweptAt), overdue, breaker: record?.breaker.open?.reason };
     }),
-    paused: await pauseOf(context),
+    ...pauses,
     store: store.name,
     next: cursor,
   };
@@ -64,10 +64,16 @@ function isCurrent(heartbeat: Heartbeat, now: number): boolean {
   return now - decision.confirmedAt < DAY || (TRAITS[target.kind].static && now - decision.confirmedAt < 30 * DAY);
 }
 
-export async function pauseOf({ installation, deadline }: CommandContext): Promise<Answer['paused']> {
-  const pause = (await (await installation.store()).records('pause', [PAUSE_KEY], deadline)).get(PAUSE_KEY);
-  if (!lasts(pause, deadline.clock.now())) return undefined;
-  return { ...pause, since: isoTime(pause.since), until: optionalTime(pause.until) };
+/** Those that last. */
+export async function pausesOf({ installation, deadline }: CommandContext): Promise<Pauses> {
+  const keys = [undefined, ...installation.config.scopes.map(({ settings }) => settings.name)].map(pauseKey);
+  const records = await (await installation.store()).records('pause', keys, deadline);
+  const all = keys
+    .flatMap((key) => records.get(key) ?? [])
+    .filter((pause) => lasts(pause, deadline.clock.now()))
+    .map((pause) => ({ ...pause, since: isoTime(pause.since), until: optionalTime(pause.until) }));
+  const own = all.filter(({ scope }) => scope !== undefined);
+  return { paused: all.find(({ scope }) => scope === undefined), pausedScopes: own.length > 0 ? own : undefined };
 }
 
 export async function explainCommand(context: CommandContext, args: { target: string }): Promise<Answer> {

@@ -6,6 +6,7 @@ import { UsageError } from '../model/errors.ts';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import type { UnreadableItem } from '../model/store.ts';
+import { labelOf } from '../model/target.ts';
 import { stillBillsSince } from '../policy/stopped.ts';
 import { moneyOf, savesMoney, savingOf, stoppedMoney } from '../report/money.ts';
 import type { HistoryEntry, TargetView } from '../report/reply.ts';
@@ -67,7 +68,7 @@ export async function viewsOf(
 const collator = new Intl.Collator('en', { numeric: true });
 
 function byName(one: TargetView, other: TargetView): number {
-  return collator.compare(one.name, other.name);
+  return collator.compare(labelOf(one), labelOf(other)) || collator.compare(one.name, other.name);
 }
 
 /** At today's price. It stays unknown once the target's heartbeat has expired, or if that cannot be read. */

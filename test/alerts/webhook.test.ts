@@ -163,6 +163,12 @@ describe('routing by owner', () => {
     expect(requests.filter(({ body }) => body.text.includes('whole fleet'))).toMatchObject([{ hook: 'all' }]);
   });
 
+  test('a team gets its own targets, whoever owns them', async () => {
+    const targets = [target('a1', { team: 'Audio' }), target('a2', { owner: 'audio' })];
+    await send({ teams: { 'aud*': { webhook: url('audio') } }, owners: owners() }, warning({ targets }));
+    expect(['audio', 'nlp'].map(namesAt)).toEqual([[['a1']], [['a1']]]);
+  });
+
   test('a target with no sink has the log', async () => {
     expect(await send({ owners: owners() }, alert)).toEqual(DELIVERED);
   });

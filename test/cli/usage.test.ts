@@ -15,6 +15,7 @@ describe('bad input gets one message and status 2, and touches nothing', () => {
     ['a key file', ['sweep'], lab(undefined, { ssh: { identityFile: 'key' } }), /key .*is a public key; name the/],
     ['a duration with no unit', ['pause', '--for', '8'], lab(), /"for" is "8", which has no unit/],
     ['a mistyped command', ['sween'], lab(), /unknown command 'sween'.*Did you mean sweep/],
+    ['the opposite of hold', ['unhold', 'a'], lab(), /unknown command 'unhold'.*Did you mean release/],
     ['a mistyped scope', ['scan', '--scope', 'lba'], lab(), /no scope called lba.*The config has: lab/],
     ['a mistyped target', ['hold', '127.0.0.1:2', '--for', '1h'], lab(), /Did you mean 127\.0\.0\.1:1\?/],
     ['a missing config', ['start', '-c', 'other.yml'], lab(), /no config at .*other\.yml.*lastcall init/],

@@ -157,7 +157,7 @@ describe('output', () => {
     await watchdog.sweep();
     const scan = await watchdog.run('scan');
     // A column that would be empty is left out.
-    Object.assign(scan.targets[0], { scope: 'other', alias: 'dgx1', blockedBy: ['hold'] });
+    Object.assign(scan.targets[0], { scope: 'other', label: 'dgx1', blockedBy: ['hold'] });
     table = renderReply(scan, { width: Infinity, colour: false, now: watchdog.clock.now() });
     await watchdog.sweepFor('25h');
     alerts = watchdog.alerts();

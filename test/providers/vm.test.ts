@@ -7,7 +7,7 @@ import { scopeIn } from './hosts/inventory-rig.ts';
 
 const within = () => Deadline.after(systemClock, MINUTE);
 
-async function cloudWith(own, machine = {}, { tags = {}, groupBy } = {}) {
+async function cloudWith(own, machine = {}, { tags = {}, groupBy, teamBy } = {}) {
   const vm = { id: 'zone-a/gpu:1', name: 'gpu', region: 'lab', account: 'a', type: 'big', state: 'running' };
   Object.assign(vm, { tags: {}, addresses: {}, ...machine });
   const calls = [];
@@ -23,7 +23,7 @@ async function cloudWith(own, machine = {}, { tags = {}, groupBy } = {}) {
     ...own,
   };
   const selection = { regions: ['lab'], tags, address: 'private' };
-  const provider = openVms(cloud, selection, { scope: scopeIn('/', { groupBy, policy: {} }) }, undefined);
+  const provider = openVms(cloud, selection, { scope: scopeIn('/', { groupBy, teamBy, policy: {} }) }, undefined);
   const [target] = (await provider.list(undefined, within())).targets;
   const order = { id: 'order', members: [{ target, action: 'stop' }], startedAt: Date.now() };
   const save = async (progress) => void (order.progress = structuredClone(progress));
@@ -85,4 +85,14 @@ test('a cloud may run the probe itself, on a machine with no address', async () 
   const probed = { kind: 'machine', samples: [{ bootId: 'b' }] };
   expect(await (await cloudWith({ probe: async () => probed })).observe()).toEqual(probed);
   expect(await (await cloudWith({})).observe()).toMatchObject({ failure: { cause: 'no address' } });
+});
+
+test.each([
+  [{ alias: 'trainer', tags: { team: 'nlp' } }, ['trainer', undefined, 'nlp']],
+  [{ alias: 'sky-dev-2ea4-head', tags: { 'skypilot-cluster-name': 'dev-2ea4', team: ' ' } }, ['dev', 'dev', undefined]],
+  [{ alias: 'mine', tags: { 'skypilot-cluster-name': 'dev-2ea4' } }, ['mine', 'dev', undefined]],
+  [{ tags: { 'ray-cluster-name': 'run-2024' } }, [undefined, undefined, undefined]],
+])('%j has the label, group label and team %j', async (machine, expected) => {
+  const { target } = await cloudWith({}, machine, { teamBy: 'team' });
+  expect([target.label, target.group?.label, target.team]).toEqual(expected);
 });

@@ -39,6 +39,7 @@ export function pricedWatchdog(instances, { priceList = {}, ...config } = {}) {
       installation: {
         config: { scopes: watchdog.engine.scopes.map((settings) => ({ settings })) },
         store: async () => watchdog.engine.store,
+        alerts: watchdog.engine.alerts,
         engine: async () => watchdog.engine,
       },
       deadline: Deadline.after(watchdog.clock, Infinity),

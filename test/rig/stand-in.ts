@@ -183,6 +183,7 @@ export function standInWatchdog(instances, { scopes = [{}], policy, ...top } = {
   const installation = {
     config,
     clock,
+    alerts,
     tryStoreWrite: async () => {},
     store: async () => engine.store,
     engine: async () => engine,

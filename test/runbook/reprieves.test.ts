@@ -103,13 +103,103 @@ test('a hold follows its target to a new address, where a release ends it', asyn
 test.each([
   ['hold', { target: 'job', for: '8h' }, ['stop b']],
   ['pause', {}, []],
+  ['pause', { scope: 'fleet' }, []],
 ])('a %s moves with a stack to another table', async (command, args, calls) => {
   const watchdog = standInWatchdog({ a: { state: 'idle', group: 'job' }, b: { state: 'idle' } });
   await watchdog.sweep();
   await watchdog.run(command, args);
   const old = watchdog.engine.store;
   watchdog.engine.store = createMemoryStore();
-  await copyReprieves(old, watchdog.engine.store, Deadline.after(watchdog.clock, MINUTE));
+  await copyReprieves(old, watchdog.engine.store, Deadline.after(watchdog.clock, MINUTE), ['fleet']);
   await watchdog.sweepFor('2h');
   expect(watchdog.calls()).toEqual(calls);
+});
+
+describe('with two scopes', () => {
+  async function twoScopes(...commands) {
+    const watchdog = standInWatchdog(
+      { a: { state: 'idle', team: 'lab' }, b: { state: 'idle', team: 'all' } },
+      { scopes: ['lab', 'all'].map((name) => ({ name, team: name })) },
+    );
+    await watchdog.sweepFor('70m');
+    const replies = [];
+    for (const [command, scope] of commands) replies.push(await watchdog.run(command, { scope, by: 'ana' }));
+    return Object.assign(watchdog, { replies });
+  }
+
+  test.each([
+    [[], ['stop a', 'stop b']],
+    [[['pause', 'lab']], ['stop b']],
+    [[['pause', 'all']], ['stop a']],
+    [[['pause', 'lab'], ['resume', 'lab']], ['stop a', 'stop b']],
+    [[['pause'], ['resume', 'lab']], ['stop a']],
+    [[['pause'], ['resume', 'lab'], ['pause']], []],
+    [[['pause'], ['resume', 'lab'], ['pause', 'lab']], []],
+    [[['pause', 'lab'], ['pause'], ['resume']], ['stop b']],
+  ])('%j leads to %j', async (commands, calls) => {
+    const watchdog = await twoScopes(...commands);
+    await watchdog.sweepFor('30m');
+    expect(watchdog.calls()).toEqual(calls);
+  });
+
+  test('one that is resumed alone needs a fresh warning', async () => {
+    const watchdog = await twoScopes(['pause'], ['resume', 'lab']);
+    await watchdog.sweepFor('15m');
+    expect(watchdog.calls()).toEqual([]);
+    expect((await watchdog.run('status')).paused).toMatchObject({ except: ['lab'] });
+  });
+
+  test('the reply, the block and the channel say which is paused, and by whom', async () => {
+    const watchdog = await twoScopes(['pause', 'lab'], ['pause'], ['resume'], ['resume']);
+    const stays = 'Scope lab stays paused by ana; run: lastcall resume --scope lab';
+    expect(watchdog.replies.slice(2).map(({ details }) => details)).toEqual([[stays], [stays]]);
+    expect(watchdog.alerts().filter(({ kind }) => kind !== 'warned')).toMatchObject([
+      { kind: 'paused', scope: 'lab', summary: expect.stringMatching(/in lab is paused.* by ana\.$/) },
+      { kind: 'paused', scope: undefined },
+      { kind: 'resumed', details: [stays] },
+    ]);
+    expect(await watchdog.run('status')).toMatchObject({
+      paused: undefined,
+      pausedScopes: [{ scope: 'lab', by: 'ana' }],
+      targets: [{ blocks: [{ message: expect.stringMatching(/resume --scope lab$/) }] }, { blocks: [] }],
+    });
+  });
+
+  test('a mistyped scope pauses nothing, and a dead sink does not stop a pause', async () => {
+    const watchdog = await twoScopes();
+    await expect(watchdog.run('pause', { scope: 'lav' })).rejects.toThrow('Did you mean lab?');
+    watchdog.engine.alerts.failing = true;
+    expect(await watchdog.run('pause')).toMatchObject({
+      errors: [],
+      paused: {},
+      pausedScopes: undefined,
+      details: ['The channel was not told: the sink is down'],
+    });
+  });
+});
+
+test('whoever was warned hears once that it is off, and nobody else does', async () => {
+  const watchdog = standInWatchdog({ a: { state: 'idle' }, b: { state: 'busy' }, c: { state: 'idle' } });
+  await watchdog.sweepFor('30m');
+  watchdog.instances.b.state = 'idle';
+  await watchdog.sweepFor('35m');
+  watchdog.instances.a.state = watchdog.instances.b.state = 'busy';
+  await watchdog.sweepFor('30m');
+  expect(watchdog.calls()).toEqual(['stop c']);
+  expect(watchdog.alerts('withdrawn')).toMatchObject([
+    { targets: [{ name: 'a', action: undefined, reasons: expect.arrayContaining(['it is busy']) }] },
+  ]);
+});
+
+test.each([undefined, { command: 'save' }])('the channel hears who reaped and why, with hook %j', async (beforeStop) => {
+  const watchdog = standInWatchdog({ a: { state: 'idle' } }, { scopes: [{ beforeStop }] });
+  const states = ['running'];
+  watchdog.provider.runHook = async () => ({ state: states.pop() ?? 'finished' });
+  await watchdog.sweep();
+  await watchdog.run('reap', { target: 'a', by: 'ana', reason: 'wrong branch' });
+  await watchdog.sweepFor('10m');
+  const reasons = expect.arrayContaining(['asked for by ana (wrong branch)']);
+  expect(watchdog.alerts('acted')).toMatchObject([{ targets: [{ name: 'a', reasons }] }]);
+  const { history } = await watchdog.run('history');
+  expect(history.find(({ event }) => event === 'acted')).toMatchObject({ by: 'ana', reasons });
 });

@@ -4,25 +4,26 @@ import type { AuditEntry, AuditEvent } from '../../model/audit.ts';
 import { groupBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Cause } from '../../model/heartbeat.ts';
-import { type Action, identityOf } from '../../model/target.ts';
 import { toldOf, toldOfStop } from '../../model/link.ts';
+import { type Action, DONE, fullName, identityOf } from '../../model/target.ts';
 import { formatDuration, formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
 import { keepOffer } from '../../policy/rules/objections.ts';
 import { ALERT_TIME, reportError, type Run, WRITE_TIME } from '../engine.ts';
 import { call } from '../observe.ts';
 
-const DONE: Record<Action, string> = { stop: 'stopped', terminate: 'terminated', delete: 'deleted' };
 const UNDERWAY: Record<Action, string> = { stop: 'Stopping', terminate: 'Terminating', delete: 'Deleting' };
 const SUGGESTED_HOLD = 8 * HOUR;
 
-type Step = 'warned' | 'acted' | 'confirmed' | 'blocked';
+type Step = 'warned' | 'withdrawn' | 'acted' | 'confirmed' | 'blocked';
 
 function summaryOf(step: Step, cause: Cause, action: Action): string {
   const why = cause === 'reap' ? 'reaped on request' : cause;
   switch (step) {
     case 'warned':
       return `Last call (${why}): will be ${DONE[action]} unless held${cause === 'expired' ? '' : ' or back at work'}.`;
+    case 'withdrawn':
+      return `No longer to be ${DONE[action]} (${why}). A new warning comes first if that changes.`;
     case 'acted':
       return `${UNDERWAY[action]} now (${why}).`;
     case 'confirmed':
@@ -56,7 +57,7 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
     ...identityOf(target),
     group: target.group?.name,
     reasons,
-    action,
+    action: step === 'withdrawn' ? undefined : action,
     actAt,
     work: seen?.work?.length ? seen.work : undefined,
     moreWork: seen?.moreWork,
@@ -111,7 +112,7 @@ export async function tellTerminals(run: Run, about: Notice[], actAt: Instant | 
     try {
       await call(run, 'writing to its terminals', (by) => tell(look, text, by), provider.timing.observe);
     } catch (error) {
-      run.engine.log.warn(`${target.name}: ${messageOf(error)}`, { scope: run.scope.name });
+      run.engine.log.warn(`${fullName(target)}: ${messageOf(error)}`, { scope: run.scope.name });
     }
   };
   await Promise.all(about.filter(({ seen }) => seen?.contact === 'answered').map(tellOne));

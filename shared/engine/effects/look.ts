@@ -1,6 +1,6 @@
 // What is read about a unit before it is warned, and again before it is ended.
 import type { Heartbeat } from '../../model/heartbeat.ts';
-import type { Target } from '../../model/target.ts';
+import { fullName, type Target } from '../../model/target.ts';
 import type { Answer, Question, SecondLook } from '../../policy/effects.ts';
 import { everyoneIn, type Unit } from '../../policy/units.ts';
 import { isEnded, patienceFor, PATIENT } from '../../policy/window.ts';
@@ -51,7 +51,7 @@ export async function lookAgain(run: Run, unit: Unit, question: Question<'look'>
     if (isOurs && answer.target.group?.id === unit.group?.id) return { target: answer.target, previous };
     const unsure = answer.state === 'cannot-tell';
     const why = unsure ? `could not be read again: ${answer.message}` : 'has ended, or has left its scope or group';
-    missing.set(previous.id, { unsure, reason: `${previous.target.name} ${why}` });
+    missing.set(previous.id, { unsure, reason: `${fullName(previous.target)} ${why}` });
     return [];
   });
 

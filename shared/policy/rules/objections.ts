@@ -3,7 +3,7 @@ import type { AlertTarget } from '../../model/alert.ts';
 import type { Cause, Heartbeat } from '../../model/heartbeat.ts';
 import type { Keep } from '../../model/observation.ts';
 import type { Policy, ScopeRules } from '../../model/policy.ts';
-import type { Breaker, Records, Reprieve, Spend } from '../../model/records.ts';
+import type { Breaker, Pause, Records, Reprieve, Spend } from '../../model/records.ts';
 import { type Block, type BlockCode, type FleetRef, groupsOf, type Target } from '../../model/target.ts';
 import {
   DAY,
@@ -22,7 +22,8 @@ import { reasonFor } from './reasons.ts';
 
 /** What operators and the sweep have recorded that bears on an action. */
 export interface Controls {
-  pause?: Reprieve;
+  /** Of those that bind the scope, the one that ends last. */
+  pause?: Pause;
   /** By target or group id. */
   holds: ReadonlyMap<string, Reprieve>;
   breaker?: Breaker;
@@ -58,7 +59,7 @@ const OF_THE_SCOPE: Objection<undefined>[] = [
   {
     code: 'pause',
     says: ({ controls, now }) =>
-      lasts(controls.pause, now) && `lastcall is paused${signed(controls.pause)}; run: lastcall resume`,
+      lasts(controls.pause, now) && `${controls.pause.scope ? `scope ${controls.pause.scope}` : 'lastcall'} is paused${signed(controls.pause)}; run: ${resumeWith(controls.pause)}`,
   },
 ];
 
@@ -199,7 +200,9 @@ function holdsOn(target: Target, controls: Controls): Reprieve[] {
   return [...recorded, { since: 0, until: target.settings.holdUntil ?? 0 }];
 }
 
-function signed({ by, reason }: Reprieve): string {
+export const resumeWith = ({ scope }: Pick<Pause, 'scope'>) => `lastcall resume${scope ? ` --scope ${scope}` : ''}`;
+
+export function signed({ by, reason }: Pick<Reprieve, 'by' | 'reason'>): string {
   return `${by ? ` by ${by}` : ''}${reason ? ` (${reason})` : ''}`;
 }
 

@@ -2,6 +2,7 @@
 import type { Cause, Heartbeat } from '../../model/heartbeat.ts';
 import type { Verdict, VERDICTS_THAT_END } from '../../model/observation.ts';
 import type { Policy, Response } from '../../model/policy.ts';
+import { fullName } from '../../model/target.ts';
 import { type Duration, formatDuration, formatInstant, type Instant } from '../../model/time.ts';
 import { TRAITS } from '../kinds.ts';
 
@@ -115,6 +116,6 @@ export function dueByExpiry(member: Heartbeat, policy: Policy, now: Instant): Du
   if (dueAt === Infinity) return undefined;
   const lead = policy.onExpired === 'alert' || policy.warnFor === Infinity ? 0 : policy.warnFor;
   const limit = dueAt === tooOldAt ? `maxAge of ${formatDuration(policy.maxAge)}` : 'deadline';
-  const reason = `the ${limit} of ${target.name} ends at ${formatInstant(dueAt)}`;
+  const reason = `the ${limit} of ${fullName(target)} ends at ${formatInstant(dueAt)}`;
   return { member, cause: 'expired', response: policy.onExpired, dueAt, ripe: dueAt - lead <= now, reason };
 }

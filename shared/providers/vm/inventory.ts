@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { ByTarget, ListingPage, Reread } from '../../model/provider.ts';
-import type { GroupRef, Target } from '../../model/target.ts';
+import { fullName, type GroupRef, type Target } from '../../model/target.ts';
 import type { Instant } from '../../model/time.ts';
 import type { Answer, Selection, Vm, VmCloud } from './cloud.ts';
 import { fitsFilters, selects } from './selection.ts';
@@ -97,11 +97,11 @@ export function sight<Asked extends { target: Target }>(
     const { region, seenAt, account } = detailOf(target);
     const askedIn = (await cloud.account?.id(region, deadline)) ?? account;
     if (askedIn !== account) {
-      return cannotTell(`${target.name} is in account ${account}, and the credentials are now for ${askedIn}`);
+      return cannotTell(`${fullName(target)} is in account ${account}, and the credentials are now for ${askedIn}`);
     }
     return deadline.clock.now() - Math.max(seenAt, notBefore) >= cloud.readsLag
       ? { state: 'forgotten' }
-      : cannotTell(`${cloud.words.service} does not list ${target.name} now, but its reads can lag`);
+      : cannotTell(`${cloud.words.service} does not list ${fullName(target)} now, but its reads can lag`);
   }
 
   const reads = [...groupBy(asked, ({ target }) => detailOf(target).region)].flatMap(([region, inRegion]) => {

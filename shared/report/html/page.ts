@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { labelOf } from '../../model/target.ts';
 import { counted, printable } from '../../model/text.ts';
 import {
   awaitsOwner,
@@ -13,18 +14,21 @@ import {
   totalsOf,
 } from '../money.ts';
 import type { Sum } from '../reply.ts';
+import { pausesIn } from '../view.ts';
 import { html, listing, type Markup } from './listing.ts';
 import {
   ago,
   auditTrail,
   type Facts,
   fleet,
+  hasTeams,
   stoppedInstances,
   upcoming,
   upcomingActions,
   utc,
   wasteByOwner,
   wasteByScope,
+  wasteByTeam,
   whenOf,
 } from './tables.ts';
 
@@ -65,7 +69,7 @@ export function renderPage(facts: Facts): string {
           <noscript
             ><p class="notices">The tables need JavaScript. "lastcall report --csv" gives the fleet.</p></noscript
           >
-          ${[upcomingActions, wasteByOwner, wasteByScope, fleet, auditTrail].map((table) => listing(table(facts)))}
+          ${[upcomingActions, ...(hasTeams(facts) ? [wasteByTeam] : []), wasteByOwner, wasteByScope, fleet, auditTrail].map((table) => listing(table(facts)))}
           ${stopped.rows.length > 0 && listing(stopped)}
         </main>
         <footer>${ESTIMATE_NOTE} What still bills after an action is never counted as saved.</footer>
@@ -77,10 +81,9 @@ export function renderPage(facts: Facts): string {
 const MOST_NOTICES = 10;
 
 /** What makes the figures below less than they seem. */
-export function notices({ paused, scopes = [], errors, now }: Facts): Markup {
-  const until = paused?.until ? `until ${utc(paused.until)}` : 'until "lastcall resume"';
+export function notices({ scopes = [], errors, now, ...facts }: Facts): Markup {
   const all = [
-    ...(paused ? [`Every action is paused ${until}${paused.reason ? `: ${paused.reason}` : '.'}`] : []),
+    ...pausesIn(facts).map(({ where, until, resume, reason }) => `Every action${where} is paused until ${until ? utc(until) : `"${resume}"`}${reason ? `: ${reason}` : '.'}`),
     ...scopes.flatMap(({ name, breaker }) => (breaker ? [`The breaker of ${name} is open: ${breaker}`] : [])),
     ...scopes.flatMap(({ name, sweptAt, overdue }) => {
       if (!sweptAt) return [`${name} has not been swept yet.`];
@@ -135,7 +138,7 @@ function nextTile({ targets, now }: Facts): Markup {
   if (first && savesHourly.targets > 0) {
     const saving = `${counted(savesHourly.targets, 'action')} coming, saving ${formatSum(savesHourly, 'an hour')}`;
     return tile('Next action', whenOf(first, now), [
-      `${first.intent?.action ?? ''} ${first.alias ?? first.name}`,
+      `${first.intent?.action ?? ''} ${labelOf(first)}`,
       saving,
     ]);
   }

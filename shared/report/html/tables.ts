@@ -13,11 +13,12 @@ import {
 } from '../money.ts';
 import type { HistoryEntry, Reply, Sum, TargetView } from '../reply.ts';
 import { whyOf } from '../terminal.ts';
+import { stateOf } from '../view.ts';
 import { workText } from '../work.ts';
 import { type Cell, dollarsCell, html, type Listing, NO_AMOUNT, type Row } from './listing.ts';
 
 /** All that a page shows. */
-export interface Facts extends Pick<Reply, 'targets' | 'scopes' | 'paused' | 'store' | 'errors'> {
+export interface Facts extends Pick<Reply, 'targets' | 'scopes' | 'paused' | 'pausedScopes' | 'store' | 'errors'> {
   history: HistoryEntry[];
   /** How far back `history` was asked for, and whether it holds all of that. */
   period: { days: number; complete: boolean };
@@ -87,11 +88,11 @@ export function upcomingActions({ targets, now }: Facts): Listing {
       { title: 'Still bills', wide: true, unsorted: true },
     ],
     rows: upcoming(targets).map((view, order) => {
-      const { name, alias, intent, money } = view;
+      const { intent, money } = view;
       const isBlocked = outlookOf(view) === 'blocked';
       return {
         cells: [
-          { text: name, note: [alias, ownerOf(view)].filter(Boolean).join(' · ') },
+          nameCell(view, ownerOf(view), view.team),
           isBlocked
             ? { text: '', order }
             : { text: whenOf(view, now), note: utc(timeOf(view)).slice('0000-00-00 '.length), order },
@@ -124,7 +125,7 @@ export function stoppedInstances({ targets, now }: Facts): Listing {
       .sort((one, other) => (other.perDay ?? -1) - (one.perDay ?? -1))
       .map(({ view, since, perDay }) => ({
         cells: [
-          { text: view.name, note: [view.alias, ownerOf(view)].filter(Boolean).join(' · ') },
+          nameCell(view, ownerOf(view), view.team),
           { text: ago(since, now), order: Date.parse(since) },
           dollarsCell(perDay),
           { text: '', note: view.money?.stillBills?.join(', ') },
@@ -133,6 +134,10 @@ export function stoppedInstances({ targets, now }: Facts): Listing {
     pageSize: 5,
     whenEmpty: 'None.',
   };
+}
+
+function nameCell({ name, label = name }: Pick<TargetView, 'name' | 'label'>, ...notes: (string | undefined)[]): Cell {
+  return { text: label, note: [label !== name && name, ...notes].filter(Boolean).join(' · ') };
 }
 
 function stateCell(view: TargetView): Cell {
@@ -158,11 +163,11 @@ export function auditTrail({ history, period }: Facts): Listing {
       { title: 'Why', wide: true, unsorted: true },
       { title: 'Saves per hour', amount: true },
     ],
-    rows: history.map(({ at, event, name, scope, owner, action, by, savesHourly, stillBills, ...entry }) => ({
+    rows: history.map(({ at, event, name = '', label, scope, owner, team, action, by, savesHourly, stillBills, ...entry }) => ({
       cells: [
         { text: utc(at), order: Date.parse(at) },
         { text: event, note: [action, by && `by ${by}`].filter(Boolean).join(' ') },
-        { text: name ?? '', note: [scope, owner].filter(Boolean).join(' · ') },
+        nameCell({ name, label }, scope, owner, team),
         { text: whyOf(entry).join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
         savesMoney({ event }) ? dollarsCell(savesHourly) : NO_AMOUNT,
       ],
@@ -181,6 +186,14 @@ export const ownerOf = ({ owner }: Pick<TargetView, 'owner'>) => owner ?? '(no o
 
 export function wasteByOwner({ targets }: Facts): Listing {
   return waste('Owner', groupBy(targets, ownerOf), () => undefined);
+}
+
+const teamOf = ({ team }: Pick<TargetView, 'team'>) => team ?? '(no team)';
+
+export const hasTeams = ({ targets }: Facts) => targets.some(({ team }) => team !== undefined);
+
+export function wasteByTeam({ targets }: Facts): Listing {
+  return waste('Team', groupBy(targets, teamOf), () => undefined);
 }
 
 export function wasteByScope({ targets, scopes = [] }: Facts): Listing {
@@ -239,7 +252,9 @@ const LEGEND = {
   unknown: 'unknown',
 };
 
-export function fleet({ targets, now }: Facts): Listing {
+export function fleet(facts: Facts): Listing {
+  const { targets, now } = facts;
+  const withTeam = hasTeams(facts);
   const oldest = targets.reduce((at, { timeline }) => Math.min(at, Date.parse(timeline?.[0]?.at ?? '') || at), now);
   const shown = Math.min(DAY, SPANS.find((span) => span >= now - oldest) ?? DAY);
   const spans = SPANS.map(
@@ -253,6 +268,7 @@ export function fleet({ targets, now }: Facts): Listing {
     title: 'Fleet',
     columns: [
       { title: 'Target' },
+      ...(withTeam ? [{ title: 'Team', menu: true }] : []),
       { title: 'Owner', menu: true },
       { title: 'Scope', menu: true },
       { title: 'Verdict', menu: true },
@@ -263,8 +279,8 @@ export function fleet({ targets, now }: Facts): Listing {
       { title: 'Wasted', amount: true },
       { title: 'Next' },
     ],
-    rows: targets.toSorted((one, other) => rank(one) - rank(other)).map((view) => rowOf(view, now)),
-    sortedBy: 7,
+    rows: targets.toSorted((one, other) => rank(one) - rank(other)).map((view) => rowOf(view, now, withTeam)),
+    sortedBy: withTeam ? 8 : 7,
     pageSize: 50,
     searchable: true,
     controls: html`<div>
@@ -280,15 +296,16 @@ export function fleet({ targets, now }: Facts): Listing {
   };
 }
 
-function rowOf(view: TargetView, now: Instant): Row {
-  const { name, alias, scope, kind, verdict, since, money } = view;
+function rowOf(view: TargetView, now: Instant, withTeam: boolean): Row {
+  const { name, label = name, scope, kind, verdict, since, money } = view;
   const lasted = since && `for ${roughly(now - Date.parse(since))}`;
   return {
     cells: [
-      { text: name, note: alias ?? kind },
+      { text: label, note: label === name ? kind : name },
+      ...(withTeam ? [teamOf(view)] : []),
       ownerOf(view),
       scope,
-      isRunning(view) ? { text: verdict, mark: verdict, note: lasted } : { text: 'ended', mark: 'ended' },
+      isRunning(view) ? { text: verdict, mark: verdict, note: lasted } : { text: view.step === 'confirmed' ? stateOf(view) : 'ended', mark: 'ended' },
       workCell(view),
       timelineCell(view, now),
       dollarsCell(money?.hourly),

@@ -222,3 +222,19 @@ describe('deploying', () => {
     expect(refusals).toEqual([expect.stringMatching(/No user is given for a.test, .*ssh\.user/)]);
   });
 });
+
+test.each([
+  ['team', [undefined, undefined, 'ops']],
+  ['teams', ['audio', 'nlp', 'ops']],
+  ['group', ['audio', 'nlp', 'ops']],
+])('hosts go by their inventory names, with teamBy %s and prices of their own', async (teamBy, teams) => {
+  const inventory = '[gpu]\ndgx1 ansible_host=10.0.0.1\n[audio]\ndgx1\n[nlp]\ndgx2\n[teams:children]\naudio\nnlp\n';
+  const list = [{ host: 'dgx1', hourlyCost: 12.5 }, 'dgx2', { host: 'spare', tags: { [teamBy]: 'ops' } }];
+  const { targets } = await open({ file: 'hosts.ini', list }, { files: { 'hosts.ini': inventory }, teamBy });
+  expect(targets.map(({ name, label, settings }) => [name, label, settings.hourlyCost])).toEqual([
+    ['10.0.0.1:22', 'dgx1', 12.5],
+    ['dgx2:22', 'dgx2', undefined],
+    ['spare:22', undefined, undefined],
+  ]);
+  expect(targets.map(({ team }) => team)).toEqual(teams);
+});

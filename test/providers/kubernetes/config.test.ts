@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseConfig } from '../../../shared/config/load.ts';
+import { teamOf } from '../../../shared/providers/kubernetes/common.ts';
 import { kubernetes } from '../../../shared/providers/kubernetes/definition.ts';
 import { LONGEST_SELECTOR, parseSelector } from '../../../shared/providers/kubernetes/selector.ts';
 import { explainUnschedulable } from '../../../shared/providers/kubernetes/states.ts';
@@ -92,4 +93,12 @@ test("every cause in a scheduler's message gets one sentence, in any order, and 
     },
   );
   fc.assert(property, { seed: 3 });
+});
+
+test('a team is the nearest label or annotation, or the namespace', () => {
+  const object = (labels, annotations = {}) => ({ metadata: { namespace: 'research', labels, annotations } });
+  expect(teamOf('team', object({ team: 'nlp' }), object({}))).toBe('nlp');
+  expect(teamOf('team', object({ team: 'nlp' }), object({}, { team: 'audio' }))).toBe('audio');
+  expect(teamOf('namespace', undefined, object({}))).toBe('research');
+  expect([teamOf(undefined, object({})), teamOf('constructor', object({}))]).toEqual([undefined, undefined]);
 });
