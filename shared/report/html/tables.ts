@@ -268,7 +268,7 @@ export function fleet(facts: Facts): Listing {
     title: 'Fleet',
     columns: [
       { title: 'Target' },
-      ...(withTeam ? [{ title: 'Team', menu: true }] : []),
+      ...(withTeam ? [{ title: 'Team', menu: true } as const] : []),
       { title: 'Owner', menu: true },
       { title: 'Scope', menu: true },
       { title: 'Verdict', menu: true },
