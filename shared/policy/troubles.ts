@@ -68,7 +68,7 @@ export function troublesOf(item: Item, rules: ScopeRules, lastSweptAt: Instant, 
 }
 
 function mentionOf(item: Item, reasons: string[]): AlertTarget {
-  if (item.type === 'group') return { ...identityOf(item.group), reasons };
+  if (item.type === 'group') return { ...identityOf(item.group), id: item.id, reasons };
   return { ...identityOf(item.target), group: item.target.group?.name, reasons };
 }
 

@@ -157,6 +157,7 @@ describe('the event contract', () => {
         {
           id: 'ec2:us-east-1:i-1',
           name: 'i-1',
+          label: 'i-1',
           owner: 'nlp',
           group: 'job',
           reasons: ['no work for 1h'],
@@ -171,7 +172,7 @@ describe('the event contract', () => {
     });
     expect(alertEventSchema.parse(event)).toEqual(event);
     expect(alertEventSchema.shape.kind.options.join()).toBe(
-      'warned,acted,confirmed,blocked,blind,breaker,review,digest',
+      'warned,acted,confirmed,blocked,blind,breaker,review,digest,withdrawn,paused,resumed',
     );
   });
 });

@@ -27,7 +27,7 @@ describe('a keep file', () => {
     const { history } = await watchdog.run('explain', { target: 'a' });
     expect(history.find(({ event }) => event === 'kept').by).toBe('ada');
     await watchdog.sweepFor('15m');
-    expect([kinds(watchdog), watchdog.calls()]).toEqual([['warned', 'warned'], []]);
+    expect([kinds(watchdog), watchdog.calls()]).toEqual([['warned', 'withdrawn', 'warned'], []]);
     await watchdog.sweepFor('10m');
     expect((await watchdog.events('a')).sort()).toEqual([
       'acted',

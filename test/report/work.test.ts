@@ -35,7 +35,7 @@ test('every view names the work, and keeps its cost apart from waste', async () 
   }
   const explained = textOf(watchdog, await watchdog.run('explain', { target: 'a' }));
   expect(explained).toMatch(new RegExp(`Work\\n.*\\n +poll\\.py +${work[0].user} [^]*Costs while quiet: \\$240 a day`));
-  expect(renderCsv(status.targets)).toContain(`,"${named})",240,\r\n`);
+  expect(renderCsv(status.targets)).toContain(`,"${named})",240,,,"a",\r\n`);
 });
 
 test("a program's name stays text in the terminal and the CSV", async () => {

@@ -96,7 +96,7 @@ test('it covers dry-run, over every page of the store', async () => {
     ['cheap', 'an estimated $48.00 a day'],
     ['unpriced', 'price unknown'],
   ]);
-  const owners = JSON.stringify(shareOf(digest, { owners: [/^speech$/] }));
+  const owners = JSON.stringify(shareOf(digest, { takes: ({ owner }) => owner === 'speech' }));
   expect(owners).toContain('cheap');
   expect(owners).not.toMatch(/vision|768/);
 });
@@ -154,7 +154,7 @@ test('it keeps only the costliest targets and so many owners, and still counts t
     digest.addTarget(heartbeat, { hourly: n });
   }
   expect(digest.costliest.map(({ id }) => id)).toEqual(Array.from({ length: MOST_NAMED }, (_, n) => size - n));
-  const { details, omitted } = digest.alert({ views: [], scopes: [], gaps: [] }, 0);
+  const { details, omitted } = digest.alert({ views: [], scopes: [], pauses: {}, gaps: [] }, 0);
   expect(omitted).toBe(size);
   expect(details).toContainEqual(expect.stringMatching(/^Other owners: 500 idle or hung/));
 });

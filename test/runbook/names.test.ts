@@ -18,7 +18,7 @@ test('the familiar name comes first in the warning, the tables and the history, 
   const reply = await watchdog.sweepFor('65m');
   expect(reply.targets).toMatchObject([{ name: 'i-1', label: 'trainer', team: 'vision' }]);
   expect(textOf(watchdog, reply)).toMatch(/^trainer +idle .* i-1 +vision /m);
-  expect(messageLines(watchdog.alerts('warned')[0])[1]).toMatch(/^• trainer \(i-1, team vision\): stop at/);
+  expect(messageLines(watchdog.alerts('warned')[0]).join('\n')).toMatch(/^• trainer \(i-1, team vision\): stop at/m);
   expect((await watchdog.run('hold', { target: 'Trainer', for: '1h' })).message).toMatch(/^trainer \(i-1\) is held/);
   const history = await watchdog.run('history', { target: 'trainer' });
   expect(history.history).toMatchObject(Array(2).fill({ name: 'i-1', label: 'trainer', team: 'vision' }));

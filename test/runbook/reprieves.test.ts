@@ -123,7 +123,10 @@ describe('with two scopes', () => {
     );
     await watchdog.sweepFor('70m');
     const replies = [];
-    for (const [command, scope] of commands) replies.push(await watchdog.run(command, { scope, by: 'ana' }));
+    for (const [command, scope] of commands) {
+      watchdog.advance('1s');
+      replies.push(await watchdog.run(command, { scope, by: 'ana' }));
+    }
     return Object.assign(watchdog, { replies });
   }
 
