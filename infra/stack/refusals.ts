@@ -60,7 +60,7 @@ async function sshRefusals({ provider, block, settings }: ScopeConfig): Promise<
 /** The config keys of the webhooks whose URL is written out. */
 function literalWebhooks({ alerts, deadManUrl }: Config): string[] {
   const webhooks = sinkBlocksOf(alerts).map(({ key, webhook }) => [`${key}.webhook`, webhook] as const);
-  return [...webhooks, ['deadManUrl', deadManUrl] as const].flatMap(
-    ([key, url]) => (url === undefined || isInSsm(url) ? [] : [key]),
+  return [...webhooks, ['deadManUrl', deadManUrl] as const].flatMap(([key, url]) =>
+    url === undefined || isInSsm(url) ? [] : [key],
   );
 }

@@ -39,11 +39,25 @@ const targetSchema = z.object({
 /** An EventBridge event's `detail`, and the `event` of a JSON webhook or a log line. */
 export const alertEventSchema = z.object({
   version: z.literal(EVENT_VERSION).describe('A new field or kind keeps it. Removing or changing one raises it.'),
-  kind: z.enum(['warned', 'acted', 'confirmed', 'blocked', 'blind', 'breaker', 'review', 'digest', 'withdrawn', 'paused', 'resumed']),
+  kind: z.enum([
+    'warned',
+    'acted',
+    'confirmed',
+    'blocked',
+    'blind',
+    'breaker',
+    'review',
+    'digest',
+    'withdrawn',
+    'paused',
+    'resumed',
+  ]),
   scope: z.string().optional(),
   cause: z
     .string()
-    .describe('A few words that the targets share. For `warned`, `withdrawn`, `acted` and `confirmed`: why, and which action.'),
+    .describe(
+      'A few words that the targets share. For `warned`, `withdrawn`, `acted` and `confirmed`: why, and which action.',
+    ),
   summary: z.string().describe('One sentence for people. Its wording may change.'),
   at: z.iso.datetime().describe('When the alert was raised.'),
   targets: z.array(targetSchema).describe('Empty for an alert about a whole scope.'),

@@ -58,7 +58,12 @@ export function linkIn(text: string, { targets }: Alert): string | undefined {
 }
 
 function titleOf({ name, label = name, owner, team, group, action, actAt }: AlertTarget, now: Instant): string {
-  const about = Object.entries({ '': label === name ? undefined : name, 'owner ': owner, 'team ': team, 'group ': group })
+  const about = Object.entries({
+    '': label === name ? undefined : name,
+    'owner ': owner,
+    'team ': team,
+    'group ': group,
+  })
     .flatMap(([what, text]) => (text ? what + line(text, LONGEST_NAME) : []))
     .join(', ');
   const plan = [action, actAt === undefined ? undefined : when(actAt, now)].filter(Boolean).join(' ');

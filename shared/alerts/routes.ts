@@ -28,8 +28,11 @@ export function routesOf(settings: AlertSettings, secrets: Secrets): Route[] {
     const [{ name, address, sink, only }] = uses;
     const id = createHash('sha256').update(address).digest('hex').slice(0, 8);
     if (!only) return { name, id, sink };
-    const tests = uses.flatMap((use) => use.only ?? []).map(({ field, pattern }) => ({ field, expression: expressionOf(pattern) }));
-    const takes = (target: AlertTarget) => tests.some(({ field, expression }) => target[field] && expression.test(target[field]));
+    const tests = uses
+      .flatMap((use) => use.only ?? [])
+      .map(({ field, pattern }) => ({ field, expression: expressionOf(pattern) }));
+    const takes = (target: AlertTarget) =>
+      tests.some(({ field, expression }) => target[field] && expression.test(target[field]));
     return { name, id, sink, takes };
   });
 }

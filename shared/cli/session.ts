@@ -58,10 +58,15 @@ export async function openSession(invocation: Invocation): Promise<Session> {
     const config = isUrgent && error instanceof UsageError ? await salvageConfig(invocation.config) : undefined;
     if (!config) throw error;
     for (const line of messageOf(error).split('\n')) note(`warning: ${line}`, invocation);
-    note(`${invocation.command} goes ahead all the same. No sweep runs from this config until it is mended.`, invocation);
+    note(
+      `${invocation.command} goes ahead all the same. No sweep runs from this config until it is mended.`,
+      invocation,
+    );
     const session = sessionFor(config, invocation);
     // Without the policy, their times and blocks would be guesses.
-    return session.stack ? session : { run: async (payload) => ({ ...(await session.run(payload)), targets: [], money: undefined }) };
+    return session.stack
+      ? session
+      : { run: async (payload) => ({ ...(await session.run(payload)), targets: [], money: undefined }) };
   }
 }
 

@@ -38,7 +38,9 @@ export async function observe(
     );
     const { verdict, reasons } = heartbeat;
     if ((verdict === 'hung' || verdict === 'unknown') && !isEnded(heartbeat)) {
-      run.engine.log.warn(`${fullName(subject.target)} is ${verdict}: ${reasons.join('; ')}`, { scope: run.scope.name });
+      run.engine.log.warn(`${fullName(subject.target)} is ${verdict}: ${reasons.join('; ')}`, {
+        scope: run.scope.name,
+      });
     }
     return heartbeat;
   });

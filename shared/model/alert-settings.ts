@@ -21,8 +21,8 @@ const bus = textLike(
 
 const ownSinks = z
   .strictObject({
-    webhook: webhook.optional().describe("Their webhook."),
-    topic: topic.optional().describe("Their SNS topic."),
+    webhook: webhook.optional().describe('Their webhook.'),
+    topic: topic.optional().describe('Their SNS topic.'),
   })
   .refine((sinks) => sinks.webhook ?? sinks.topic, 'has no sink. Give it a webhook or a topic.');
 
@@ -52,6 +52,10 @@ export interface SinkBlock extends Pick<AlertSettings, 'webhook' | 'topic' | 'bu
 /** The general sinks first. */
 export function sinkBlocksOf({ owners = {}, teams = {}, ...general }: AlertSettings): SinkBlock[] {
   const own = (field: 'owner' | 'team', blocks: typeof owners) =>
-    Object.entries(blocks).map(([pattern, sinks]) => ({ ...sinks, key: `alerts.${field}s.${pattern}`, only: { field, pattern } }));
+    Object.entries(blocks).map(([pattern, sinks]) => ({
+      ...sinks,
+      key: `alerts.${field}s.${pattern}`,
+      only: { field, pattern },
+    }));
   return [{ ...general, key: 'alerts' }, ...own('owner', owners), ...own('team', teams)];
 }

@@ -7,7 +7,18 @@ import type { Action, Identity, Target } from './target.ts';
 import { shellWord } from './text.ts';
 import { DAY, type Duration, formatDuration, formatInstant, type Instant } from './time.ts';
 
-export type AlertKind = 'warned' | 'acted' | 'confirmed' | 'blocked' | 'blind' | 'breaker' | 'review' | 'digest' | 'withdrawn' | 'paused' | 'resumed';
+export type AlertKind =
+  | 'warned'
+  | 'acted'
+  | 'confirmed'
+  | 'blocked'
+  | 'blind'
+  | 'breaker'
+  | 'review'
+  | 'digest'
+  | 'withdrawn'
+  | 'paused'
+  | 'resumed';
 
 export interface AlertTarget extends Identity {
   group?: string;

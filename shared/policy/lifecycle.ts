@@ -36,7 +36,15 @@ import {
   type RetryAdvice,
   tooSoonToRetry,
 } from './retry.ts';
-import { keptBy, keptUntil, reprievedUntil, scopeBlocks, signed, type Situation, wantedBlocks } from './rules/objections.ts';
+import {
+  keptBy,
+  keptUntil,
+  reprievedUntil,
+  scopeBlocks,
+  signed,
+  type Situation,
+  wantedBlocks,
+} from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
 import { stoppedAt } from './stopped.ts';
 import { changeSince } from './told.ts';
@@ -242,7 +250,9 @@ function adopt(state: State, planned: Plan): Move {
     const why = ({ verdict, reasons }: Heartbeat) => (block ? [block.message] : [`it is ${verdict}`, ...reasons]);
     const about = mentions.map((mention) => ({ ...mention, reasons: why(mention.member) }));
     const covers = new Set(warning.covers);
-    const told = about.flatMap(({ action, ...rest }) => (action && covers.has(coverOf({ ...rest, action }, state)) ? { ...rest, action } : []));
+    const told = about.flatMap(({ action, ...rest }) =>
+      action && covers.has(coverOf({ ...rest, action }, state)) ? { ...rest, action } : [],
+    );
     effects.push(audit('withdrawn', warning.at, about), { type: 'announce', step: 'withdrawn', about: told });
   }
   if (rehearsal?.recorded && !decision.rehearsal) {
@@ -305,7 +315,10 @@ export function warningOf(chosen: Chosen[], situation: Situation): Warning {
 }
 
 /** `dueAt` moves with the window, so work in between voids a warning, while an expiry's stays. */
-function coverOf({ member, cause, action, dueAt }: Pick<Chosen, 'member' | 'cause' | 'action' | 'dueAt'>, { rules }: Situation): string {
+function coverOf(
+  { member, cause, action, dueAt }: Pick<Chosen, 'member' | 'cause' | 'action' | 'dueAt'>,
+  { rules }: Situation,
+): string {
   return digest(rules.name, member.id, member.target.life, member.firstSeenAt, cause, action, dueAt);
 }
 
@@ -773,7 +786,10 @@ function reapUnlessAtWork(state: State, look: Answered<'look'>): Move {
     : [...(told ? [] : members), ...relatives.map(({ heartbeat }) => heartbeat)].find(mayBeWorking);
   if (atWork) {
     const why = `is ${atWork.verdict} (${atWork.reasons.join('; ')})${told ? '' : '. To end it anyway, add --force'}`;
-    return refuse(state, members.includes(atWork) ? `${fullName(atWork.target)} ${why}` : veto(atWork.target, why).message);
+    return refuse(
+      state,
+      members.includes(atWork) ? `${fullName(atWork.target)} ${why}` : veto(atWork.target, why).message,
+    );
   }
 
   const { policy } = state.rules;

@@ -88,7 +88,8 @@ export function adviseRetry(
       ? GO
       : withdraw(`${fullName(target)} has changed since it was reaped, and is ${own.verdict}`);
   }
-  if (own.verdict === 'busy' || own.quietSince > open.startedAt) return withdraw(`${fullName(target)} has been busy since`);
+  if (own.verdict === 'busy' || own.quietSince > open.startedAt)
+    return withdraw(`${fullName(target)} has been busy since`);
   const due = verdictDue(own, situation);
   const stands = due?.ripe && due.cause === member.cause && due.dueAt <= open.startedAt;
   if (!stands) return withdraw(`${fullName(target)} is ${own.verdict}, in a new window`);

@@ -148,7 +148,9 @@ function togetherByExpiry(unit: Unit, situation: Situation): Selection | undefin
 /** What blocks one member blocks them all. One block of each kind is enough to say why. */
 function sharedBlocks(unit: Unit, intents: Pick<Intent, 'member' | 'blocks'>[], vetoes: Block[]): Block[] {
   const own = intents.flatMap(({ member, blocks }) =>
-    unit.group ? blocks.map((block) => ({ ...block, message: `${fullName(member.target)}: ${block.message}` })) : blocks,
+    unit.group
+      ? blocks.map((block) => ({ ...block, message: `${fullName(member.target)}: ${block.message}` }))
+      : blocks,
   );
   const all = [...own, ...vetoes, ...unit.vetoes];
   return unit.group ? uniqueBy(all, ({ code }) => code) : all;

@@ -75,7 +75,9 @@ export class Digest {
     const named = this.costliest.flatMap(({ id }) => views.find((view) => view.id === id) ?? []);
     const heartbeats = new Map(this.costliest.map((heartbeat) => [heartbeat.id, heartbeat]));
     const details = [
-      ...pausesIn(pauses).map(({ where, since }) => `Every action${where} has been paused since ${formatInstant(Date.parse(since))}.`),
+      ...pausesIn(pauses).map(
+        ({ where, since }) => `Every action${where} has been paused since ${formatInstant(Date.parse(since))}.`,
+      ),
       ...gaps,
       ...this.#fleetLines(),
       ...scopes.flatMap(({ name, mode }) => burnLine(`Scope ${name} (${mode})`, this.#byScope.get(name))),

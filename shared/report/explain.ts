@@ -34,7 +34,22 @@ function titleOf(view: TargetView, { now }: Screen): string {
 }
 
 function factsOf(view: TargetView, screen: Screen): string[] {
-  const { id, label, alias, scope, owner, team, group, place, orchestrator, step, observedAt, heldUntil, keptUntil, keptBy } = view;
+  const {
+    id,
+    label,
+    alias,
+    scope,
+    owner,
+    team,
+    group,
+    place,
+    orchestrator,
+    step,
+    observedAt,
+    heldUntil,
+    keptUntil,
+    keptBy,
+  } = view;
   const facts = {
     Id: id,
     Name: alias === label ? undefined : alias,
@@ -70,7 +85,11 @@ function timelineOf(view: TargetView, { now }: Screen): Cell[][] {
   const endedAt = (step === 'confirmed' && Date.parse(intent?.actAt ?? '')) || Infinity;
   return timeline.map(({ at, verdict }, index) => {
     const end = timeline[index + 1]?.at ?? observedAt;
-    return [brief(at), marked(Date.parse(at) > endedAt ? stateOf(view) : verdict), lengthOf(Date.parse(at), end ? Date.parse(end) : now)];
+    return [
+      brief(at),
+      marked(Date.parse(at) > endedAt ? stateOf(view) : verdict),
+      lengthOf(Date.parse(at), end ? Date.parse(end) : now),
+    ];
   });
 }
 

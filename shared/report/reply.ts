@@ -146,7 +146,12 @@ const historyEntrySchema = z.object({
   stillBills: z.array(z.string()).optional(),
 });
 
-const pauseSchema = z.object({ since: time, until: time.optional(), by: z.string().optional(), reason: z.string().optional() });
+const pauseSchema = z.object({
+  since: time,
+  until: time.optional(),
+  by: z.string().optional(),
+  reason: z.string().optional(),
+});
 
 const scopeMessage = z.object({ scope: z.string(), message: z.string() });
 
@@ -213,7 +218,10 @@ export const replySchema = z.object({
     .extend({ except: z.array(z.string()).optional().describe('The scopes that it leaves running.') })
     .optional()
     .describe('From `status` and `pause`.'),
-  pausedScopes: z.array(pauseSchema.extend({ scope: z.string().optional() })).optional().describe('The same, for each scope that has a pause of its own.'),
+  pausedScopes: z
+    .array(pauseSchema.extend({ scope: z.string().optional() }))
+    .optional()
+    .describe('The same, for each scope that has a pause of its own.'),
   scopes: z
     .array(
       z.object({

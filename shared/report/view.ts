@@ -59,7 +59,9 @@ export function viewOf(heartbeat: Heartbeat, groupDecision: Decision | undefined
   return {
     ...unobservedView(target, heartbeat.scope, ''),
     verdict,
-    ...(step === 'confirmed' && intent?.action ? { reasons: [`${DONE[intent.action]} by lastcall (${intent.cause})`], cause: undefined } : { reasons, cause }),
+    ...(step === 'confirmed' && intent?.action
+      ? { reasons: [`${DONE[intent.action]} by lastcall (${intent.cause})`], cause: undefined }
+      : { reasons, cause }),
     step,
     blockedBy: [...new Set(blocks.map(({ code }) => code))],
     blocks,

@@ -97,13 +97,20 @@ function refuseSeveral(word: string, named: (Candidate & { group?: GroupRef })[]
     return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}in ${scope})`;
   });
   if (choices.length < 2) return;
-  throw new UsageError(printable(`${word} names ${choices.length} things. Give one of: ${choices.slice(0, MOST_OFFERED).join(', ')}`));
+  throw new UsageError(
+    printable(`${word} names ${choices.length} things. Give one of: ${choices.slice(0, MOST_OFFERED).join(', ')}`),
+  );
 }
 
 /** For half a name, which is too far from the whole to count as a slip. */
 function completions(word: string, names: Set<string>): string {
   const longer = [...names].filter((name) => word.length > 2 && name.toLowerCase().startsWith(word.toLowerCase()));
-  return longer.length > 0 ? ` Did you mean ${longer.sort((one, other) => one.length - other.length).slice(0, 3).join(' or ')}?` : '';
+  return longer.length > 0
+    ? ` Did you mean ${longer
+        .sort((one, other) => one.length - other.length)
+        .slice(0, 3)
+        .join(' or ')}?`
+    : '';
 }
 
 /** Every heartbeat, unless one has this id. */

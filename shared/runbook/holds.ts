@@ -114,10 +114,19 @@ export async function resumeCommand(context: CommandContext, args: Scoped): Prom
     ...pausedScopes.map((own) => `Scope ${own.scope ?? ''} stays paused${signed(own)}; run: ${resumeWith(own)}`),
   ];
   if (wasPaused) {
-    return announce(context, 'resumed', `Resumed${scope ? ` ${scope}` : ''}. Each action now needs a fresh warning.`, args, others);
+    return announce(
+      context,
+      'resumed',
+      `Resumed${scope ? ` ${scope}` : ''}. Each action now needs a fresh warning.`,
+      args,
+      others,
+    );
   }
   const message = `${scope ? `Scope ${scope}` : 'lastcall'} was not paused${!scope && others.length > 0 ? ' as a whole' : ''}.`;
-  return { ...(await auditAndAnswer(context, undefined, message, args)), details: others.length > 0 ? others : undefined };
+  return {
+    ...(await auditAndAnswer(context, undefined, message, args)),
+    details: others.length > 0 ? others : undefined,
+  };
 }
 
 async function resumeScope(context: CommandContext, scope: string): Promise<boolean> {
@@ -146,8 +155,19 @@ async function announce(
   const answer = await auditAndAnswer(context, kind, message, args);
   if (answer.errors) return answer;
   const summary = `${message}${signed(args) && ` Asked for${signed(args)}.`}`;
-  const alert = { kind, scope: args.scope, cause: 'operator', summary, at: deadline.clock.now(), targets: [], details: others };
-  const [pauses, { errors }] = await Promise.all([pausesOf(context), installation.alerts.send(alert, deadline.atMost(ALERT_TIME))]);
+  const alert = {
+    kind,
+    scope: args.scope,
+    cause: 'operator',
+    summary,
+    at: deadline.clock.now(),
+    targets: [],
+    details: others,
+  };
+  const [pauses, { errors }] = await Promise.all([
+    pausesOf(context),
+    installation.alerts.send(alert, deadline.atMost(ALERT_TIME)),
+  ]);
   const details = [...others, ...errors.map((error) => `The channel was not told: ${error}`)];
   return { ...answer, ...pauses, details: details.length > 0 ? details : undefined };
 }

@@ -7,7 +7,7 @@ import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import type { Target } from '../model/target.ts';
+import { fullName, type Target } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { type Duration, formatDuration, SECOND } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
@@ -37,7 +37,7 @@ export async function wakeCommand(context: CommandContext, args: WakeArguments):
     const why = TRAITS[named.kind].static
       ? 'it is a static host, and no API stands behind it. Switch it on yourself'
       : `lastcall cannot start a ${provider.key} ${named.kind}`;
-    return { errors: [{ scope: found.scope, message: `${found.name} cannot be woken: ${why}.` }] };
+    return { errors: [{ scope: found.scope, message: `${fullName(found)} cannot be woken: ${why}.` }] };
   }
 
   const patience = context.deadline.leaving(checkDuration(provider) + CALL_TIME).atMost(args.timeout);
@@ -54,7 +54,7 @@ export async function wakeCommand(context: CommandContext, args: WakeArguments):
   const endpoint = found.group
     ? undefined
     : await isolated(run, named.name, () => call(run, 'its address', async (by) => provider.endpoint?.(named, by)));
-  const subject = woken.length > 1 ? (found.group ?? named.group ?? found).name : found.name;
+  const subject = fullName(woken.length > 1 ? (found.group ?? named.group ?? found) : found);
   const state = woken.length > 0 ? 'has been started' : 'is running already';
   const details = heartbeats.flatMap((each) => expiryNote(run, each));
   return {
@@ -83,7 +83,8 @@ async function withTheirGroups(context: CommandContext, { id, targets }: Found):
 /** Resolves to those that it started. A stop that is under way is waited out. */
 async function wakeUnit(run: Run, targets: [Target, ...Target[]], args: WakeArguments, patience: Deadline) {
   const [first] = targets;
-  const { id, name } = first.group ?? first;
+  const { id } = first.group ?? first;
+  const name = fullName(first.group ?? first);
   const ids = targets.map((target) => target.id);
   const items = [...(await readItems(run, [...new Set([id, ...ids])])).values()];
   // Most knocks find it running, and need not wait for a check's lease.
@@ -104,7 +105,8 @@ async function wakeUnit(run: Run, targets: [Target, ...Target[]], args: WakeArgu
   }
 }
 
-async function refuseWhatIsOff(run: Run, { name, targets }: Found): Promise<void> {
+async function refuseWhatIsOff(run: Run, { targets, ...found }: Found): Promise<void> {
+  const name = fullName(found);
   const answers = targets.map(await reread(run, targets));
   if (answers.some(({ state }) => state === 'present')) return;
   const [answer] = answers;
@@ -139,8 +141,8 @@ async function untilAllAnswer(run: Run, targets: Target[], heartbeats: Heartbeat
       const why = answer.state === 'present' ? await whySilent(answer.target).catch(messageOf) : off;
       if (why === undefined) return [];
       const waited = formatDuration(Math.round((clock.now() - startedAt) / SECOND) * SECOND);
-      if (isLastTry) reportError(run, `${target.name} does not answer after ${waited}: ${why}`);
-      else run.engine.log.info(`waiting for ${target.name}: ${why}`);
+      if (isLastTry) reportError(run, `${fullName(target)} does not answer after ${waited}: ${why}`);
+      else run.engine.log.info(`waiting for ${fullName(target)}: ${why}`);
       return isLastTry ? [] : [target];
     });
     waiting = (await Promise.all(silent)).flat();
@@ -151,5 +153,7 @@ function expiryNote({ scope, deadline }: Run, heartbeat: Heartbeat): string[] {
   const { deadline: due = Infinity } = heartbeat.target.settings;
   const now = deadline.clock.now();
   const isPast = !isEnded(heartbeat) && due <= now && dueByExpiry(heartbeat, scope.policy, now);
-  return isPast ? [`${heartbeat.target.name} is past its deadline, and will be ended again unless that is moved.`] : [];
+  return isPast
+    ? [`${fullName(heartbeat.target)} is past its deadline, and will be ended again unless that is moved.`]
+    : [];
 }

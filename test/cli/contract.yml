@@ -14,12 +14,12 @@ commands:
   report: --html= --csv= --scope=
   sweep: --watch
   start: --watch
-  reap TARGET: --force --action=
+  reap TARGET: --force --action= --reason=
   repin TARGET:
   hold TARGET: --for= --reason=
   release TARGET: --reason=
-  pause: --for= --reason=
-  resume: --reason=
+  pause: --for= --reason= --scope=
+  resume: --reason= --scope=
   wait-ready POD: --timeout=
   forward: --bus=
 
@@ -54,7 +54,7 @@ payloads:
 # Under each path, its keys (! if always present) or its choices (=).
 reply:
   '.': command! targets! errors! refused store message details paused scopes history dryRun coverage commonWork findings money next
-  targets[]: id! name! alias scope! kind! verdict! reasons! cause step! blockedBy! blocks! since observedAt owner group place orchestrator heldUntil intent trouble goneAt readings timeline money work moreWork closes
+  targets[]: id! name! label team alias scope! kind! verdict! reasons! cause step! blockedBy! blocks! since observedAt owner group place orchestrator heldUntil intent trouble goneAt readings timeline money work moreWork closes
   targets[].work[]: program! user! since!
   targets[].verdict: =quiet =stuck =busy =idle =hung =pending =orphaned =unknown
   targets[].step: =watching =warned =acting =confirmed
@@ -85,11 +85,11 @@ reply:
 
 config:
   '.': scopes interval store stack policy ssh alerts deadManUrl deploy
-  scopes[]: ec2 hosts kubernetes dask name mode groupBy hourlyCost policy ssh
+  scopes[]: ec2 hosts kubernetes dask name mode groupBy teamBy hourlyCost policy ssh
   scopes[].ec2: regions tags instanceTypes address instanceConnect roleArn externalId forceStopAfter
   scopes[].ec2.address: =private =public =ipv6
   scopes[].hosts: list file stopCommand
-  scopes[].hosts.list[]: host user port identityFile jump aliases tags protect hold-until deadline idle-after progress-file owner
+  scopes[].hosts.list[]: host user port identityFile jump aliases tags protect hold-until deadline idle-after progress-file owner hourlyCost
   scopes[].hosts.list[].jump: host user port identityFile
   scopes[].hosts.list[].jump[]: host user port identityFile
   scopes[].kubernetes: context namespaces eks server certificateAuthority token jumpPods instances
@@ -123,7 +123,7 @@ config:
   ssh: user identityFile passphrase agent port timeout jump knownHostsFile configFile warnTerminals
   ssh.jump: host user port identityFile
   ssh.jump[]: host user port identityFile
-  alerts: webhook topic bus owners
+  alerts: webhook topic bus owners teams
   alerts.owners.*: webhook topic
   deploy: region vpc alarmEmail alarmTopic eventBus checkConcurrency memoryMB logRetentionDays
   deploy.vpc: subnetIds securityGroupIds ipv6

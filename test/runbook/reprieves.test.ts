@@ -134,7 +134,13 @@ describe('with two scopes', () => {
     [[], ['stop a', 'stop b']],
     [[['pause', 'lab']], ['stop b']],
     [[['pause', 'all']], ['stop a']],
-    [[['pause', 'lab'], ['resume', 'lab']], ['stop a', 'stop b']],
+    [
+      [
+        ['pause', 'lab'],
+        ['resume', 'lab'],
+      ],
+      ['stop a', 'stop b'],
+    ],
     [[['pause'], ['resume', 'lab']], ['stop a']],
     [[['pause'], ['resume', 'lab'], ['pause']], []],
     [[['pause'], ['resume', 'lab'], ['pause', 'lab']], []],
@@ -194,15 +200,18 @@ test('whoever was warned hears once that it is off, and nobody else does', async
   ]);
 });
 
-test.each([undefined, { command: 'save' }])('the channel hears who reaped and why, with hook %j', async (beforeStop) => {
-  const watchdog = standInWatchdog({ a: { state: 'idle' } }, { scopes: [{ beforeStop }] });
-  const states = ['running'];
-  watchdog.provider.runHook = async () => ({ state: states.pop() ?? 'finished' });
-  await watchdog.sweep();
-  await watchdog.run('reap', { target: 'a', by: 'ana', reason: 'wrong branch' });
-  await watchdog.sweepFor('10m');
-  const reasons = expect.arrayContaining(['asked for by ana (wrong branch)']);
-  expect(watchdog.alerts('acted')).toMatchObject([{ targets: [{ name: 'a', reasons }] }]);
-  const { history } = await watchdog.run('history');
-  expect(history.find(({ event }) => event === 'acted')).toMatchObject({ by: 'ana', reasons });
-});
+test.each([undefined, { command: 'save' }])(
+  'the channel hears who reaped and why, with hook %j',
+  async (beforeStop) => {
+    const watchdog = standInWatchdog({ a: { state: 'idle' } }, { scopes: [{ beforeStop }] });
+    const states = ['running'];
+    watchdog.provider.runHook = async () => ({ state: states.pop() ?? 'finished' });
+    await watchdog.sweep();
+    await watchdog.run('reap', { target: 'a', by: 'ana', reason: 'wrong branch' });
+    await watchdog.sweepFor('10m');
+    const reasons = expect.arrayContaining(['asked for by ana (wrong branch)']);
+    expect(watchdog.alerts('acted')).toMatchObject([{ targets: [{ name: 'a', reasons }] }]);
+    const { history } = await watchdog.run('history');
+    expect(history.find(({ event }) => event === 'acted')).toMatchObject({ by: 'ana', reasons });
+  },
+);

@@ -129,7 +129,13 @@ export class History {
       const record = { command, key: args.target, force: args.force, until, by };
       if (command !== 'sweep') this.ledger.commands.push(record);
       const config = { scopes: engine.scopes.map((settings) => ({ settings })) };
-      const installation = { config, clock: by, alerts: engine.alerts, store: async () => engine.store, engine: async () => engine };
+      const installation = {
+        config,
+        clock: by,
+        alerts: engine.alerts,
+        store: async () => engine.store,
+        engine: async () => engine,
+      };
       const { errors } = await runCommand({ installation, deadline }, { command, args }).catch((error) => {
         if (error instanceof UsageError) return { errors: [error] };
         throw error;

@@ -59,7 +59,8 @@ const OF_THE_SCOPE: Objection<undefined>[] = [
   {
     code: 'pause',
     says: ({ controls, now }) =>
-      lasts(controls.pause, now) && `${controls.pause.scope ? `scope ${controls.pause.scope}` : 'lastcall'} is paused${signed(controls.pause)}; run: ${resumeWith(controls.pause)}`,
+      lasts(controls.pause, now) &&
+      `${controls.pause.scope ? `scope ${controls.pause.scope}` : 'lastcall'} is paused${signed(controls.pause)}; run: ${resumeWith(controls.pause)}`,
   },
 ];
 

@@ -83,7 +83,10 @@ const MOST_NOTICES = 10;
 /** What makes the figures below less than they seem. */
 export function notices({ scopes = [], errors, now, ...facts }: Facts): Markup {
   const all = [
-    ...pausesIn(facts).map(({ where, until, resume, reason }) => `Every action${where} is paused until ${until ? utc(until) : `"${resume}"`}${reason ? `: ${reason}` : '.'}`),
+    ...pausesIn(facts).map(
+      ({ where, until, resume, reason }) =>
+        `Every action${where} is paused until ${until ? utc(until) : `"${resume}"`}${reason ? `: ${reason}` : '.'}`,
+    ),
     ...scopes.flatMap(({ name, breaker }) => (breaker ? [`The breaker of ${name} is open: ${breaker}`] : [])),
     ...scopes.flatMap(({ name, sweptAt, overdue }) => {
       if (!sweptAt) return [`${name} has not been swept yet.`];
@@ -137,10 +140,7 @@ function nextTile({ targets, now }: Facts): Markup {
   const { savesHourly, wouldSaveHourly } = totalsOf(targets);
   if (first && savesHourly.targets > 0) {
     const saving = `${counted(savesHourly.targets, 'action')} coming, saving ${formatSum(savesHourly, 'an hour')}`;
-    return tile('Next action', whenOf(first, now), [
-      `${first.intent?.action ?? ''} ${labelOf(first)}`,
-      saving,
-    ]);
+    return tile('Next action', whenOf(first, now), [`${first.intent?.action ?? ''} ${labelOf(first)}`, saving]);
   }
   const rehearsed = `Armed, ${counted(wouldSaveHourly.targets, 'action')} would save ${formatSum(wouldSaveHourly, 'an hour')}`;
   return wouldSaveHourly.targets > 0

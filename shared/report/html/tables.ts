@@ -163,15 +163,17 @@ export function auditTrail({ history, period }: Facts): Listing {
       { title: 'Why', wide: true, unsorted: true },
       { title: 'Saves per hour', amount: true },
     ],
-    rows: history.map(({ at, event, name = '', label, scope, owner, team, action, by, savesHourly, stillBills, ...entry }) => ({
-      cells: [
-        { text: utc(at), order: Date.parse(at) },
-        { text: event, note: [action, by && `by ${by}`].filter(Boolean).join(' ') },
-        nameCell({ name, label }, scope, owner, team),
-        { text: whyOf(entry).join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
-        savesMoney({ event }) ? dollarsCell(savesHourly) : NO_AMOUNT,
-      ],
-    })),
+    rows: history.map(
+      ({ at, event, name = '', label, scope, owner, team, action, by, savesHourly, stillBills, ...entry }) => ({
+        cells: [
+          { text: utc(at), order: Date.parse(at) },
+          { text: event, note: [action, by && `by ${by}`].filter(Boolean).join(' ') },
+          nameCell({ name, label }, scope, owner, team),
+          { text: whyOf(entry).join('; '), note: stillBills && `Still bills: ${stillBills.join(', ')}` },
+          savesMoney({ event }) ? dollarsCell(savesHourly) : NO_AMOUNT,
+        ],
+      }),
+    ),
     pageSize: 25,
     searchable: true,
     whenEmpty: 'Nothing has happened yet.',
@@ -305,7 +307,9 @@ function rowOf(view: TargetView, now: Instant, withTeam: boolean): Row {
       ...(withTeam ? [teamOf(view)] : []),
       ownerOf(view),
       scope,
-      isRunning(view) ? { text: verdict, mark: verdict, note: lasted } : { text: view.step === 'confirmed' ? stateOf(view) : 'ended', mark: 'ended' },
+      isRunning(view)
+        ? { text: verdict, mark: verdict, note: lasted }
+        : { text: view.step === 'confirmed' ? stateOf(view) : 'ended', mark: 'ended' },
       workCell(view),
       timelineCell(view, now),
       dollarsCell(money?.hourly),
