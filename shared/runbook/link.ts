@@ -113,7 +113,7 @@ async function wakeOffers(context: CommandContext, heartbeat: Heartbeat): Promis
   const { scopes } = await context.installation.engine();
   if (!scopes.find(({ name }) => name === heartbeat.scope)?.provider.start) return [];
   const { id, group } = heartbeat.target;
-  const hint = group && !group.pool ? `with the rest of ${group.name}` : 'It bills again from then.';
+  const hint = group && !group.pool ? `with the rest of ${group.label ?? group.name}` : 'It bills again from then.';
   const run = () => wakeCommand(context, { target: id, timeout: WAKE_PATIENCE, by });
   return [{ choice: 'wake', label: 'Wake', hint, run, done: 'It has been started, and needs a few minutes to boot.' }];
 }
