@@ -64,7 +64,7 @@ const throughRegistry = (files, ignores, before) => ({
 });
 
 export default defineConfig(
-  { ignores: ['dist', '.build', '.serverless', 'coverage', 'reports', '.stryker-tmp'] },
+  { ignores: ['dist', '.serverless', 'coverage', 'reports', '.stryker-tmp'] },
   js.configs.recommended,
   { files: ['**/*.cjs'], languageOptions: { sourceType: 'commonjs' } },
   { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },

@@ -1,61 +1,165 @@
-import {
-  CloudFormationClient,
-  DescribeStackResourcesCommand,
-  DescribeStacksCommand,
-} from '@aws-sdk/client-cloudformation';
-import { DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import type { Config } from '../../shared/config/load.ts';
-import { Deadline } from '../../shared/model/deadline.ts';
+// One stack in its account: what is there, and the calls that change it.
+import { CloudFormation } from '@aws-sdk/client-cloudformation';
+import { DynamoDB } from '@aws-sdk/client-dynamodb';
+import { S3 } from '@aws-sdk/client-s3';
+import type { Deadline } from '../../shared/model/deadline.ts';
 import { messageOf, UsageError } from '../../shared/model/errors.ts';
-import { MINUTE, systemClock } from '../../shared/model/time.ts';
-import { awsCall, awsErrorCode } from '../../shared/transport/aws.ts';
-import type { StackFacts } from './template.ts';
+import { MINUTE, SECOND } from '../../shared/model/time.ts';
+import { awsCall, awsErrorCode, withReplyLimit } from '../../shared/transport/aws.ts';
+import type { Artifact } from './bundle.ts';
+import { BUCKET, FUNCTIONS, logicalName, rolePath } from './template.ts';
 
-/** The config with its region settled the way the CLI settles it, so that both mean the same stack. */
-export async function deployable(config: Config): Promise<Config> {
-  if (config.stack === undefined) {
-    throw new UsageError(
-      `${config.file} names no stack. Add a line such as "stack: lastcall", so that the CLI's commands go to the stack too.`,
-    );
-  }
-  const region = await new CloudFormationClient({ region: config.deploy.region }).config.region().catch(() => {
-    throw new UsageError(`${config.file} names no region, nor does the AWS profile. Set deploy.region.`);
+const BETWEEN_LOOKS = 3 * SECOND;
+const LONGEST_UPLOAD = 10 * MINUTE;
+
+/** As the CLI's other commands settle it, so that both mean the same stack. */
+export const settleRegion = (region: string | undefined): Promise<string> =>
+  new CloudFormation({ region }).config.region().catch(() => {
+    throw new UsageError('Neither the config nor the AWS profile names a region. Set deploy.region.');
   });
-  return { ...config, deploy: { ...config.deploy, region } };
+
+/** For `catch`: passes over the error with this code. */
+export const unless = (code: string) => (error: unknown) => {
+  if (awsErrorCode(error) !== code) throw error;
+  return undefined;
+};
+
+export interface DeployedStack {
+  id: string;
+  status: string;
+  outputs: Map<string | undefined, string | undefined>;
+  /** Physical ids by logical id. */
+  resources: Map<string | undefined, string | undefined>;
 }
 
-/** What is in the account already: the stack, the tables that it made and uses, and a table of the name that is now wanted. */
-export async function survey({ name, table }: StackFacts, region: string | undefined) {
-  const deadline = Deadline.after(systemClock, MINUTE);
-  const cloudFormation = new CloudFormationClient({ region });
-  const dynamoDb = new DynamoDBClient({ region });
-  const unless = (missing: string) => (error: unknown) => {
-    if (awsErrorCode(error) === missing) return undefined;
-    const fix = 'Check AWS_PROFILE and its permissions, or sign in with aws sso login.';
-    throw new Error(`The account could not be read, so nothing was changed: ${messageOf(error)}. ${fix}`, {
-      cause: error,
-    });
-  };
-  try {
-    const stack = await awsCall('cloudformation:DescribeStackResources', deadline, (options) =>
-      cloudFormation.send(new DescribeStackResourcesCommand({ StackName: name }), options),
+/** The ARNs of the functions' roles. */
+export function rolesOf({ id, resources }: DeployedStack): string[] {
+  const [, partition = '', , , account = '', path = ''] = id.split(':');
+  const prefix = `arn:${partition}:iam::${account}:role${rolePath(path.split('/')[1] ?? '')}`;
+  return FUNCTIONS.flatMap((kind) => resources.get(`${logicalName(kind)}Role`) ?? []).map((name) => prefix + name);
+}
+
+export class StackAccount {
+  readonly #name: string;
+  readonly #region: string;
+  readonly #deadline: Deadline;
+  readonly #cloudFormation: CloudFormation;
+  readonly #s3: S3;
+
+  constructor(name: string, region: string, deadline: Deadline) {
+    this.#name = name;
+    this.#region = region;
+    this.#deadline = deadline;
+    this.#cloudFormation = withReplyLimit(new CloudFormation({ region }));
+    this.#s3 = withReplyLimit(new S3({ region, forcePathStyle: true }));
+  }
+
+  async #summary(StackName: string) {
+    const reply = await awsCall('cloudformation:DescribeStacks', this.#deadline, (how) =>
+      this.#cloudFormation.describeStacks({ StackName }, how),
     ).catch(unless('ValidationError'));
-    const described = await awsCall('dynamodb:DescribeTable', deadline, (options) =>
-      dynamoDb.send(new DescribeTableCommand({ TableName: table }), options),
-    ).catch(unless('ResourceNotFoundException'));
-    const resources = new Map(stack?.StackResources?.map((each) => [each.LogicalResourceId, each.PhysicalResourceId]));
-    // The first step of a deployment makes only the bucket.
-    const isOurs = resources.has('Checks') || [...resources.keys()].every((id) => !id || id.startsWith('Serverless'));
-    if (!isOurs) {
-      throw new UsageError(`There is a stack called ${name} that is not lastcall's. Give "stack" another name.`);
+    return reply?.Stacks?.[0];
+  }
+
+  /** Nothing if there is none. Refuses a stack that is not lastcall's. */
+  async stack(): Promise<DeployedStack | undefined> {
+    const StackName = this.#name;
+    const { StackId, StackStatus = '', Outputs = [] } = (await this.#summary(StackName)) ?? {};
+    if (StackId === undefined) return undefined;
+    const { StackResources = [] } = await awsCall('cloudformation:DescribeStackResources', this.#deadline, (how) =>
+      this.#cloudFormation.describeStackResources({ StackName }, how),
+    );
+    const resources = new Map(StackResources.map((each) => [each.LogicalResourceId, each.PhysicalResourceId]));
+    const isFoundation = [...resources.keys()].every((id) => !id || id === 'Table' || id.startsWith(BUCKET));
+    if (!resources.has('Checks') && !(isFoundation && resources.has(BUCKET))) {
+      throw new UsageError(`There is a stack called ${StackName} that is not lastcall's. Give "stack" another name.`);
     }
-    const summary = await awsCall('cloudformation:DescribeStacks', deadline, (options) =>
-      cloudFormation.send(new DescribeStacksCommand({ StackName: name }), options),
-    ).catch(unless('ValidationError'));
-    const usedTable = summary?.Stacks?.[0]?.Outputs?.find(({ OutputKey }) => OutputKey === 'TableName')?.OutputValue;
-    return { exists: Boolean(stack), ownTable: resources.get('Table'), usedTable, tableExists: Boolean(described) };
-  } finally {
-    cloudFormation.destroy();
-    dynamoDb.destroy();
+    const outputs = new Map(Outputs.map(({ OutputKey, OutputValue }) => [OutputKey, OutputValue]));
+    return { id: StackId, status: StackStatus, outputs, resources };
+  }
+
+  async hasTable(TableName: string): Promise<boolean> {
+    const dynamoDb = withReplyLimit(new DynamoDB({ region: this.#region }));
+    const described = await awsCall('dynamodb:DescribeTable', this.#deadline, (how) =>
+      dynamoDb.describeTable({ TableName }, how),
+    ).catch(unless('ResourceNotFoundException'));
+    return described !== undefined;
+  }
+
+  /** Creates or updates the stack, and waits for the outcome. */
+  async apply(template: { TemplateBody: string } | { TemplateURL: string }, exists: boolean): Promise<DeployedStack> {
+    const input = { StackName: this.#name, Capabilities: ['CAPABILITY_NAMED_IAM' as const], ...template };
+    const started = await awsCall(`cloudformation:${exists ? 'Update' : 'Create'}Stack`, this.#deadline, (how) =>
+      exists
+        ? this.#cloudFormation.updateStack(input, how)
+        : this.#cloudFormation.createStack({ ...input, OnFailure: 'DELETE' }, how),
+    ).catch((error: unknown) => {
+      if (!messageOf(error).includes('No updates are to be performed')) throw error;
+    });
+    if (started?.StackId) await this.#settle(started.StackId, exists ? 'UPDATE_COMPLETE' : 'CREATE_COMPLETE');
+    const stack = await this.stack();
+    if (!stack) throw new Error(`Stack ${this.#name} was removed during its deployment.`);
+    return stack;
+  }
+
+  /** Gives its URL. */
+  async upload(stack: DeployedStack, { key: Key, content: Body }: Artifact): Promise<string> {
+    const Bucket = stack.resources.get(BUCKET) ?? '';
+    await this.#deadline.atMost(LONGEST_UPLOAD).run('s3:PutObject', () => this.#s3.putObject({ Bucket, Key, Body }));
+    const { url } = this.#s3.config.endpointProvider({
+      Bucket,
+      Region: this.#region,
+      UseFIPS: false,
+      UseDualStack: false,
+    });
+    return `${url.href.replace(/\/$/, '')}/${Key}`;
+  }
+
+  async emptyBucket(stack: DeployedStack, kept: Artifact[] = []): Promise<void> {
+    const Bucket = stack.resources.get(BUCKET);
+    const listed = await awsCall('s3:ListBucket', this.#deadline, (how) =>
+      this.#s3.listObjectsV2({ Bucket }, how),
+    ).catch(unless('NoSuchBucket'));
+    const Objects = (listed?.Contents ?? []).flatMap(({ Key }) => (kept.some(({ key }) => key === Key) ? [] : { Key }));
+    if (Objects.length === 0) return;
+    await awsCall('s3:DeleteObject', this.#deadline, (how) =>
+      this.#s3.deleteObjects({ Bucket, Delete: { Objects } }, how),
+    );
+  }
+
+  async remove(stack: DeployedStack): Promise<void> {
+    await this.emptyBucket(stack);
+    await awsCall('cloudformation:DeleteStack', this.#deadline, (how) =>
+      this.#cloudFormation.deleteStack({ StackName: this.#name }, how),
+    );
+    await this.#settle(stack.id, 'DELETE_COMPLETE');
+  }
+
+  /** By id, which still names a stack that has been deleted. */
+  async #settle(StackName: string, wanted: string): Promise<void> {
+    let status: string;
+    while ((status = (await this.#summary(StackName))?.StackStatus ?? 'DELETE_COMPLETE').endsWith('_IN_PROGRESS')) {
+      await this.#deadline.sleep(BETWEEN_LOOKS);
+    }
+    if (status === wanted) return;
+    // Newest first, back to the start of this operation.
+    const causes: string[] = [];
+    let NextToken: string | undefined;
+    do {
+      const page = await awsCall('cloudformation:DescribeStackEvents', this.#deadline, (how) =>
+        this.#cloudFormation.describeStackEvents({ StackName, NextToken }, how),
+      );
+      const events = page.StackEvents ?? [];
+      const start = events.findIndex(({ ResourceStatusReason }) => ResourceStatusReason === 'User Initiated');
+      for (const { LogicalResourceId = '', ResourceStatus, ResourceStatusReason: reason = '' } of events.slice(
+        0,
+        start < 0 ? undefined : start,
+      )) {
+        if (ResourceStatus?.endsWith('_FAILED') && !reason.includes('cancelled'))
+          causes.unshift(`${LogicalResourceId}: ${reason}`);
+      }
+      NextToken = start < 0 ? page.NextToken : undefined;
+    } while (NextToken !== undefined);
+    throw new Error([`Stack ${this.#name} ended in ${status}.`, ...causes].join('\n'));
   }
 }

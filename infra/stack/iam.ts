@@ -5,7 +5,7 @@ import { UsageError } from '../../shared/model/errors.ts';
 import type { Access, AssumedRole, IamStatement } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
-import { type FunctionKind, functionName } from '../../shared/transport/lambda.ts';
+import { type FunctionKind, functionName, HOLD_ALIAS } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from './refusals.ts';
 import {
@@ -14,6 +14,7 @@ import {
   localArn,
   logicalName,
   ref,
+  type Resource,
   type Resources,
   rolePath,
   type StackFacts,
@@ -148,6 +149,15 @@ export function functionRoles(config: Config, stack: StackFacts): Resources {
       Object.entries(roleResources(`${logicalName(kind)}Role`, properties, statementsFor(kind, config, stack))),
     ),
   );
+}
+
+/** For people who may hold, and not reap. IAM cannot see a payload, but it can tell an alias from its function. */
+export function holdPolicy(stack: string): Resource {
+  const alias = localArn('lambda', `function:${functionName(stack, 'runbook')}:${HOLD_ALIAS}`);
+  return {
+    Type: 'AWS::IAM::ManagedPolicy',
+    Properties: { PolicyDocument: policyOf([allow(['lambda:InvokeFunction'], alias)]) },
+  };
 }
 
 /** A CloudFormation template for each role that a scope assumes, by file name. Each goes into that role's account. */

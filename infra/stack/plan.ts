@@ -15,22 +15,29 @@ export const LONGEST_FUNCTION = 15 * MINUTE;
 const MOST_KNOWN_HOSTS_BYTES = 16 * 1024 * 1024;
 /** To load the providers on a cold start, and to close. */
 const CHECK_MARGIN = 15 * SECOND;
-/** For `npm run package` on a config that names none. */
+/** For `lastcall package` on a config that names none. */
 const DEFAULT_STACK = 'lastcall';
 
 export interface StackPlan extends StackFacts {
   /** As the functions get it: with no secret, and no path outside the bundle. */
   config: Config;
-  /** Further files of each bundle, by name. */
+  /** Further files of the bundle, by name. */
   files: Record<string, string>;
   checkTimeout: Duration;
   warnings: string[];
 }
 
+export function stackFacts({ stack: name = DEFAULT_STACK, store }: Config): StackFacts {
+  return { name, table: 'table' in store ? store.table : `${name}-store` };
+}
+
 /** Reads only local files. Throws one `UsageError` with all that cannot be deployed. */
-export async function planStack(written: Config): Promise<StackPlan> {
+export async function planStack(written: Config, { mustBeNamed = false } = {}): Promise<StackPlan> {
   const refuse = (problems: string[]) => new UsageError(problems.map((each) => `${written.file}: ${each}`).join('\n'));
   const { refusals, warnings } = await laptopChecks(written);
+  if (mustBeNamed && written.stack === undefined) {
+    refusals.unshift(`It names no stack. Add a line such as "stack: lastcall", so that commands go to the stack too.`);
+  }
   const interval = Math.ceil(written.interval / MINUTE) * MINUTE;
   if (interval > LONGEST_INTERVAL) {
     refusals.push(
@@ -44,8 +51,7 @@ export async function planStack(written: Config): Promise<StackPlan> {
     );
   }
 
-  const name = written.stack ?? DEFAULT_STACK;
-  const table = 'table' in written.store ? written.store.table : `${name}-store`;
+  const { name, table } = stackFacts(written);
   const files: StackPlan['files'] = {};
   const scopes = await Promise.all(written.scopes.map((scope) => selfContained(scope, interval, files)));
   const config = { ...written, file: '', folder: '', stack: name, store: { table }, interval, scopes };

@@ -3,6 +3,7 @@ import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { sinkBlocksOf } from '../../shared/model/alert-settings.ts';
 import { SSM_PREFIX } from '../../shared/model/secrets.ts';
 import type { JumpHost } from '../../shared/model/ssh.ts';
+import { shellWord } from '../../shared/model/text.ts';
 import type { DeployChecks } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
 
@@ -41,7 +42,7 @@ async function sshRefusals({ provider, block, settings }: ScopeConfig): Promise<
     .filter((path) => !isInSsm(path))
     .map(
       (path) =>
-        `identityFile names the key file ${path}, and keys are never bundled. Store it as a SecureString, and write ssm:/lastcall/${basename(path)}.`,
+        `identityFile names the key file ${path}, and keys are never bundled. Write ssm:/lastcall/${basename(path)}, and run: aws ssm put-parameter --type SecureString --name ${shellWord(`/lastcall/${basename(path)}`)} --value ${shellWord(`file://${path}`)}`,
     );
   if (ssh.passphrase !== undefined && !isInSsm(ssh.passphrase)) {
     refusals.push('ssh.passphrase is written out. Store it as a SecureString, and write ssm:/lastcall/passphrase.');

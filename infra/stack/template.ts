@@ -3,6 +3,10 @@ import type { FunctionKind } from '../../shared/transport/lambda.ts';
 export interface Resource {
   Type: string;
   Properties: Record<string, unknown>;
+  DependsOn?: string[];
+  Condition?: string;
+  DeletionPolicy?: 'Retain';
+  UpdateReplacePolicy?: 'Retain';
 }
 
 export type Resources = Record<string, Resource>;
@@ -15,8 +19,11 @@ export interface StackFacts {
 
 export const FUNCTIONS = ['sweep', 'check', 'events', 'runbook'] as const satisfies FunctionKind[];
 
-/** The start of a function's logical ids, as osls spells it: `Sweep` in `SweepLambdaFunction`. */
+/** The start of a function's logical ids: `Sweep` in `SweepLambdaFunction`. */
 export const logicalName = (kind: FunctionKind) => kind.charAt(0).toUpperCase() + kind.slice(1);
+
+/** The logical id of the bucket that holds the code. */
+export const BUCKET = 'ServerlessDeploymentBucket';
 
 export const ref = (id: string) => ({ Ref: id });
 export const attribute = (id: string, name: string) => ({ 'Fn::GetAtt': [id, name] });

@@ -85,6 +85,31 @@ An existing file is replaced only if its name ends in .html, .htm or .csv to mat
   },
 };
 
+const OUT = { usage: '--out <folder>', help: 'where .serverless goes' };
+
+const DEPLOY = {
+  summary: 'create or update the stack on AWS Lambda',
+  help: `Creates or updates the CloudFormation stack that the config names. First it checks the SSM parameters, the event bus, the subnets with their routes and each EKS cluster. It lists what is missing in order, each with its command, and then changes nothing. A new stack takes over the holds, pause, host keys and history of the embedded store, and warns anew. It ends with a scan from inside Lambda.`,
+  examples: ['--check', '', '--policy > deployer.json'],
+  args: {
+    check: { usage: '--check', help: 'only check' },
+    policy: { usage: '--policy', help: 'only print the IAM policy that the deployer needs' },
+    force: { usage: '--force', help: 'even if something is missing' },
+    out: OUT,
+  },
+};
+
+const PACKAGE = {
+  summary: "write the stack's template and zip to .serverless; needs no account",
+  examples: [''],
+  args: { out: OUT },
+};
+
+const UNDEPLOY = {
+  summary: 'remove the stack, and keep its table',
+  examples: ['', '--stack lastcall@us-east-1'],
+};
+
 const START = {
   summary: 'sweep, or with no config run the demo',
   examples: ['', '--watch'],
@@ -183,6 +208,13 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
 
   program.commandsGroup('Hold back:');
   defineRunbook('Hold back');
+
+  program.commandsGroup('AWS Lambda:');
+  define('deploy', DEPLOY, async (args, invocation) => (await import('./deploy.ts')).deployCommand(args, invocation));
+  define('package', PACKAGE, async (args, invocation) =>
+    (await import('./deploy.ts')).packageCommand(args, invocation),
+  );
+  define('undeploy', UNDEPLOY, async (_args, invocation) => (await import('./deploy.ts')).undeployCommand(invocation));
 
   program.commandsGroup('Kubernetes:');
   defineRunbook('Kubernetes');

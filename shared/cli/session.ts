@@ -159,7 +159,11 @@ export function commandForAlerts({ file, stack, store }: Config): Pick<ComposeOp
 }
 
 /** Shows progress once the work takes a while, and gives up on Ctrl-C. */
-async function withProgress<T>({ signal }: Invocation, progress: () => string, work: () => Promise<T>): Promise<T> {
+export async function withProgress<T>(
+  { signal }: Invocation,
+  progress: () => string,
+  work: () => Promise<T>,
+): Promise<T> {
   const startedAt = Date.now();
   const show = () => showProgress(`${progress()} (${Math.floor((Date.now() - startedAt) / SECOND)}s)`);
   const timer = setInterval(show, PROGRESS_EVERY);

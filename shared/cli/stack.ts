@@ -11,7 +11,7 @@ import { joinPages, type Reply, replySchema } from '../report/reply.ts';
 import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
 import { awsErrorCode } from '../transport/aws.ts';
-import { functionName, invoke, isNotReady, LONGEST_WAKING } from '../transport/lambda.ts';
+import { functionName, HOLD_ALIAS, HOLDERS_COMMANDS, invoke, isNotReady, LONGEST_WAKING } from '../transport/lambda.ts';
 
 /** Just past the longest that Lambda lets a function run, once it is ready. */
 const LONGEST_INVOKE = LONGEST_WAKING + 16 * MINUTE;
@@ -69,12 +69,17 @@ async function askOnce({ stack, deploy }: StackAddress, payload: Payload): Promi
   if (stack === undefined) throw new UsageError('The config names no stack. Add stack: NAME.');
   const name = functionName(stack, 'runbook');
   const deadline = Deadline.after(systemClock, LONGEST_INVOKE);
-  const { answer, region } = await invoke({ name, region: deploy.region }, payload, deadline).catch(
-    (error: unknown) => {
+  const ask = (qualified: string) => invoke({ name: qualified, region: deploy.region }, payload, deadline);
+  const askAsHolder = (error: unknown) => {
+    if (awsErrorCode(error) !== 'AccessDeniedException' || !HOLDERS_COMMANDS.includes(payload.command)) throw error;
+    return ask(`${name}:${HOLD_ALIAS}`);
+  };
+  const { answer, region } = await ask(name)
+    .catch(askAsHolder)
+    .catch((error: unknown) => {
       const where = deploy.region === undefined ? '' : ` in ${deploy.region}`;
       throw new Error(printable(`Stack ${stack}${where}: ${explain(error, name)}`), { cause: error });
-    },
-  );
+    });
   const parsed = answerSchema.safeParse(answer, { reportInput: true });
   // A later release may have more verdicts, steps or states. Here they are only shown.
   if (parsed.error?.issues.some((issue) => issue.code !== 'invalid_value' || typeof issue.input !== 'string')) {
@@ -94,9 +99,9 @@ function explain(error: unknown, name: string): string {
   }
   switch (awsErrorCode(error)) {
     case 'ResourceNotFoundException':
-      return `there is no function ${name} in this account and region. ${notRun} Check AWS_PROFILE and deploy.region, or run npm run deploy.`;
+      return `there is no function ${name} in this account and region. ${notRun} Check AWS_PROFILE and deploy.region, or run lastcall deploy.`;
     case 'AccessDeniedException':
-      return `these credentials may not invoke ${name}. ${notRun} Allow lambda:InvokeFunction on it.`;
+      return `these credentials may not invoke ${name}. ${notRun} Allow lambda:InvokeFunction on it, or on ${name}:${HOLD_ALIAS} for only ${HOLDERS_COMMANDS.join(', ')}.`;
     case 'TooManyRequestsException':
       return `Lambda is throttling ${name}. ${notRun} Try again.`;
     case 'CredentialsProviderError':

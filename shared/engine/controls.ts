@@ -1,7 +1,7 @@
 import type { Deadline } from '../model/deadline.ts';
 import type { Store } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
-import { type Controls, holdKeys, lasts, NO_CONTROLS, type Situation } from '../policy/rules/objections.ts';
+import { type Controls, holdKeys, NO_CONTROLS, type Situation } from '../policy/rules/objections.ts';
 import type { Run } from './engine.ts';
 
 export const pauseKey = (scope?: string) => (scope === undefined ? 'all' : `scope:${scope}`);
@@ -23,23 +23,6 @@ export async function readControls(
     .filter(({ except }) => !except?.includes(scope))
     .sort((one, other) => (other.until ?? Number.MAX_VALUE) - (one.until ?? Number.MAX_VALUE));
   return { pause, holds, breaker: scopes.get(scope)?.breaker, fleets };
-}
-
-/** For a move to another store, which starts its windows anew. Whichever of two reprieves lasts longer stands. */
-export async function copyReprieves(from: Store, to: Store, deadline: Deadline, scopes: string[]): Promise<void> {
-  const copy = async (kind: 'pause' | 'hold', keys: string[]) => {
-    for (const [key, old] of await from.records(kind, keys, deadline)) {
-      await to.update(kind, key, (own) => (lasts(own, old.until ?? Number.MAX_VALUE) ? undefined : old), deadline);
-    }
-  };
-  await copy('pause', [undefined, ...scopes].map(pauseKey));
-  let cursor: string | undefined;
-  do {
-    const page = await from.page(cursor, deadline);
-    const keys = page.items.flatMap((item) => (item.type === 'target' ? holdKeys(item.target) : []));
-    await copy('hold', keys);
-    cursor = page.cursor;
-  } while (cursor !== undefined);
 }
 
 export function situationOf(run: Run, controls = NO_CONTROLS): Situation {

@@ -9,7 +9,7 @@ import type { PageResponse } from '../report/html/link-page.ts';
 import type { Reply } from '../report/reply.ts';
 import { visit } from '../runbook/link.ts';
 import { failedReply, parseRequest, READ_ONLY, type Request, runCommand } from '../runbook/run.ts';
-import { functionName, invokeLater } from '../transport/lambda.ts';
+import { functionName, HOLD_ALIAS, HOLDERS_COMMANDS, invokeLater } from '../transport/lambda.ts';
 import { createSecrets } from '../transport/secrets.ts';
 import { LINK_ALIAS, MOST_SWEPT_INLINE, PAGE_ROWS } from './contract.ts';
 import { type Invocation, links, log, withInvocation } from './invocation.ts';
@@ -36,6 +36,11 @@ export function answer(payload: unknown, context: Context): Promise<Reply | Page
 async function answerCommand(payload: unknown, context: Context): Promise<Reply & { usageError?: true }> {
   try {
     const request = parseRequest(payload);
+    if (context.invokedFunctionArn.endsWith(`:${HOLD_ALIAS}`) && !HOLDERS_COMMANDS.includes(request.command)) {
+      throw new UsageError(
+        `The alias "${HOLD_ALIAS}" takes only ${HOLDERS_COMMANDS.join(', ')}. To ${request.command}, invoke the function itself.`,
+      );
+    }
     const readOnly = READ_ONLY.has(request.command);
     const reply = await withInvocation(context, (invocation) => run(invocation, request), { readOnly });
     log.info(`runbook: ${request.command}`, { outcome: reply.message, errors: reply.errors.length });

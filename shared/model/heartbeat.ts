@@ -109,7 +109,7 @@ export const Heartbeat = StoredItem.extend({
   target: Target,
   /** The start of the unbroken window in which the verdict has held. */
   since: Instant,
-  /** The verdict was reached by an earlier release's rules. It makes nothing due, and the next look starts a new window. */
+  /** The verdict was reached by an earlier release's rules, or before a move to this store. It makes nothing due, and the next look starts a new window. */
   outdated: z.boolean().optional(),
   /** When it was last seen busy, or else first seen. */
   quietSince: Instant,

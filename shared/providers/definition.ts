@@ -47,6 +47,11 @@ export interface AssumedRole extends AwsRole {
   statements: IamStatement[];
 }
 
+export interface EksCluster extends AwsRole {
+  name: string;
+  region: string;
+}
+
 /** EventBridge events of one shape, which prompt a look at the targets that they name. */
 export interface EventKind {
   /** The name of its rule in the stack. */
@@ -105,6 +110,8 @@ export interface ProviderDefinition<Config> {
   priceActions?: string[];
   /** The role that the scope takes on, for which the stack writes a template. */
   assumedRole?(config: Config, scope: ScopeSettings): AssumedRole | undefined;
+  /** The cluster that must let the stack in, which a deployment checks. */
+  eksCluster?(config: Config): EksCluster | undefined;
   /** Reasons why this block cannot work in Lambda, each with its replacement, and lesser doubts. */
   deployChecks?(config: Config, scope: ScopeSettings, network: { vpc: boolean }): DeployChecks | Promise<DeployChecks>;
   /** Whether some server on the way to its targets takes the scope's ssh key. Absent, one does. */

@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { chunks, uniqueBy } from '../model/collections.ts';
 import { type Deadline, DeadlineExceeded } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
+import type { Store } from '../model/store.ts';
 import type { Duration } from '../model/time.ts';
 import { awsCall, awsErrorCode } from '../transport/aws.ts';
 import { allOf, type Clause, type Row, type Rows, rowSchema } from './rows.ts';
@@ -28,7 +29,7 @@ export interface Connection {
   recover?: (error: unknown, deadline: Deadline) => Promise<void>;
 }
 
-/** What only the embedded store needs, since DynamoDB's TTL does it for a table. */
+/** What no sweep needs of a table, where DynamoDB's TTL prunes. */
 export interface Pruning {
   /** Those that meet the condition among the next `limit` rows of the table. */
   scan(
@@ -39,6 +40,9 @@ export interface Pruning {
   ): Promise<{ rows: Row[]; last?: Key }>;
   delete(key: Key, condition: Clause, deadline: Deadline): Promise<void>;
 }
+
+/** With its rows, for a copy. A store that has not been created has none. */
+export type OpenStore = Store & { rows?: Rows & Pruning };
 
 /** DynamoDB refuses a name or value that no expression uses, and an empty map of them. */
 function placeholders(...clauses: Clause[]) {
@@ -141,6 +145,7 @@ export function dynamoDbRows({ client, table: TableName, name, whenSilent, recov
         ...placeholders(condition),
         ExclusiveStartKey,
         Limit,
+        ConsistentRead: true,
       };
       const reply = await request('dynamodb:Scan', deadline, (how) => documents.scan(input, how));
       return { rows: rowList.parse(reply?.Items), last: Key.optional().parse(reply?.LastEvaluatedKey) };

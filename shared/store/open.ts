@@ -1,7 +1,6 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import type { Store } from '../model/store.ts';
 import { withReplyLimit } from '../transport/aws.ts';
-import { dynamoDbRows } from './dynamodb-rows.ts';
+import { dynamoDbRows, type OpenStore } from './dynamodb-rows.ts';
 import { createStore } from './store.ts';
 
 /** With no region or endpoint, the SDK finds them as usual. */
@@ -11,7 +10,7 @@ type StoreLocation = { path: string } | { table: string; region?: string; endpoi
 const MAX_ATTEMPTS = 8;
 
 /** A table gets no request until the store is used. `readOnly` refuses writes, and creates no embedded store. */
-export async function openStore(location: StoreLocation, { readOnly = false } = {}): Promise<Store> {
+export async function openStore(location: StoreLocation, { readOnly = false } = {}): Promise<OpenStore> {
   if ('path' in location) {
     const { openEmbeddedStore } = await import('./embedded/open.ts');
     return openEmbeddedStore(location.path, readOnly);
@@ -23,5 +22,6 @@ export async function openStore(location: StoreLocation, { readOnly = false } = 
     client.destroy();
     return Promise.resolve();
   };
-  return createStore({ name, readOnly, close, rows: dynamoDbRows({ client, table, name }) });
+  const rows = dynamoDbRows({ client, table, name });
+  return { ...createStore({ name, readOnly, close, rows }), rows };
 }

@@ -27,12 +27,12 @@ console.log(JSON.stringify({ wall: performance.now() - started, cpu: (user + sys
 function printLoadTimes({ project, queueUrl }) {
   const env = { AWS_REGION: 'us-east-1', LASTCALL_STACK: 'bench', LASTCALL_QUEUE_URL: queueUrl };
   for (const kind of FUNCTIONS) {
-    const args = ['--input-type=module', '-e', LOAD, join(unpack(project, kind), kind, 'index.js')];
+    const args = ['--input-type=module', '-e', LOAD, join(unpack(project), kind, 'index.js')];
     const runs = Array.from({ length: LOADS }, () => JSON.parse(execFileSync(NODE_24, args, { env })));
     const [wall, cpu] = ['wall', 'cpu'].map((key) => Math.round(median(runs.map((run) => run[key]))));
-    const size = (statSync(packagedFile(project, `${kind}.zip`)).size / 1e6).toFixed(2);
+    const size = (statSync(packagedFile(project, 'functions.zip')).size / 1e6).toFixed(2);
     atMost(`loading ${kind}, median of ${LOADS} new processes`, wall, MOST_LOAD_MS, { unit: 'ms' });
-    note(`${cpu} ms of CPU; its zip has ${size} MB`);
+    note(`${cpu} ms of CPU; the zip has ${size} MB`);
   }
 }
 

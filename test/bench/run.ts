@@ -22,6 +22,7 @@ const BENCHMARKS = {
   kubernetes: 'Kubernetes',
   dask: 'Dask',
   lambda: 'the Lambda bundles',
+  deploy: 'a first deployment from a packed tarball',
   report: 'the report',
 };
 

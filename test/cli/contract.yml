@@ -22,6 +22,9 @@ commands:
   resume: --reason= --scope=
   wait-ready POD: --timeout=
   forward: --bus=
+  deploy: --check --policy --force --out=
+  package: --out=
+  undeploy:
 
 # Each command with the least and with the most that it takes.
 payloads:

@@ -76,6 +76,15 @@ test.each([
   expect([held.status, invokes.length, held.stdout.includes('Done.')]).toEqual([status, calls, status === 0]);
 });
 
+test.each([
+  [['hold', 'i-0abc', '--for', '8h'], 0, ['prod-runbook', 'prod-runbook%3Ahold']],
+  [['reap', 'i-0abc'], 1, ['prod-runbook']],
+])('%j by someone who may only hold gives status %i', async (words, expected, names) => {
+  refusals.push({ type: 'AccessDeniedException', code: 403 });
+  const { status } = await runCli([...words, '--stack', 'prod'], { env });
+  expect([status, invokes.map(({ name }) => name)]).toEqual([expected, names]);
+});
+
 test("--stack needs no config, and a scan's coverage spans all its pages", async () => {
   const view = (name, verdict) => {
     const blank = { reasons: [], blockedBy: [], blocks: [], step: 'watching', scope: 'lab', kind: 'host' };

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { derive } from '../../infra/stack/derived.ts';
+import { stackTemplate } from '../../infra/stack/stack.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { allows, statementsOf } from '../rig/lambda-iam.ts';
 import { planOf } from '../rig/lambda-package.ts';
@@ -63,7 +63,7 @@ describeWith('sshd', 'namespaces')('a cloud that is one folder and one line in t
 
   test("the stack's roles have its permissions", async () => {
     const plan = await planOf({ ...configWith('ssm:/lastcall/key'), deploy: { alarmEmail: 'ops@example.com' } });
-    const Resources = { Checks: { Properties: { QueueName: 'checks' } }, ...derive(plan).resources.Resources };
+    const { Resources } = stackTemplate(plan);
     const may = (action) => allows(statementsOf({ Resources }, 'SweepRole'), { action });
     expect([may('sts:GetWebIdentityToken'), may('ec2:DescribeInstances')]).toEqual([true, false]);
   });

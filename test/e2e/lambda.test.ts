@@ -1,20 +1,24 @@
 // One deployment serves every test here, and the last one checks all of their AWS calls against the roles.
 import { createHash } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { ScanCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { deployerPolicy } from '../../infra/stack/deployer.ts';
 import { alertEventSchema } from '../../shared/alerts/event.ts';
 import { invokeStack, parseStackOption } from '../../shared/cli/stack.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { FORWARDER_SOURCE } from '../../shared/transport/events.ts';
 import { startKubernetes } from '../rig/kubernetes/cluster.ts';
 import { allows, requestsOf, statementsOf } from '../rig/lambda-iam.ts';
-import { templateOf } from '../rig/lambda-package.ts';
+import { planOf, projectWith, templateOf } from '../rig/lambda-package.ts';
 import { deployStack, STACK_TOOLS, startAccount } from '../rig/lambda.ts';
 import { startMachines, startQuietFleet } from '../rig/machines.ts';
 import { awsError, noAnswer } from '../rig/moto.ts';
 import { loopbackHosts } from '../rig/sshd.ts';
 import { describeWith } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
+import { preflightScenarios } from './preflight.scenarios.ts';
 
 const OTHER_ROLE = 'arn:aws:iam::210987654321:role/lastcall';
 const ssh = { user: 'root', identityFile: 'ssm:/lastcall/key', timeout: '30s' };
@@ -26,7 +30,7 @@ describeWith(
   'sshd',
   'namespaces',
 )('a deployed stack', () => {
-  let account, moto, fleet, machines, stack, heard, first;
+  let account, moto, fleet, machines, stack, plan, heard, first;
   const instances = new Map();
   const running = [];
   const lifts = [];
@@ -68,7 +72,7 @@ describeWith(
     await account.putSecret('/lastcall/key', fleet.key.privateKey);
     heard = await account.listen('heard', { source: ['lastcall'] });
     first = { idle: await launch(), busy: await launch({}, machines[0].host) };
-    stack = await deployStack(account, {
+    const config = {
       stack: 'watch',
       alerts: { bus: 'default' },
       ssh: { ...ssh, port: fleet.port },
@@ -77,7 +81,15 @@ describeWith(
         { name: 'gpu', mode: 'enforce', ec2: { regions: 'us-east-1', tags: { team: 'ml-*' } } },
         { name: 'partner', ec2: { regions: 'us-east-1', roleArn: OTHER_ROLE, externalId: 'lastcall' } },
       ],
-    });
+    };
+    // Until its deployment, it runs from the embedded store.
+    const project = projectWith({ ...config, stack: undefined, scopes: [config.scopes[0]] });
+    async function before(run) {
+      await run(['hold', first.busy.id, '--for', '8h', '--reason', 'set locally']);
+      writeFileSync(join(project, 'lastcall.yml'), JSON.stringify(config));
+    }
+    stack = await deployStack(account, config, { project, before });
+    plan = await planOf(config);
     Object.assign(process.env, stack.operatorEnv);
   }, 600_000);
 
@@ -116,6 +128,27 @@ describeWith(
     expect(await alertsOn(busy)).toEqual([]);
     expect(metricOf(await stack.functionOf('check'), 'TargetsConfirmed')).toEqual([1]);
   });
+
+  test('shows the hold that was set before its deployment, with its history', async () => {
+    const { targets, history } = await stack.runbook('explain', { target: first.busy.id });
+    expect(targets[0].heldUntil).toEqual(expect.any(String));
+    expect(history).toMatchObject([{ event: 'held', reasons: expect.arrayContaining(['set locally']) }]);
+  });
+
+  test("the deployer's policy has every call of the deployment, and the service of every resource", () => {
+    const { Statement } = deployerPolicy(plan, plan.config, 'us-east-1');
+    const anywhere = Statement.map(({ Effect, Action }) => ({ Effect, Action, Resource: ['*'] }));
+    const calls = stack.calls().filter(({ accessKeyId }) => accessKeyId === 'deployer');
+    const actions = calls.map(({ service, action }) => `${service}:${action}`);
+    expect(actions).toContain('cloudformation:UpdateStack');
+    expect(actions.filter((action) => !allows(anywhere, { action }))).toEqual([]);
+    const services = Statement.map(({ Action }) => Action[0].split(':')[0]);
+    for (const { Type } of Object.values(templateOf(stack.project).Resources)) {
+      expect(services).toContain(Type.split('::')[1].toLowerCase());
+    }
+  });
+
+  describe('before a deployment', () => preflightScenarios(() => account, fault));
 
   test('emits the metrics that its alarms read', async () => {
     await stack.sweep();
@@ -181,6 +214,20 @@ describeWith(
       await stack.runbook('release', { target });
       expect(await stack.runbook('reap', { target })).toMatchObject({ errors: [], targets: [{ step: 'confirmed' }] });
       expect(await moto.stateOf(instance)).toBe('stopped');
+    });
+
+    test('under its alias it takes a hold, and nothing that can lead to an action', async () => {
+      const instance = await launch(NEVER_DUE);
+      const target = instance.id;
+      // The emulator makes the invoked ARN from this name.
+      const alias = await stack.start('runbook', { FunctionName: 'watch-runbook:hold' });
+      const ask = (command, args) => alias.invoke({ command, target, ...args });
+      expect(await ask('reap')).toMatchObject({ usageError: true });
+      expect(await moto.stateOf(instance)).toBe('running');
+      expect(await ask('hold', { for: '1h' })).toMatchObject({ errors: [] });
+      expect(await ask('release')).toMatchObject({ usageError: true });
+      expect(await viewOf(instance)).toMatchObject({ heldUntil: expect.any(String) });
+      await alias.stop();
     });
 
     test("the CLI's pause lands in the stack's table, and its mistakes are usage errors", async () => {
@@ -443,7 +490,7 @@ describeWith(
     const asked = stack
       .calls()
       .map((call) => ({ call, role: call.accessKeyId?.startsWith('ASIA') ? 'assumed' : call.accessKeyId }))
-      .filter(({ role }) => role !== 'testing')
+      .filter(({ role }) => role !== 'testing' && role !== 'deployer')
       .flatMap(({ call, role }) => requestsOf(call, instances).map((request) => ({ role, ...request })));
 
     expect(asked.filter((request) => !allows(roles.get(request.role), request))).toEqual([]);

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { derive } from '../../infra/stack/derived.ts';
+import { stackTemplate } from '../../infra/stack/stack.ts';
 import { startFrontDoor } from '../rig/lambda-front-door.ts';
 import { allows, statementsOf } from '../rig/lambda-iam.ts';
 import { planOf } from '../rig/lambda-package.ts';
@@ -11,13 +11,12 @@ const configWith = (links) => ({
   links,
   scopes: [{ name: 'gpu', mode: 'enforce', ec2: { regions: 'us-east-1', instanceConnect: true } }],
 });
-const resourcesOf = async (links) => derive(await planOf(configWith(links))).resources.Resources;
+const resourcesOf = async (links) => stackTemplate(await planOf(configWith(links))).Resources;
 
 let Resources, door, answer;
 const received = [];
 beforeAll(async () => {
-  const Checks = { Properties: { QueueName: 'watch-checks' } };
-  Resources = { Checks, ...(await resourcesOf({ secret: 'ssm:/lastcall/link-secret' })) };
+  Resources = await resourcesOf({ secret: 'ssm:/lastcall/link-secret' });
   door = await startFrontDoor({ 'watch-runbook': (payload) => (received.push(payload), answer) });
 });
 afterAll(() => door.stop());

@@ -3,8 +3,9 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { FUNCTIONS, logicalName } from '../../infra/stack/template.ts';
+import { runCli } from '../rig/cli.ts';
 import { allows, onInstance, statementsOf } from '../rig/lambda-iam.ts';
-import { packagedFile, projectWith, runScript, templateOf, unpack } from '../rig/lambda-package.ts';
+import { packagedFile, projectWith, runWithHandlers, templateOf, unpack } from '../rig/lambda-package.ts';
 import { describeWith } from '../rig/suite.ts';
 import { toolHome } from '../rig/tools.js';
 
@@ -28,6 +29,17 @@ scopes:
 const POOLS = 'lab:\n  user: ops\n  password: sudo-secret\n  hosts: [gpu1.example.com]\n';
 const ROLE_TEMPLATE = 'role-210987654321-lastcall.json';
 
+/** The logical ids that deployed stacks have. A resource that lost its id would be replaced. */
+const RELEASED_IDS = `
+ServerlessDeploymentBucket ServerlessDeploymentBucketPolicy SweepLogGroup CheckLogGroup EventsLogGroup
+RunbookLogGroup SweepLambdaFunction SweepLambdaEvConf CheckLambdaFunction EventsLambdaFunction EventsLambdaEvConf
+RunbookLambdaFunction RunbookLambdaEvConf SweepEventsRuleSchedule1 SweepLambdaPermissionEventsRuleSchedule1
+CheckEventSourceMappingSQSChecks Table Checks DeadLetters SweepRole CheckRole EventsRole RunbookRole
+InstanceStatesRule InstanceStatesPermission InstanceAlarmsRule InstanceAlarmsPermission ForwardedPodsRule
+ForwardedPodsPermission ExportedPodEventsRule ExportedPodEventsPermission KeepRunbookActiveRule
+KeepRunbookActivePermission AlarmTopic NoSweepAlarm BlindAlarm ScopeErrorsAlarm QueueAgeAlarm DeadLettersAlarm
+SweepErrorsAlarm CheckErrorsAlarm EventsErrorsAlarm RunbookErrorsAlarm Dashboard`;
+
 const LINT = `
 import json, sys
 from cfnlint.api import lint_all
@@ -38,15 +50,15 @@ describeWith(
   'moto',
   'namespaces',
   'compiler',
-)('npm run package', () => {
+)('lastcall package', () => {
   const project = projectWith(CONFIG, { 'pools.yml': POOLS });
   let template, resources;
   const propertiesOf = (type) =>
     Object.values(resources).flatMap(({ Type, Properties }) => (Type === type ? [Properties] : []));
 
   beforeAll(async () => {
-    const env = { PATH: process.env.PATH, HOME: project, AWS_EC2_METADATA_DISABLED: 'true' };
-    const result = await runScript('package', project, { env, wrapper: ['unshare', '--net'] });
+    const env = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined, AWS_REGION: undefined };
+    const result = await runWithHandlers(['package'], project, { env, wrapper: ['unshare', '--net'] });
     if (result.status !== 0)
       throw new Error(`it failed with no network and no credentials:\n${result.stdout}${result.stderr}`);
     template = templateOf(project);
@@ -63,7 +75,7 @@ describeWith(
     expect(JSON.parse(errors)).toEqual([[], [], [expect.stringContaining('soon')]]);
   }, 600_000);
 
-  test('makes four functions, each with its own role, bundle and log retention', () => {
+  test('makes four functions, each with its own role and log retention', () => {
     expect(propertiesOf('AWS::Lambda::Function')).toHaveLength(4);
     for (const kind of FUNCTIONS) {
       expect(resources[`${logicalName(kind)}LambdaFunction`].Properties).toMatchObject({
@@ -74,7 +86,6 @@ describeWith(
         VpcConfig: { SubnetIds: ['subnet-0a1b2c3d'], SecurityGroupIds: ['sg-0a1b2c3d'] },
       });
       expect(resources[`${logicalName(kind)}LogGroup`].Properties.RetentionInDays).toBe(14);
-      expect(readdirSync(unpack(project, kind))).toEqual([kind]);
     }
     expect(propertiesOf('AWS::IAM::Role')).toHaveLength(4);
   });
@@ -124,19 +135,31 @@ describeWith(
     expect(widgets[0].properties.alarms).toHaveLength(alarms.length);
   });
 
-  test('names its exports after the stack, so that a second stack fits into the region', () => {
-    const exported = Object.values(template.Outputs).flatMap(({ Export }) => Export?.Name ?? []);
-    expect(exported).toEqual(['sls-lastcall-watch-ServerlessDeploymentBucketName']);
+  test('updates a released stack in place, and exports nothing that a second stack would clash with', () => {
+    expect(Object.keys(resources)).toEqual(expect.arrayContaining(RELEASED_IDS.trim().split(/\s+/)));
+    expect(Object.values(template.Outputs).filter(({ Export }) => Export)).toEqual([]);
   });
 
-  test("a tag's value stays text on its way through osls", () => {
+  test("the holders' policy allows the alias, and not the function", () => {
+    const Resources = { Holder: { Properties: { Policies: [resources.HoldPolicy.Properties] } } };
+    const runbook = 'arn:aws:lambda:us-east-1:123456789012:function:watch-runbook';
+    const may = (resource) =>
+      allows(statementsOf({ Resources }, 'Holder'), { action: 'lambda:InvokeFunction', resource });
+    expect([`${runbook}:${resources.HoldAlias.Properties.Name}`, runbook, `${runbook}:$LATEST`].map(may)).toEqual([
+      true,
+      false,
+      false,
+    ]);
+  });
+
+  test("a tag's value stays text", () => {
     const stop = (team) =>
       allows(statementsOf(template, 'CheckRole'), onInstance('ec2:StopInstances', { tags: { team } }));
     expect([stop('${env:HOME}'), stop(project)]).toEqual([true, false]);
   });
 
   test('leaves no secret, comment or local path in the template or a bundle', () => {
-    const folder = join(unpack(project, 'check'), 'check');
+    const folder = unpack(project);
     const everything = [
       JSON.stringify(template),
       ...readdirSync(folder, { recursive: true, withFileTypes: true })
@@ -162,8 +185,8 @@ describeWith(
 test.each([
   ['package', { scopes: [{ name: 'lab', hosts: { list: ['gpu1'] }, mood: 'enforce' }] }, /mood/],
   ['deploy', { scopes: [{ name: 'gpu', ec2: { regions: 'us-east-1', instanceConnect: true } }] }, /names no stack/],
-])('npm run %s refuses a config that it cannot use, and builds nothing', async (script, config, message) => {
+])('%s refuses a config that it cannot use, and builds nothing', async (script, config, message) => {
   const project = projectWith(config);
-  expect(await runScript(script, project)).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
-  expect([existsSync(packagedFile(project, '')), existsSync(join(project, '.build'))]).toEqual([false, false]);
+  expect(await runCli([script], { cwd: project })).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
+  expect(existsSync(packagedFile(project, ''))).toBe(false);
 });

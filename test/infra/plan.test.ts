@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { derive } from '../../infra/stack/derived.ts';
 import { assumedRoleTemplates } from '../../infra/stack/iam.ts';
+import { stackTemplate } from '../../infra/stack/stack.ts';
 import { FUNCTIONS, logicalName } from '../../infra/stack/template.ts';
 import { BUNDLED_CONFIG, encodeConfig, readBundledConfig } from '../../shared/lambda/contract.ts';
 import { UsageError } from '../../shared/model/errors.ts';
@@ -98,8 +98,7 @@ test('a function reads the very config that was planned, with every provider and
 });
 
 describe('IAM', () => {
-  const Checks = { Properties: { QueueName: 'watch-checks' } };
-  const resourcesOf = async (config) => ({ Checks, ...derive(await planOf(config)).resources.Resources });
+  const resourcesOf = async (config) => stackTemplate(await planOf(config)).Resources;
   /** The functions that may make a request. */
   async function whoMay(config, request) {
     const Resources = await resourcesOf(config);

@@ -16,7 +16,7 @@ import { startAwsProxy } from './aws-proxy.ts';
 import { startFrontDoor } from './lambda-front-door.ts';
 import { LAMBDA_TOOLS, startFunction } from './lambda-function.ts';
 import { statementsOf } from './lambda-iam.ts';
-import { planOf, projectWith, runScript, templateOf, unpack } from './lambda-package.ts';
+import { planOf, projectWith, runWithHandlers, templateOf, unpack } from './lambda-package.ts';
 import { startMoto } from './moto.ts';
 
 export const STACK_TOOLS = ['moto', ...LAMBDA_TOOLS];
@@ -90,16 +90,22 @@ export async function startAccount() {
   };
 }
 
-/** Runs `npm run deploy`. Each function signs its calls with its own name as the access key. */
-export async function deployStack(account, config) {
+/**
+ * Runs `lastcall deploy`. Each function signs its calls with its own name as the access key, and the deployment with
+ * `deployer`. `cli` runs a command line in a folder, and `before` is given it ahead of the deployment.
+ */
+export async function deployStack(
+  account,
+  config,
+  { project = projectWith(config), cli = runWithHandlers, before } = {},
+) {
   const { moto, tables, sqs, events, lambda, dynamoDb, started } = account;
-  const project = projectWith(config);
   const name = config.stack;
   const current = new Map();
   const roles = new Map();
   const settingsOf = (kind) => templateOf(project).Resources[`${logicalName(kind)}LambdaFunction`].Properties;
 
-  let table;
+  moto.intercept('CreateStack', (_call, pass) => createTable().then(pass), { times: 1 });
   function createTable() {
     const { TableName, BillingMode, AttributeDefinitions, KeySchema } = templateOf(project).Resources.Table.Properties;
     return dynamoDb.send(new CreateTableCommand({ TableName, BillingMode, AttributeDefinitions, KeySchema }));
@@ -107,8 +113,7 @@ export async function deployStack(account, config) {
 
   /** One more environment of a function. It can be given another config, and other properties such as `Timeout`. */
   async function start(kind, { config: other, files, ...settings } = {}) {
-    await (table ??= createTable());
-    const folder = unpack(project, kind);
+    const folder = unpack(project);
     const accessKey = other ? `${kind}-${roles.size}` : kind;
     roles.set(accessKey, statementsOf(templateOf(project), `${logicalName(kind)}Role`));
     if (other) {
@@ -116,14 +121,13 @@ export async function deployStack(account, config) {
       const Resources = { ...templateOf(project).Resources, ...functionRoles(plan.config, plan) };
       roles.set(accessKey, statementsOf({ Resources }, `${logicalName(kind)}Role`));
       const bundled = { ...plan.files, [BUNDLED_CONFIG]: encodeConfig(plan.config) };
-      for (const [path, text] of Object.entries(bundled)) writeFileSync(join(folder, kind, path), text);
+      for (const [path, text] of Object.entries(bundled)) writeFileSync(join(folder, path), text);
     }
     const { Configuration } = await lambda.getFunction({ FunctionName: `${name}-${kind}` });
     const env = {
       ...Configuration.Environment.Variables,
       ...operatorEnv,
       AWS_ACCESS_KEY_ID: accessKey,
-      AWS_ENDPOINT_URL_DYNAMODB: tables.endpoint,
     };
     const running = await startFunction(folder, { ...settingsOf(kind), ...settings }, env);
     started.push(running);
@@ -142,16 +146,20 @@ export async function deployStack(account, config) {
     [`${name}-sweep`]: (payload) => void queuedSweeps.push(payload),
     [`${name}-runbook`]: (payload) => invoke('runbook', payload),
   });
-  const operatorEnv = { ...moto.env, AWS_ENDPOINT_URL_LAMBDA: door.endpoint };
+  const operatorEnv = {
+    ...moto.env,
+    AWS_ENDPOINT_URL_LAMBDA: door.endpoint,
+    AWS_ENDPOINT_URL_DYNAMODB: tables.endpoint,
+  };
 
   started.push(door);
   const output = () => started.map((running) => running.output?.()).join('\n');
 
-  const deployment = await runScript('deploy', project, {
-    env: { ...process.env, ...operatorEnv, SLS_AWS_MONITORING_FREQUENCY: '100' },
-  });
+  const run = (args, env) => cli(args, project, { env: { ...operatorEnv, ...env } });
+  await before?.(run);
+  const deployment = await run(['deploy'], { AWS_ACCESS_KEY_ID: 'deployer' });
   if (deployment.status !== 0) {
-    throw new Error(`npm run deploy failed:\n${deployment.stdout}${deployment.stderr}${output()}`);
+    throw new Error(`lastcall deploy failed:\n${deployment.stdout}${deployment.stderr}${output()}`);
   }
 
   // moto fails every PutEvents while a scheduled rule exists.
@@ -174,6 +182,7 @@ export async function deployStack(account, config) {
   const stack = {
     project,
     deployment,
+    run,
     schedule,
     queueUrl: QueueUrl,
     deadLettersUrl,

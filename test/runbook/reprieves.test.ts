@@ -1,10 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { copyReprieves } from '../../shared/engine/controls.ts';
-import { Deadline } from '../../shared/model/deadline.ts';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
 import { outlookOf } from '../../shared/report/money.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
-import { createMemoryStore } from '../rig/memory-store.ts';
 import { standInWatchdog } from '../rig/stand-in.ts';
 
 async function warned() {
@@ -98,21 +95,6 @@ test('a hold follows its target to a new address, where a release ends it', asyn
   expect((await watchdog.run('release', { target: 'moved' })).message).toMatch('is released');
   await watchdog.sweepFor('30m');
   expect(watchdog.calls()).toEqual(['stop moved']);
-});
-
-test.each([
-  ['hold', { target: 'job', for: '8h' }, ['stop b']],
-  ['pause', {}, []],
-  ['pause', { scope: 'fleet' }, []],
-])('a %s moves with a stack to another table', async (command, args, calls) => {
-  const watchdog = standInWatchdog({ a: { state: 'idle', group: 'job' }, b: { state: 'idle' } });
-  await watchdog.sweep();
-  await watchdog.run(command, args);
-  const old = watchdog.engine.store;
-  watchdog.engine.store = createMemoryStore();
-  await copyReprieves(old, watchdog.engine.store, Deadline.after(watchdog.clock, MINUTE), ['fleet']);
-  await watchdog.sweepFor('2h');
-  expect(watchdog.calls()).toEqual(calls);
 });
 
 describe('with two scopes', () => {

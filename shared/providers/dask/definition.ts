@@ -8,6 +8,7 @@ export const dask: ProviderDefinition<DaskConfig> = {
   open: async (config, context) => (await import('./provider.ts')).openDask(config, context),
   permissions: accessPermissions,
   assumedRole: accessRole,
+  eksCluster: ({ eks }) => eks,
   deployChecks: accessDeployChecks,
   needsScopeKey: () => false,
 };

@@ -66,6 +66,7 @@ export const kubernetes: ProviderDefinition<KubernetesConfig> = {
   watches: true,
   permissions: accessPermissions,
   assumedRole: accessRole,
+  eksCluster: ({ eks }) => eks,
   deployChecks: accessDeployChecks,
   needsScopeKey: ({ instances }) => instances !== undefined && instances.probe !== 'exec',
   keylessSetting: 'instances.probe: exec',

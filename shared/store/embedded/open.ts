@@ -3,9 +3,8 @@ import { stat } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { resolve } from 'node:path';
 import { Deadline, DeadlineExceeded } from '../../model/deadline.ts';
-import type { Store } from '../../model/store.ts';
 import { MINUTE, SECOND, systemClock } from '../../model/time.ts';
-import { backOff, type Connection, dynamoDbRows, storeFailure } from '../dynamodb-rows.ts';
+import { backOff, type Connection, dynamoDbRows, type OpenStore, storeFailure } from '../dynamodb-rows.ts';
 import { createStore, emptyStore } from '../store.ts';
 import { except, layout, type Layout, prepareFolder, syncToDisk, unusableFolder } from './folder.ts';
 import { pruneStep } from './prune.ts';
@@ -15,7 +14,7 @@ export const EMBEDDED_TABLE = 'lastcall';
 
 const LONGEST_PRUNE = 5 * SECOND;
 
-export async function openEmbeddedStore(path: string, readOnly: boolean): Promise<Store> {
+export async function openEmbeddedStore(path: string, readOnly: boolean): Promise<OpenStore> {
   const paths = layout(resolve(path));
   const name = `the embedded store in ${paths.folder}`;
   const link = createLink(paths, EMBEDDED_TABLE);
@@ -38,7 +37,7 @@ export async function openEmbeddedStore(path: string, readOnly: boolean): Promis
     await link.close();
     client.destroy();
   };
-  const store = createStore({ name, rows, readOnly, close });
+  const store = { ...createStore({ name, rows, readOnly, close }), rows };
   if (readOnly) return store;
 
   return {
