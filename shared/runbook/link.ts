@@ -84,9 +84,9 @@ const NOT_OFFERED = {
   failed: true,
 };
 
-function outcomeOf({ errors = [], details = [] }: Answer, done: string): Outcome {
+function outcomeOf({ errors = [] }: Answer, done: string): Outcome {
   const problems = errors.map(({ message }) => message.replace(/^not reaped:/, 'Not done:'));
-  return problems.length > 0 ? { text: problems.join(' '), failed: true } : { text: [done, ...details].join(' ') };
+  return problems.length > 0 ? { text: problems.join(' '), failed: true } : { text: done };
 }
 
 interface Offer extends Button {
@@ -118,14 +118,16 @@ async function wakeOffers(context: CommandContext, heartbeat: Heartbeat): Promis
   return [{ choice: 'wake', label: 'Wake', hint, run, done: 'It has been started, and needs a few minutes to boot.' }];
 }
 
-function keepOffers(context: CommandContext, { id, from }: Link, { heldUntil }: TargetView): Offer[] {
+function keepOffers(context: CommandContext, { id, from }: Link, { heldUntil, step }: TargetView): Offer[] {
   const now = context.deadline.clock.now();
+  const done =
+    step === 'acting'
+      ? 'Kept, but a call that has been made cannot be taken back.'
+      : 'Kept. You will be warned again before any action.';
   const offer = (choice: string, until: Instant, label: string): Offer[] => {
     if (until <= (heldUntil ? Date.parse(heldUntil) : now)) return [];
     const run = () => holdUntil(context, { target: id, by }, () => until);
-    return [
-      { choice, label, hint: `until ${utc(until)}`, run, done: 'Kept. You will be warned again before any action.' },
-    ];
+    return [{ choice, label, hint: `until ${utc(until)}`, run, done }];
   };
   // The ends are fixed, so a late visitor is told what is left of them.
   const keepFor = (until: Instant) => {

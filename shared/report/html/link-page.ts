@@ -4,7 +4,7 @@ import { printable } from '../../model/text.ts';
 import type { Instant } from '../../model/time.ts';
 import type { TargetView } from '../reply.ts';
 import { html, type Markup } from './listing.ts';
-import { ago, utc } from './tables.ts';
+import { ago, roughly, utc } from './tables.ts';
 
 /** In the form that a Lambda function URL takes. */
 export interface PageResponse {
@@ -31,6 +31,7 @@ body { max-width: 30rem; margin: 0 auto; padding: 1rem }
 h1 { font-size: 1.6rem; margin: 0 }
 h2 { font-size: 1rem; margin: 1.5rem 0 0 }
 ul { margin: .25rem 0; padding-left: 1.25rem }
+time { white-space: nowrap }
 small { display: block; font-size: .875rem; font-weight: 400 }
 [role] { padding: .75rem; border-left: .3rem solid #1a7f37; background: #1a7f3722 }
 [role=alert] { border-color: #cf222e; background: #cf222e22 }
@@ -74,17 +75,20 @@ const section = (title: string, lines: string[] = []) =>
       ]
     : [];
 
-function standingOf({ step, intent, heldUntil, keptUntil, goneAt, blocks, verdict }: TargetView): string {
+function standingOf(view: TargetView, now: Instant): Markup {
+  const { step, intent, heldUntil, keptUntil, goneAt, blocks, verdict, since } = view;
   const action = intent?.action ?? 'action';
-  if (step === 'confirmed') return `It is off: lastcall's ${action} is confirmed.`;
-  if (step === 'acting') return `Its ${action} has begun.`;
-  if (goneAt) return 'It has ended, or is no longer watched.';
+  if (step === 'confirmed') return html`It is off: lastcall's ${action} is confirmed.`;
+  if (step === 'acting') return html`Its ${action} has begun.`;
+  if (goneAt) return html`It has ended, or is no longer watched.`;
+  const state = since ? `It became ${verdict} ${ago(since, now)}` : `It is ${verdict}`;
   const until = [heldUntil, keptUntil].filter(Boolean).sort().at(-1);
-  if (until) return `It is ${verdict}, and kept until ${utc(until)}.`;
-  const isPlanned = intent?.action && blocks.length === 0;
-  return isPlanned && intent.actAt
-    ? `It is ${verdict}, and due for a ${action} at ${utc(intent.actAt)}.`
-    : `It is ${verdict}.`;
+  if (until) return html`${state}, and is kept until <time>${utc(until)}</time>.`;
+  const actAt = intent?.action && blocks.length === 0 ? intent.actAt : undefined;
+  if (!actAt) return html`${state}.`;
+  const wait = Date.parse(actAt) - now;
+  return html`${state}, and is due for a ${action} <b>${wait > 0 ? `in ${roughly(wait)}` : 'now'}</b>, at
+    <time>${utc(actAt)}</time>.`;
 }
 
 export function linkPage(view: TargetView, buttons: Button[], now: Instant, outcome?: Outcome): PageResponse {
@@ -110,7 +114,7 @@ export function linkPage(view: TargetView, buttons: Button[], now: Instant, outc
     html`<small>lastcall</small>
       <h1>${label}</h1>
       <small>${about.join(' · ')}</small>${news}
-      <p>${standingOf(view)}</p>
+      <p>${standingOf(view, now)}</p>
       ${view.step === 'confirmed' || view.goneAt ? [] : evidence}
       <form method="post">${form}</form>`,
   );

@@ -30,7 +30,7 @@ export function utc(time: string | Instant): string {
 }
 
 /** To the minute, once it is longer than one. */
-function roughly(duration: number): string {
+export function roughly(duration: number): string {
   const unit = duration < MINUTE ? SECOND : MINUTE;
   return formatDuration(Math.round(duration / unit) * unit);
 }
