@@ -10,7 +10,7 @@ import type { Signal } from './signals.ts';
 /** The longest run of first words that is a duration, so that a reason may follow it. */
 function lengthIn(text: string): Duration | undefined {
   const words = text
-    .replace(/["']|[,;:.!]+(?= |$)|#.*/g, ' ')
+    .replace(/["']|[,;:.!]+(?= |$)/g, ' ')
     .replace(/^ *(keep\b[ =]*)?(for\b *)?\+?/i, '')
     .replace(/^for ?ever\b/i, 'never')
     .trim()

@@ -60,6 +60,7 @@ describeWith(
     ['touched hours ago', 'touch -d "5 hours ago" lastcall-keep', '7h'],
     ['dated in the future', 'touch -d "next year" lastcall-keep', '12h'],
     ['saved on Windows', String.raw`printf '\357\273\277# why\r\n\r\n 3d\r\n' >lastcall-keep.txt`, '3d'],
+    ['with only CR', String.raw`printf '# why\r3d#x\r' >lastcall-keep`, '3d'],
     ['in UTF-16', String.raw`printf '\377\3763\0d\0\r\0\n\0' >lastcall-keep`, '3d'],
     ['of several users', 'touch lastcall-keep-a; echo 2d >"lastcall-keep b=*"; echo 1h >lastcall-keep-c', '2d'],
     [

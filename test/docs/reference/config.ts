@@ -23,13 +23,14 @@ export function configPage(providers) {
   const scope = shapeBelow(shapeBelow(root, 'scopes'), 0);
   const providerKeys = providers.map(({ key }) => key);
   const blocks = keysOf(root).filter((key) => keysOf(shapeBelow(root, key)).length > 0);
+  const scopeBlocks = keysOf(scope).filter((key) => !blocks.includes(key) && keysOf(shapeBelow(scope, key)).length > 0);
   const ownFields = (shape) => keysOf(shape).flatMap((key) => (providerKeys.includes(key) ? [] : fieldOf(shape, key)));
   return paragraphs(
     '# Config',
     section('Top level', ownFields(root)),
     section('A scope', ownFields(scope)),
     blocks.map((key) => section(code(key), fieldsOf(shapeBelow(root, key)))),
-    providerKeys.map((key) => section(`${code(key)}, in a scope`, fieldsOf(shapeBelow(scope, key)))),
+    scopeBlocks.map((key) => section(`${code(key)}, in a scope`, fieldsOf(shapeBelow(scope, key)))),
     '## Settings on one target',
     'Each is the EC2 tag `lastcall:KEY`, or the Kubernetes annotation or label `lastcall/KEY`.',
     table(

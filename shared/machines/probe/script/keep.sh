@@ -12,9 +12,10 @@ $4 !~ /^8...$/ { odd[$7]; next }
   text = $3 > 4096 ? "long" : "text"
   if ($3 > 0 && text == "text") {
     for (lines = 0; lines < 50 && (got = (getline line <$7)) > 0; lines++) {
+      gsub(/#[^\r]*/, "", line)
       gsub(/[\t\r]/, " ", line)
       gsub(/[^ -~]/, "", line)
-      if (line ~ /^ *[^ #]/) { text = "text " substr(line, 1, 80); break }
+      if (line ~ /[^ ]/) { text = "text " substr(line, 1, 80); break }
     }
     close($7)
     if (got < 0) text = "closed"
