@@ -73,15 +73,17 @@ const INIT = {
 };
 
 const REPORT = {
-  summary: 'write a page or a spreadsheet of waste',
-  help: `Writes what sweeps have recorded. The page loads nothing from elsewhere, covers 30 days of history, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
+  ...RUNBOOK.report,
+  help: `${RUNBOOK.report.help ?? ''}
+
+The page adds a chart, the fleet as it is now and the period's history. It loads nothing from elsewhere, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
 
 An existing file is replaced only if its name ends in .html, .htm or .csv to match. A failure leaves it unchanged.`,
-  examples: ['--html waste.html', '--csv fleet.csv'],
+  examples: [...RUNBOOK.report.examples, '--html report.html', '--since 2030-01 --until 2030-01 --csv january.csv'],
   args: {
+    ...RUNBOOK.report.args,
     html: { usage: '--html <file>', help: 'one self-contained page' },
-    csv: { usage: '--csv <file>', help: 'one row for each target' },
-    scope: RUNBOOK.status.args.scope,
+    csv: { usage: '--csv <file>', help: 'a row for each target; with --since or --until, for each team, owner, scope and day' },
   },
 };
 
@@ -191,8 +193,8 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
   defineRunbook('Set up');
 
   program.commandsGroup('Look:');
-  defineRunbook('Look');
   define('report', REPORT, async (args, invocation) => (await import('./report.ts')).reportCommand(args, invocation));
+  defineRunbook('Look');
 
   program.commandsGroup('Act:');
   define('sweep', { ...RUNBOOK.sweep, args: START.args }, async (args, invocation) =>

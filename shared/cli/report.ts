@@ -5,7 +5,7 @@ import { getSystemErrorMap } from 'node:util';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { counted, printable } from '../model/text.ts';
-import { renderCsv } from '../report/csv.ts';
+import { renderCsv, renderSavingsCsv } from '../report/csv.ts';
 import { renderPage } from '../report/html/page.ts';
 import { totalsOf } from '../report/money.ts';
 import { joinPages, type Reply } from '../report/reply.ts';
@@ -13,13 +13,16 @@ import type { Invocation, Payload } from './invocation.ts';
 import { print } from './output.ts';
 import { openSession, type Session } from './session.ts';
 
-const HISTORY_DAYS = 30;
 export const MOST_HISTORY = 10_000;
 
 interface ReportOptions {
   html?: string;
   csv?: string;
+  since?: string;
+  until?: string;
   scope?: string;
+  team?: string;
+  owner?: string;
 }
 
 type Ask = Session['run'];
@@ -33,24 +36,32 @@ export async function reportCommand(options: ReportOptions, invocation: Invocati
  * read if the files are ill chosen. Each file is replaced whole or not at all.
  */
 export async function writeReport(ask: Ask, options: ReportOptions, now = Date.now()): Promise<Reply> {
-  const [html, csv] = await Promise.all([placeFor('--html', options.html), placeFor('--csv', options.csv)]);
-  if (!html && !csv) throw new UsageError('report needs a file to write. Give --html FILE, --csv FILE or both.');
-  if (html?.path === csv?.path) throw new UsageError('--html and --csv name the same file. Give each its own.');
+  const { html: htmlName, csv: csvName, ...filters } = options;
+  const [html, csv] = await Promise.all([placeFor('--html', htmlName), placeFor('--csv', csvName)]);
+  if (html && html.path === csv?.path) throw new UsageError('--html and --csv name the same file. Give each its own.');
 
-  const status = await allPages(ask, { command: 'status', scope: options.scope, timelines: html !== undefined });
-  if (status.failed) return { command: 'report', targets: [], errors: status.errors, message: 'Nothing was written.' };
-  const trail = html && (await allPages(ask, { command: 'history', since: `${HISTORY_DAYS}d` }, MOST_HISTORY));
-  const errors = [...status.errors, ...(trail?.errors ?? [])];
-  if (trail?.failed) return { command: 'report', targets: [], errors, message: 'Nothing was written.' };
+  const totals = await ask({ command: 'report', ...filters });
+  if (!html && !csv) return totals;
+  const { savings, arming = [] } = totals;
+  const errors = [...totals.errors];
+  const nothing = { command: 'report', targets: [], errors, message: 'Nothing was written.' };
+  if (!savings) return nothing;
+  const { scope, team, owner } = filters;
+  const hasPeriod = (filters.since ?? filters.until) !== undefined;
+  const status = html || !hasPeriod ? await allPages(ask, { command: 'status', scope, timelines: html !== undefined }) : undefined;
+  const period = { since: savings.since, until: savings.until };
+  const trail = html && (await allPages(ask, { command: 'history', ...filters, ...period, summary: false }, MOST_HISTORY));
+  errors.push(...(status?.errors ?? []), ...(trail?.errors ?? []));
+  if (status?.failed || trail?.failed) return nothing;
 
-  const { targets, scopes, paused, pausedScopes, store } = status;
-  const history = (trail?.history ?? []).filter(({ scope }) => !options.scope || !scope || scope === options.scope);
-  const period = { days: HISTORY_DAYS, complete: trail?.next === undefined };
-  const facts = { targets, scopes, paused, pausedScopes, store, errors: [...errors], history, period, now };
+  const { targets: all, scopes, paused, pausedScopes, store } = status ?? totals;
+  const targets = all.filter((view) => view.team === (team ?? view.team) && view.owner === (owner ?? view.owner));
+  const history = { history: trail?.history ?? [], isWholeHistory: trail?.next === undefined };
+  const facts = { targets, scopes, paused, pausedScopes, store, errors: [...errors], ...history, savings, arming, now };
   const written: string[] = [];
   for (const [place, render] of [
     [html, () => renderPage(facts)],
-    [csv, () => renderCsv(targets)],
+    [csv, () => (hasPeriod ? renderSavingsCsv(savings) : renderCsv(targets))],
   ] as const) {
     if (!place) continue;
     try {
@@ -61,10 +72,11 @@ export async function writeReport(ask: Ask, options: ReportOptions, now = Date.n
       errors.push({ scope: '', message });
     }
   }
-  const hint = targets.length === 0 ? ' A report shows what sweeps recorded, so run "lastcall sweep" first.' : '';
+  const hint = all.length === 0 ? ' A report shows what sweeps recorded, so run "lastcall sweep" first.' : '';
+  const fleet = status ? `: ${counted(targets.length, 'target')}.${hint}` : '.';
   const message =
-    written.length > 0 ? `Wrote ${written.join(' and ')}: ${counted(targets.length, 'target')}.${hint}` : undefined;
-  return { command: 'report', targets: [], errors, message, money: totalsOf(targets), store };
+    written.length > 0 ? `Wrote ${written.join(' and ')}${fleet}` : undefined;
+  return { ...(hasPeriod && totals), command: 'report', targets: [], errors, message, money: status && totalsOf(targets), store };
 }
 
 /** A page that failed as a whole names no store. A report without it would pass for a smaller fleet. */

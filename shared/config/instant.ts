@@ -47,7 +47,7 @@ export function parseInstant(written: string): Parsed<Instant> {
   return { value: day.value + sinceMidnight - offset };
 }
 
-function parseDay(text: string): Parsed<Instant> {
+export function parseDay(text: string): Parsed<Instant> {
   const parts = text.replace(/(?<=\d)(st|nd|rd|th)\b/, '').split(/[ ,./-]+/);
   const [first = '', second = '', third = ''] = parts;
   if (parts.length !== 3 || !parts.every((part) => /^(\d+|[a-z]{3,})$/.test(part))) return NOT_A_TIME;

@@ -149,7 +149,7 @@ async function takeGroup(
   };
   try {
     if (item?.scope !== run.scope.name || !observedSince(item, issuedAt, run.deadline.clock.now())) {
-      return { ...partial, ...(await roster()), restarts: restartsIn(item), decision, lease };
+      return { ...partial, ...(await roster()), restarts: restartsIn(item), decision, lease, found: item };
     }
   } catch (error) {
     await releaseLease(run, lease);

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Heartbeat, Item } from '../model/heartbeat.ts';
 import type { Lease } from '../model/store.ts';
 import { SECOND } from '../model/time.ts';
+import { groupSpansAfter } from '../policy/spans.ts';
 import { itemOf, type Unit } from '../policy/units.ts';
 import { checkDuration, LEASE_MARGIN, reportError, type Run } from './engine.ts';
 
@@ -13,6 +14,8 @@ interface Leased {
 /** A unit whose lease this run holds. */
 export interface HeldUnit extends Unit {
   lease: Lease;
+  /** A group's item as the lease found it. */
+  found?: Item;
 }
 
 class LeaseLost extends Error {
@@ -64,6 +67,7 @@ export function restartsIn(item: Item | undefined): Unit['restarts'] {
 
 export async function save(run: Run, unit: HeldUnit, then: 'keep' | 'release'): Promise<void> {
   const item = itemOf(unit, run.scope.name, run.deadline.clock.now());
+  if (item.type === 'group') Object.assign(item, groupSpansAfter(unit.found, item, run.scope));
   if (!(await run.engine.store.write(unit.lease, item, then, run.deadline))) throw new LeaseLost();
 }
 

@@ -23,7 +23,7 @@ export async function reap(
   });
   const neverSeen = targets.map((target) => unseen(run, { target, previous: undefined }, 'not looked at yet'));
   const members = uniqueBy([...stored, ...neverSeen], (member) => member.id);
-  const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease };
+  const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease, found: item };
   const request = { ...options, ids: targets.map((target) => target.id) };
   const [state] = await drive(run, [unit], { type: 'reap', request });
   return state?.refusedBy ?? [];

@@ -26,7 +26,7 @@ export async function wake(
     throw error;
   });
   if (members.length === 0) return void (await releaseLease(run, lease));
-  const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease };
+  const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease, found: item };
   const [state] = await drive(run, [unit], { type: 'wake', request, controls });
   return state;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { sweep, SweepCursor } from '../engine/sweep/sweep.ts';
 import { sendDigestIfDue } from '../runbook/digest.ts';
+import { keepBooks } from '../runbook/ledger.ts';
 import { hourlyPrices } from '../runbook/prices.ts';
 import { pingDeadMan } from '../runbook/sweep.ts';
 import { functionName, invokeLater } from '../transport/lambda.ts';
@@ -32,6 +33,7 @@ export async function sweepPart(invocation: Invocation, { from, part }: z.output
     count('SweepsFinished');
     if (errors.length === 0) await pingDeadMan(invocation);
     await sendDigestIfDue(invocation);
+    await keepBooks(invocation, errors.length === 0);
   }
   return { finished: !next, listed, errors };
 }

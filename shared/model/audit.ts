@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Cause } from './heartbeat.ts';
 import type { Verdict } from './observation.ts';
 import { type Action, anyWord, type BlockCode } from './target.ts';
-import { Instant } from './time.ts';
+import { Duration, Instant } from './time.ts';
 
 export type AuditEvent =
   | 'warned'
@@ -58,6 +58,8 @@ export const AuditEntry = z.object({
   action: anyWord<Action>().optional(),
   blockedBy: z.array(anyWord<BlockCode>()).optional(),
   verdict: anyWord<Verdict>().optional(),
+  /** For `would-have-interrupted`: since `would-act`. */
+  gap: Duration.optional(),
   reasons: z.array(z.string()),
   /** The operator, for a runbook command. */
   by: z.string().optional(),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Spans } from './ledger.ts';
 import { Evidence, Judgement, Keep, Verdict, VERDICTS_THAT_END } from './observation.ts';
 import { OrderedMember } from './provider.ts';
 import { Action, anyWord, Block, type BlockCode, GroupRef, Identity, Json, Target } from './target.ts';
@@ -88,8 +89,8 @@ export const Decision = z.object({
   /** `beforeStop` has failed. `hook` is a digest of its settings then. */
   hookFailure: z.object({ at: Instant, hook: z.string(), message: z.string() }).optional(),
   confirmedAt: Instant.optional(),
-  /** In dry-run: what the warning would have covered, and whether the action has been entered in the history. */
-  rehearsal: Warning.extend({ recorded: z.boolean().optional() }).optional(),
+  /** In dry-run: what the warning would have covered, and whether and when the action was entered in the history. */
+  rehearsal: Warning.extend({ recorded: z.boolean().optional(), recordedAt: Instant.optional() }).optional(),
   blockedInDryRun: z.array(BlockedStretch).optional(),
 });
 export type Decision = z.infer<typeof Decision>;
@@ -100,6 +101,7 @@ const StoredItem = z.object({
   /** When the last check of it ended. */
   observedAt: Instant,
   decision: Decision,
+  ...Spans.shape,
 });
 
 /** A target's stored record. A group member's decision lies in its group's item. */

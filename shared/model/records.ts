@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { LEDGER_RETENTION, LedgerDay, LedgerHead } from './ledger.ts';
 import { Price } from './provider.ts';
 import { DAY, Instant } from './time.ts';
 
@@ -111,6 +112,10 @@ const kinds = {
   ),
   /** Key `all`. By a digest of the sink's address. */
   sinks: kind(z.object({ failing: z.record(z.string(), SinkFailure) })),
+  /** Key `all`. */
+  ledger: kind(LedgerHead, forGood),
+  /** By date. */
+  day: kind(LedgerDay, { expiry: ({ through }) => through + LEDGER_RETENTION }),
   /** When something that should happen once in a while last did: the digest, a check prompted by an event, a reminder. */
   stamp: kind(z.object({ at: Instant })),
 };

@@ -28,6 +28,8 @@ interface HistoryQuery {
   /** Matches an entry's `target` or `group`. */
   id?: string;
   since?: Instant;
+  /** Only what came before it. */
+  until?: Instant;
   limit: number;
   cursor?: string;
 }

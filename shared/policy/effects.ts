@@ -9,7 +9,7 @@ import type { Controls } from './rules/objections.ts';
 import type { Unit } from './units.ts';
 
 /** One member, as a line of the history speaks of it. */
-export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict' | 'by'> {
+export interface Mention extends Pick<AuditEntry, 'action' | 'reasons' | 'blockedBy' | 'verdict' | 'gap' | 'by'> {
   target: Identity & Pick<Target, 'group' | 'otherGroups'>;
   cause?: Cause;
 }

@@ -5,6 +5,7 @@ import type { ScopeRules } from '../model/policy.ts';
 import type { Target } from '../model/target.ts';
 import type { Instant } from '../model/time.ts';
 import { inNewLife } from './lifecycle.ts';
+import { spansAfter } from './spans.ts';
 import { isBooting } from './stopped.ts';
 import { CLOCK_SKEW, isEnded, livesDiffer, longestGap, ofSameLife, pinnedKey } from './window.ts';
 
@@ -36,7 +37,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
   const quiet = verdict === 'busy' ? undefined : life;
   const wastes = verdict === 'idle' || verdict === 'hung';
   const timeline = timelineUntil(now, previous, rules);
-  return {
+  const next: Heartbeat = {
     type: 'target',
     id: target.id,
     scope: rules.name,
@@ -75,6 +76,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     wasted: (previous?.wasted ?? 0) + (window && wastes ? Math.max(0, now - window.observedAt) : 0),
     decision: life?.decision ?? inNewLife(previous?.decision),
   };
+  return { ...next, ...spansAfter(previous, next, { life: life !== undefined, window: window !== undefined }, rules) };
 }
 
 /** An untouched file keeps the end that it was first given, so that neither clock can stretch it. */

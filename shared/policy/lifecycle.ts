@@ -257,7 +257,9 @@ function adopt(state: State, planned: Plan): Move {
   }
   if (rehearsal?.recorded && !decision.rehearsal) {
     const backAtWork = mentions.filter(({ member, cause }) => hasWork(member) && member.verdict !== cause);
-    effects.push(audit('would-have-interrupted', rehearsal.at, backAtWork));
+    const gap = rehearsal.recordedAt && state.now - rehearsal.recordedAt;
+    const about = backAtWork.map((mention) => ({ ...mention, gap }));
+    effects.push(audit('would-have-interrupted', rehearsal.at, about));
   }
   return move({ ...state, decision: { ...decision, blockedInDryRun } }, ...effects);
 }
@@ -268,7 +270,7 @@ function rehearse(state: State, chosen: Chosen[]): Move {
   const rehearsal: Decision['rehearsal'] = before ?? warningOf(chosen, state);
   const isTime = !rehearsal.recorded && state.now >= (actionTime(rehearsal.at, chosen, state) ?? Infinity);
   return move(
-    deciding(state, { rehearsal: isTime ? { ...rehearsal, recorded: true } : rehearsal }),
+    deciding(state, { rehearsal: isTime ? { ...rehearsal, recorded: true, recordedAt: state.now } : rehearsal }),
     ...(before ? [] : [audit('would-warn', rehearsal.at, chosen.map(noticeOf))]),
     ...(isTime ? [audit('would-act', rehearsal.at, chosen.map(noticeOf))] : []),
   );

@@ -1,6 +1,8 @@
+import { MEASURES } from '../model/ledger.ts';
 import { labelOf } from '../model/target.ts';
 import { formatInstant } from '../model/time.ts';
-import type { TargetView } from './reply.ts';
+import type { Savings, TargetView } from './reply.ts';
+import { breakdownsOf, datesOf, TITLES } from './savings.ts';
 import { workText } from './work.ts';
 
 type Cell = string | number | undefined;
@@ -62,8 +64,32 @@ function field(cell: Cell): string {
 }
 
 /** RFC 4180, with the byte-order mark by which Excel knows UTF-8. An unknown amount is an empty cell. */
-export function renderCsv(targets: TargetView[]): string {
-  const readers = Object.values(COLUMNS);
-  const rows = targets.map((view) => readers.map((read) => field(read(view))));
-  return `\uFEFF${[Object.keys(COLUMNS), ...rows].map((row) => `${row.join(',')}\r\n`).join('')}`;
+function csvOf<Row>(columns: Record<string, (row: Row) => Cell>, rows: Row[]): string {
+  const lines = rows.map((row) => Object.values(columns).map((read) => field(read(row))));
+  return `\uFEFF${[Object.keys(columns), ...lines].map((line) => `${line.join(',')}\r\n`).join('')}`;
+}
+
+export const renderCsv = (targets: TargetView[]) => csvOf(COLUMNS, targets);
+
+/** The total, and the rows of the page's tables. Those with the same `by` add up to it. */
+export function renderSavingsCsv(savings: Savings): string {
+  const [first, last] = datesOf(savings);
+  const rows = [
+    { by: 'total', ...savings.total },
+    ...breakdownsOf(savings).flatMap(([by, some]) => some.map((row) => ({ by, ...row }))),
+  ];
+  const columns: Record<string, (row: (typeof rows)[number]) => Cell> = {
+    by: ({ by }) => by,
+    name: ({ by, name }) => (by === 'day' ? name : asText(name)),
+    first_day_utc: ({ by, name }) => (by === 'day' ? name : first),
+    last_day_utc: ({ by, name }) => (by === 'day' ? name : last),
+    actions: ({ stops }) => stops,
+  };
+  for (const measure of MEASURES) {
+    const word = TITLES[measure].toLowerCase().replace(' ', '_');
+    columns[`estimated_usd_${word}`] = (row) => row[measure].dollars;
+    columns[`${word}_hours`] = (row) => row[measure].hours;
+    columns[`${word}_hours_unpriced`] = (row) => row[measure].unpricedHours;
+  }
+  return csvOf(columns, rows);
 }

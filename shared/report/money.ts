@@ -95,7 +95,7 @@ export function totalsOf(views: TargetView[]): MoneyTotals {
 }
 
 /** Drops the noise of binary fractions. */
-const exact = (amount: number) => Math.round(amount * 1e6) / 1e6;
+export const exact = (amount: number) => Math.round(amount * 1e6) / 1e6;
 
 const cents = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD' });
 const whole = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD', maximumFractionDigits: 0 });

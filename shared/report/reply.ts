@@ -137,6 +137,7 @@ const historyEntrySchema = z.object({
   action: z.string().optional(),
   blockedBy: z.array(z.string()).optional().describe('For `would-be-blocked`.'),
   verdict: Verdict.optional().describe('For `no-longer-due`, unless the target had gone.'),
+  gapSeconds: z.number().optional().describe('For `would-have-interrupted`: from `would-act` until work was seen.'),
   reasons: z.array(z.string()),
   by: z.string().optional(),
   savesHourly: z
@@ -185,6 +186,10 @@ const dryRunSchema = z.object({
   wouldAct: z.number(),
   wouldHaveInterrupted: z.number(),
   interrupted: z.array(z.string()).describe('The first few names of those that went back to work.'),
+  regrets: z.number().describe('How many of them did so within an hour.'),
+  returns: z
+    .array(z.object({ name: z.string(), at: time, gapSeconds: z.number().optional(), regret: z.boolean() }))
+    .describe('The 50 quickest, each with its gap. One whose gap is not known counts as a regret.'),
   blocked: z
     .array(z.object({ cause: z.string(), code: z.string(), count: z.number(), examples: z.array(z.string()) }))
     .describe('The targets that were due, and that `enforce` would have left running too, by cause and block.'),
@@ -201,6 +206,47 @@ const dryRunSchema = z.object({
     })
     .optional()
     .describe('What `onQuiet: stop` would have done. Absent until a quiet target has been due.'),
+});
+
+const periodAmountSchema = z.object({ dollars: z.number().optional(), hours: z.number(), unpricedHours: z.number() });
+
+const periodRowSchema = z.object({
+  name: z.string().optional(),
+  stops: z.number(),
+  saved: periodAmountSchema,
+  stillBilled: periodAmountSchema,
+  wasted: periodAmountSchema,
+  blocked: periodAmountSchema,
+});
+
+const savingsSchema = z.object({
+  since: time,
+  until: time.describe('The midnight that ends it.'),
+  recordedSince: time.optional().describe('Present if the records start later than `since`.'),
+  final: z.boolean().describe('No figure will change.'),
+  total: periodRowSchema.describe(
+    '`stops` counts confirmed actions. `saved` is after `stillBilled`, and `blocked` can overlap `wasted`. Of its `hours`, an amount leaves out the `unpricedHours`, and has no `dollars` if that is all of them.',
+  ),
+  days: z.array(periodRowSchema).describe('Oldest first. `name` is the date.'),
+  teams: z.array(periodRowSchema).describe('The row with no `name` is for no team. Past 1,000, the rest are `(others)`.'),
+  owners: z.array(periodRowSchema),
+  scopes: z.array(periodRowSchema),
+});
+
+const armingSchema = z.object({
+  scope: z.string(),
+  mode: z.string(),
+  idleAfter: z.string().describe('As it is set.'),
+  options: z
+    .array(z.object({ idleAfter: z.string(), stops: z.number(), regrets: z.number(), saved: periodAmountSchema }))
+    .describe('What each value would have done. A regret is work within an hour of the stop.'),
+  recommended: z
+    .string()
+    .optional()
+    .describe(
+      'Of the values with five stops or more and at most one regret in 20, there and at the next value, the longest that saves 90% of what the shortest does. It takes three days of records, and an `interval` of 30 minutes at most.',
+    ),
+  advice: z.string().describe('The recommendation in words, or why there is none.'),
 });
 
 /** What every command answers, in the CLI with `--json` and from a manual invoke. */
@@ -236,6 +282,11 @@ export const replySchema = z.object({
     .describe('From `status` and `init`. `breaker` is the reason, while it is open.'),
   history: z.array(historyEntrySchema).optional().describe('From `history`, `explain` and `demo`, newest first.'),
   dryRun: dryRunSchema.optional().describe('From `history`: what `enforce` would have done over the whole of `since`.'),
+  savings: savingsSchema.optional().describe('From `report`.'),
+  arming: z
+    .array(armingSchema)
+    .optional()
+    .describe('From `report`, and for dry-run scopes from `history`, over whole days. Not by team, owner or target.'),
   coverage: coverageSchema.optional().describe('From `scan`.'),
   commonWork: commonWorkSchema
     .optional()
@@ -253,6 +304,10 @@ export type Coverage = z.infer<typeof coverageSchema>;
 export type CommonWork = z.infer<typeof commonWorkSchema>;
 export type ScopedFinding = z.infer<typeof findingSchema>;
 export type DryRunSummary = z.infer<typeof dryRunSchema>;
+export type PeriodAmount = z.infer<typeof periodAmountSchema>;
+export type PeriodRow = z.infer<typeof periodRowSchema>;
+export type Savings = z.infer<typeof savingsSchema>;
+export type Arming = z.infer<typeof armingSchema>;
 export type TargetMoney = z.infer<typeof targetMoneySchema>;
 export type Sum = z.infer<typeof sumSchema>;
 export type MoneyTotals = z.infer<typeof moneyTotalsSchema>;

@@ -32,7 +32,7 @@ const STYLES: Record<string, Style> = {
   acted: 'red',
   failed: 'red',
   'hook-failed': 'red',
-  'would-have-interrupted': 'red',
+  'would-have-interrupted': 'yellow',
 };
 
 /** A verdict, step, event or state, in its usual colour. */

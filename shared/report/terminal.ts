@@ -3,6 +3,7 @@ import { fullName, labelOf } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import { signed } from '../policy/rules/objections.ts';
+import { REGRET_GAP } from './arming.ts';
 import { explanation } from './explain.ts';
 import { ESTIMATE_NOTE, formatDollars, formatSum, NOTHING } from './money.ts';
 import type {
@@ -16,6 +17,7 @@ import type {
   Sum,
   TargetView,
 } from './reply.ts';
+import { armingLines, savingsLines } from './savings.ts';
 import { brief, heading, lengthOf, marked, moment, painted, paragraph, type Screen, table } from './screen.ts';
 import { pausesIn, stateOf } from './view.ts';
 import { commonWorkWords } from './work.ts';
@@ -61,6 +63,8 @@ function bodyOf(reply: Reply, screen: Screen, rows: Reply['targets']): Section[]
     coverage ? coverageLines(coverage, screen) : [],
     history ? historyTable(history, screen) : [],
     dryRun ? dryRunLines(dryRun, screen) : [],
+    ...(reply.savings ? savingsLines(reply.savings, screen) : []),
+    ...armingLines(reply.arming ?? [], screen),
   ];
 }
 
@@ -158,7 +162,7 @@ function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
   const { perDay, quietPerDay, stuckPerDay, stoppedPerDay = NOTHING, wasted, savesHourly, wouldSaveHourly } = totals;
   const sums: [string, Sum, string][] = [
     ['Idle and hung targets burn', perDay, 'a day'],
-    ['Wasted so far:', wasted, ''],
+    ['These targets have wasted', wasted, ''],
     ['Quiet targets, whose work is alive, cost', quietPerDay, 'a day'],
     ['Stuck targets cost', stuckPerDay, 'a day'],
     ['Disks and addresses of stopped instances cost', stoppedPerDay, 'a day'],
@@ -198,10 +202,12 @@ function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
 export function whyOf({
   blockedBy,
   verdict,
+  gapSeconds,
   reasons,
-}: Pick<HistoryEntry, 'blockedBy' | 'verdict' | 'reasons'>): string[] {
+}: Pick<HistoryEntry, 'blockedBy' | 'verdict' | 'gapSeconds' | 'reasons'>): string[] {
   return [
     ...(blockedBy ? [`blocked by ${blockedBy.join(', ')}`] : []),
+    ...(gapSeconds === undefined ? [] : [`at work ${formatDuration(gapSeconds * SECOND)} after the action`]),
     ...(verdict ? [`now ${verdict}`] : []),
     ...reasons,
   ];
@@ -213,10 +219,20 @@ function dryRunLines(summary: DryRunSummary, screen: Screen): string[] {
   const rest = complete ? '' : ' Older entries were not counted.';
   return [
     ...paragraph(screen, `Since ${moment(screen, from)}, enforce ${counts}.${rest}`),
-    ...paragraph(screen, { text: adviceOn(summary), style: summary.wouldHaveInterrupted > 0 ? 'red' : undefined }),
+    ...paragraph(screen, { text: adviceOn(summary), style: summary.regrets > 0 ? 'red' : undefined }),
+    ...returnLines(summary, screen),
     ...blockedLines(summary, screen),
     ...quietLines(summary, screen),
   ];
+}
+
+function returnLines({ returns, wouldHaveInterrupted }: DryRunSummary, screen: Screen): string[] {
+  const lines = returns.map(({ name, at, gapSeconds, regret }) => {
+    const gap = gapSeconds === undefined ? 'an unknown time' : formatDuration(gapSeconds * SECOND);
+    return `${name}: ${gap} later, at ${brief(at)}${regret ? ' (regret)' : ''}`;
+  });
+  const rest = wouldHaveInterrupted - returns.length;
+  return [...lines, ...(rest > 0 ? [`And ${rest} more, none sooner.`] : [])].flatMap((line) => paragraph(screen, line, 2));
 }
 
 function blockedLines({ blocked }: DryRunSummary, screen: Screen): string[] {
@@ -248,11 +264,13 @@ function quietLines({ onQuietStop }: DryRunSummary, screen: Screen): string[] {
   ];
 }
 
-function adviceOn({ wouldAct, wouldHaveInterrupted, interrupted, blocked }: DryRunSummary): string {
+function adviceOn({ wouldAct, wouldHaveInterrupted, regrets, blocked }: DryRunSummary): string {
   if (wouldHaveInterrupted > 0) {
     const times = wouldHaveInterrupted === 1 ? 'Once' : `${wouldHaveInterrupted} times`;
+    const back = `${times}, a target that would have been ended went back to work`;
+    const soon = `within ${formatDuration(REGRET_GAP)}`;
     const fix = 'Before you arm it, raise idleAfter, or give those a progress file, a hold or protect.';
-    return `${times}, a target that would have been ended went back to work: ${interrupted.join(', ')}. ${fix}`;
+    return regrets > 0 ? `${back}, ${regrets} of them ${soon}. ${fix}` : `${back}, but never ${soon}, so there is no regret.`;
   }
   if (wouldAct > 0) return 'None of those targets has been seen at work since.';
   return `No ${blocked.length > 0 ? 'unblocked ' : ''}action has come due yet, so this does not show whether arming is safe.`;

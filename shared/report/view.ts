@@ -2,7 +2,7 @@ import type { AuditEntry } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
 import { type Block, type BlockCode, DONE, identityOf, labelOf, type Target } from '../model/target.ts';
-import type { Instant } from '../model/time.ts';
+import { type Instant, SECOND } from '../model/time.ts';
 import { nextFreeTime } from '../model/working-hours.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import {
@@ -145,8 +145,8 @@ export function pausesIn({ paused, pausedScopes = [] }: Pauses) {
   ];
 }
 
-export function historyEntryOf({ id: _id, otherGroups: _others, at, ...entry }: AuditEntry): HistoryEntry {
-  return { at: isoTime(at), ...entry, label: entry.label ?? entry.name };
+export function historyEntryOf({ id: _id, otherGroups: _others, at, gap, ...entry }: AuditEntry): HistoryEntry {
+  return { at: isoTime(at), ...entry, label: entry.label ?? entry.name, gapSeconds: gap && Math.round(gap / SECOND) };
 }
 
 const EXAMPLES = 5;

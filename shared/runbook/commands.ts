@@ -1,11 +1,12 @@
 // Every runbook command. The command line, the payload of a manual invoke and the reference all follow from its entry.
 // `--help` reads this file and must load no package, so schemas and handlers are functions that run.ts calls.
 import type { z } from 'zod';
+import type { moment } from '../config/period.ts';
 import type { duration } from '../model/duration.ts';
 import type { Answer, CommandContext } from './installation.ts';
 
 export interface Argument<Value = unknown> {
-  schema: (parts: { z: typeof z; text: z.ZodString; duration: typeof duration }) => z.ZodType<Value>;
+  schema: (parts: { z: typeof z; text: z.ZodString; duration: typeof duration; moment: typeof moment }) => z.ZodType<Value>;
   /** On the command line: `<target>` or `--for <duration>`. Without one, only a payload has it. */
   usage?: string;
   help?: string;
@@ -39,6 +40,13 @@ const scope = arg(({ text }) => text.optional(), '--scope <name>', 'only this sc
 /** The command line fills it in with the user's name. */
 const by = arg(({ text }) => text.optional());
 const reason = arg(({ text }) => text.optional(), '--reason <text>', 'why, for the history and any alert');
+const filters = {
+  since: arg(({ moment }) => moment.optional(), '--since <when>', 'from this long ago, or from this date or month'),
+  until: arg(({ moment }) => moment.optional(), '--until <when>', 'to this long ago, or through this date or month'),
+  scope,
+  team: arg(({ text }) => text.optional(), '--team <name>', 'only this team'),
+  owner: arg(({ text }) => text.optional(), '--owner <name>', 'only this owner'),
+};
 const page = {
   limit: arg(
     ({ z }) => z.coerce.number().int().min(1).optional(),
@@ -94,15 +102,26 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
   history: command({
     group: 'Look',
     summary: 'show what was done, or in dry-run would have been',
-    help: `Shows the audit trail, newest first. Dry-run keeps the times of enforce, and a summary shows what it would have ended, which of those went back to work, what was due and blocked, and what onQuiet: stop would have saved and interrupted.`,
-    examples: ['--since 7d', 'i-0abc'],
+    help: `Shows the audit trail, newest first. Dry-run keeps the times of enforce, and a summary shows what it would have ended, how soon each went back to work, what other values of idleAfter would have done, what was due and blocked, and what onQuiet: stop would have saved and interrupted.`,
+    examples: ['--since 7d', 'i-0abc', '--team vision --since 2030-01-01 --until 2030-01-07'],
     args: {
       target: arg(({ text }) => text.optional(), '[target]'),
-      since: arg(({ duration }) => duration.optional(), '--since <duration>', 'how far back'),
+      ...filters,
+      summary: arg(({ z }) => z.boolean().default(true)),
       ...page,
     },
     readOnly: true,
     handler: async () => (await import('./history.ts')).historyCommand,
+  }),
+
+  report: command({
+    group: 'Look',
+    summary: 'show what was saved, wasted and blocked; write a page or a spreadsheet',
+    help: `Shows what was saved, wasted and blocked, by team, owner and scope, and what other values of idleAfter would have done. It counts whole days in UTC, by default the last 30, and 400 are kept. A duration or a time counts as the start of its day. A day is final a few hours after it ends.`,
+    examples: ['', '--since 7d --team vision'],
+    args: filters,
+    readOnly: true,
+    handler: async () => (await import('./report.ts')).reportCommand,
   }),
 
   hold: command({

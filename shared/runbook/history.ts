@@ -1,23 +1,29 @@
+import type { ScopeConfig } from '../config/load.ts';
+import { periodOf } from '../config/period.ts';
 import { CALL_TIME } from '../engine/engine.ts';
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
-import { type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
+import type { UnreadableItem } from '../model/store.ts';
+import { HOUR, type Instant, SECOND } from '../model/time.ts';
 import { chooseAction } from '../policy/units.ts';
+import { REGRET_GAP } from '../report/arming.ts';
 import { NOTHING, plus, savingOf } from '../report/money.ts';
 import type { DryRunSummary } from '../report/reply.ts';
 import { historyEntryOf, isoTime } from '../report/view.ts';
 import { find } from './find.ts';
 import type { Answer, CommandContext, Page } from './installation.ts';
 import { PriceBook } from './prices.ts';
+import { type Filters, reportCommand, Sieve } from './report.ts';
 import { errorsOf, heartbeatsAmong, withSavings } from './views.ts';
 
 export const MOST_SUMMED_UP = 20_000;
 const HISTORY_LENGTH = 200;
 const PAGE = 2000;
 const EXAMPLES = 10;
+const MOST_RETURNS = 50;
 
 /** A time for which one target was due, and blocked by the same things. */
 interface Stretch {
@@ -31,35 +37,73 @@ interface Stretch {
 
 export async function historyCommand(
   context: CommandContext,
-  args: Page & { target?: string; since?: Duration },
+  args: Page & Filters & { target?: string; summary: boolean },
 ): Promise<Answer> {
   const { installation, deadline } = context;
+  const period = periodOf(args, deadline.clock.now());
   const id = args.target === undefined ? undefined : (await find(context, args.target)).id;
   const store = await installation.store();
-  const since = args.since === undefined ? undefined : deadline.clock.now() - args.since;
-  const page = await store.history({ id, since, limit: args.limit ?? HISTORY_LENGTH, cursor: args.cursor }, deadline);
+  const sieve = new Sieve(args);
+  // A pause of everything is part of each scope's history.
+  const isGeneral = ({ scope }: AuditEntry) => scope === undefined && (args.team ?? args.owner) === undefined;
+  const query = { id, ...period, wanted: (entry: AuditEntry) => sieve.passes(entry) || isGeneral(entry) };
+  const page = await readPage(context, query, args.limit ?? HISTORY_LENGTH, args.cursor);
+  // Over the whole period, and so only with the first page.
+  const sumsUp = args.summary && args.cursor === undefined;
+  if (sumsUp) await sieve.refuseUnknown(context);
   return {
     history: await withSavings(context, page.entries.map(historyEntryOf)),
-    // Over the whole period, and so only with the first page.
-    dryRun: args.cursor === undefined ? await dryRunSummary(context, { id, since }) : undefined,
-    errors: errorsOf(page.unreadable ?? []),
+    dryRun: sumsUp ? await dryRunSummary(context, query) : undefined,
+    arming: sumsUp && id === undefined ? await armingOfDryRuns(context, args) : undefined,
+    errors: errorsOf(page.unreadable),
     store: store.name,
     next: page.cursor,
   };
 }
 
-/** What dry-run has found since then, for one target or group or for all. */
-async function dryRunSummary(
-  context: CommandContext,
-  { id, since = 0 }: { id?: string; since?: Instant },
-): Promise<DryRunSummary | undefined> {
-  const { all, readFrom } = await readEntries(context, id, since);
+interface Query {
+  id?: string;
+  since?: Instant;
+  until?: Instant;
+  wanted: (entry: AuditEntry) => boolean;
+}
+
+/** A long search ends early, with a cursor. */
+async function readPage({ installation, deadline }: CommandContext, query: Query, limit: number, from?: string) {
+  const store = await installation.store();
+  const entries: AuditEntry[] = [];
+  const unreadable: UnreadableItem[] = [];
+  let [cursor, size, read] = [from, limit, 0];
+  do {
+    const ask = (most: number) => store.history({ ...query, limit: most, cursor }, deadline);
+    let page = await ask(size);
+    // Asked again, so that the cursor lies just before the first entry that does not fit.
+    const surplus = page.entries.filter(query.wanted)[limit - entries.length];
+    if (surplus) page = await ask(page.entries.indexOf(surplus));
+    entries.push(...page.entries.filter(query.wanted));
+    unreadable.push(...(page.unreadable ?? []));
+    [cursor, read, size] = [page.cursor, read + size, PAGE];
+  } while (cursor !== undefined && entries.length < limit && read < MOST_SUMMED_UP);
+  return { entries, unreadable, cursor };
+}
+
+async function armingOfDryRuns(context: CommandContext, args: Filters): Promise<Answer['arming']> {
+  const isRehearsing = ({ settings }: ScopeConfig) => settings.mode === 'dry-run' && settings.name === (args.scope ?? settings.name);
+  if ((args.team ?? args.owner) !== undefined || !context.installation.config.scopes.some(isRehearsing)) return undefined;
+  return (await reportCommand(context, args)).arming?.filter(({ mode }) => mode === 'dry-run');
+}
+
+/** What dry-run has found in the period. */
+async function dryRunSummary(context: CommandContext, query: Query): Promise<DryRunSummary | undefined> {
+  const { since = 0 } = query;
+  const { all, readFrom } = await readEntries(context, query);
   const entries = all.filter(({ at }) => at >= since);
-  const stretches = (await stretchesOf(context, all)).filter(({ until }) => until >= since);
+  const stretches = (await stretchesOf(context, all, query.until)).filter(({ until }) => until >= since);
   const named = (event: AuditEvent) => entries.filter((entry) => entry.event === event);
   const [warned, acted, interrupted] = [named('would-warn'), named('would-act'), named('would-have-interrupted')];
   const counted = [...warned, ...acted, ...interrupted, ...stretches.map(({ entry }) => entry)];
   if (counted.length === 0) return undefined;
+  const returns = returnsOf(interrupted, all);
   const oldest = counted.reduce((at, entry) => Math.min(at, entry.at), Infinity);
   return {
     from: isoTime(Math.max(since, oldest)),
@@ -68,26 +112,41 @@ async function dryRunSummary(
     wouldAct: acted.length,
     wouldHaveInterrupted: interrupted.length,
     interrupted: examplesOf(interrupted),
+    regrets: returns.filter(({ regret }) => regret).length,
+    returns: returns.slice(0, MOST_RETURNS),
     blocked: blockedOf(stretches),
     onQuietStop: await onQuietStop(context, stretches, since),
   };
 }
 
 /** Newest first. What has been blocked for weeks has no entry in the last days, so under dry-run it reads past `since`. */
-async function readEntries({ installation, deadline }: CommandContext, id: string | undefined, since: Instant) {
+async function readEntries({ installation, deadline }: CommandContext, { id, since = 0, until, wanted }: Query) {
   const store = await installation.store();
   const from = installation.config.scopes.some(({ settings }) => settings.mode === 'dry-run') ? 0 : since;
   const all: AuditEntry[] = [];
+  let [read, lastAt] = [0, 0];
   let cursor: string | undefined;
   do {
-    const page = await store.history({ id, since: from, limit: PAGE, cursor }, deadline);
-    all.push(...page.entries);
-    cursor = page.cursor;
-  } while (cursor !== undefined && all.length < MOST_SUMMED_UP);
-  return { all, readFrom: cursor === undefined ? 0 : (all.at(-1)?.at ?? 0) + 1 };
+    const page = await store.history({ id, since: from, until, limit: PAGE, cursor }, deadline);
+    all.push(...page.entries.filter(wanted));
+    [cursor, read, lastAt] = [page.cursor, read + page.entries.length, page.entries.at(-1)?.at ?? lastAt];
+  } while (cursor !== undefined && read < MOST_SUMMED_UP);
+  return { all, readFrom: cursor === undefined ? 0 : lastAt + 1 };
 }
 
-async function stretchesOf({ installation, deadline }: CommandContext, entries: AuditEntry[]): Promise<Stretch[]> {
+/** The quickest first. An entry with no gap of its own goes by the action before it. */
+function returnsOf(interrupted: AuditEntry[], all: AuditEntry[]): DryRunSummary['returns'] {
+  const actions = groupBy(all.filter(({ event }) => event === 'would-act'), ({ target }) => target);
+  return interrupted
+    .map(({ target, name = '', label = name, at, gap: own }) => {
+      const action = actions.get(target)?.find((each) => each.at <= at);
+      const gap = own ?? (action && at - action.at);
+      return { name: label, at: isoTime(at), gapSeconds: gap && Math.round(gap / SECOND), regret: (gap ?? 0) <= REGRET_GAP };
+    })
+    .sort((one, other) => (one.gapSeconds ?? 0) - (other.gapSeconds ?? 0));
+}
+
+async function stretchesOf({ installation, deadline }: CommandContext, entries: AuditEntry[], end = Infinity): Promise<Stretch[]> {
   const marks = entries.filter(({ event }) => event === 'would-be-blocked' || event === 'no-longer-due');
   const byTarget = groupBy(marks, ({ target = '' }) => target);
   const { items } = await (await installation.store()).items([...byTarget.keys()], deadline.atMost(CALL_TIME));
@@ -100,7 +159,7 @@ async function stretchesOf({ installation, deadline }: CommandContext, entries: 
       // One that is still open has lasted until the last look, unless its scope has been armed since.
       const seenAt = rules?.mode === 'dry-run' ? heartbeat?.observedAt : undefined;
       const then = next?.event === 'no-longer-due' ? next.verdict : undefined;
-      return { entry, until: next?.at ?? Math.max(entry.at, seenAt ?? 0), then, heartbeat, rules };
+      return { entry, until: next?.at ?? Math.max(entry.at, Math.min(end, seenAt ?? 0)), then, heartbeat, rules };
     }),
   );
 }

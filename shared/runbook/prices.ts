@@ -95,6 +95,12 @@ export class PriceBook {
     return { whyUnknown: `no price is listed${power === 'running' ? "; set the scope's hourlyCost" : ''}` };
   }
 
+  /** Equal for targets whose prices change together. */
+  keyOf(subject: Priceable): string {
+    const { id, settings } = subject.target;
+    return `${subject.scope} ${settings.hourlyCost === undefined ? (this.#lookupFor(subject, 'running')?.key ?? '') : id}`;
+  }
+
   #lookupFor({ scope, target }: Priceable, power: Power): Lookup | undefined {
     const provider = this.#providers?.get(scope);
     if (power === 'stopped') {

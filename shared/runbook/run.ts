@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { moment } from '../config/period.ts';
 import { didYouMean } from '../config/suggest.ts';
 import { duration } from '../model/duration.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
@@ -17,7 +18,7 @@ export type Request<Name extends CommandName = CommandName> = {
 const entries = Object.entries(RUNBOOK);
 const isCommand = (name: string): name is CommandName => Object.hasOwn(RUNBOOK, name);
 
-const parts = { z, duration, text: z.string().trim().min(1).max(LONGEST_ARGUMENT) };
+const parts = { z, duration, moment, text: z.string().trim().min(1).max(LONGEST_ARGUMENT) };
 const schemaOf = (args: Record<string, Argument>) =>
   z.strictObject(Object.fromEntries(Object.entries(args).map(([key, { schema }]) => [key, schema(parts)])));
 

@@ -10,6 +10,7 @@ import { SECOND } from '../model/time.ts';
 import { unobservedView } from '../report/view.ts';
 import { sendDigestIfDue } from './digest.ts';
 import type { Answer, CommandContext } from './installation.ts';
+import { keepBooks } from './ledger.ts';
 import { hourlyPrices, PriceBook } from './prices.ts';
 import { viewsOf } from './views.ts';
 
@@ -55,6 +56,7 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
   const errors = [...results.flatMap((result) => result.errors), ...queue.errors];
   if (errors.length === 0) await pingDeadMan(context);
   await sendDigestIfDue(context);
+  await keepBooks(context, results.every((result) => result.errors.length === 0));
   return {
     targets: [...views, ...unchecked],
     errors,

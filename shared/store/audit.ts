@@ -49,9 +49,10 @@ export function audit(rows: Rows): Pick<Store, 'audit' | 'history'> {
       await inParallel(distinct, PARALLEL_ENTRIES, (entry) => record(entry, deadline));
     },
 
-    async history({ id, since = 0, limit, cursor }, deadline) {
+    async history({ id, since = 0, until, limit, cursor }, deadline) {
       const from = sortable(Math.max(since, deadline.clock.now() - AUDIT_RETENTION));
-      let after = cursor === undefined ? undefined : decodeCursor(cursor, placeSchema);
+      const end = until === undefined ? undefined : `${sortable(until)}#`;
+      let after = cursor === undefined ? end : decodeCursor(cursor, placeSchema);
       if (limit < 1 || (after !== undefined && after < from)) return { entries: [] };
 
       // One row more than the page shows whether another page follows.

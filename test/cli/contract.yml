@@ -10,8 +10,8 @@ commands:
   scan: --scope= --limit= --cursor=
   status: --scope= --limit= --cursor=
   explain TARGET:
-  history [TARGET]: --since= --limit= --cursor=
-  report: --html= --csv= --scope=
+  history [TARGET]: --since= --until= --scope= --team= --owner= --limit= --cursor=
+  report: --html= --csv= --scope= --since= --until= --team= --owner=
   sweep: --watch
   start: --watch
   reap TARGET: --force --action= --reason=
@@ -36,6 +36,9 @@ payloads:
   - { command: explain, target: i-0abc }
   - { command: history }
   - { command: history, target: i-0abc, since: 7d, limit: 10, cursor: next }
+  - { command: history, since: '2030-01-01', until: 1d, scope: lab, team: vision, owner: ops }
+  - { command: report }
+  - { command: report, since: 7d, until: '2030-01-31', scope: lab, team: vision, owner: ops }
   - { command: hold, target: i-0abc, for: 8h }
   - { command: hold, target: i-0abc, for: 8h, by: ops, reason: download }
   - { command: release, target: i-0abc }
@@ -72,9 +75,15 @@ reply:
   paused: since! until by reason
   scopes[]: name! mode! sweptAt overdue breaker
   history[]: at! event! scope target name group owner cause action blockedBy verdict reasons! by savesHourly stillBills
-  dryRun: from! complete! wouldWarn! wouldAct! wouldHaveInterrupted! interrupted! blocked! onQuietStop
+  dryRun: from! complete! wouldWarn! wouldAct! wouldHaveInterrupted! interrupted! blocked! onQuietStop regrets! returns!
+  dryRun.returns[]: name! at! gapSeconds regret!
   dryRun.blocked[]: cause! code! count! examples!
   dryRun.onQuietStop: stops! savedSeconds! saved! wokeUp! woke! unstoppable!
+  savings: since! until! recordedSince final! total! days! teams! owners! scopes!
+  savings.total: name stops! saved! stillBilled! wasted! blocked!
+  savings.total.saved: dollars hours! unpricedHours!
+  arming[]: scope! mode! idleAfter! options! recommended advice!
+  arming[].options[]: idleAfter! stops! regrets! saved!
   commonWork: programs! listed! line!
   coverage: listed! seen! unseen! failedScopes!
   coverage.unseen[]: cause! count! examples!

@@ -73,6 +73,8 @@ test("users' text can neither move the cursor nor forge a line, wherever it is s
         wouldWarn: 1,
         wouldAct: 1,
         wouldHaveInterrupted: 1,
+        regrets: 1,
+        returns: [],
         interrupted: [text],
         blocked: [{ cause: text, code: text, count: 1, examples: [text] }],
         onQuietStop: { stops: 1, savedSeconds: 1, saved: { dollars: 1 }, wokeUp: 1, woke: [text] },
@@ -156,7 +158,7 @@ describe("history's summary of dry-run", () => {
     const reply = await historyAfter(['would-warn', 'would-act', 'would-have-interrupted', 'would-warn'], { limit: 1 });
     expect(reply.history).toHaveLength(1);
     expect(reply.dryRun).toMatchObject({ wouldWarn: 2, wouldAct: 1, wouldHaveInterrupted: 1, complete: true });
-    expect(render(reply)).toMatch(/2 warnings and taken 1 action\.\nOnce, .* went back to work: gpu1\. Before you arm/);
+    expect(render(reply)).toMatch(/2 warnings and taken 1 action\.\nOnce, .* 1 of them within 1h\. Before you arm.*\n +gpu1: 0s later/);
   });
 
   test.each([

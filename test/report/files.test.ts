@@ -60,7 +60,7 @@ describe('the CSV', () => {
 describe('writeReport', () => {
   test('follows every page, and leaves an unknown amount empty', async () => {
     const { watchdog, csv } = await swept();
-    const ask = (payload) => watchdog.ask({ ...payload, limit: 1 });
+    const ask = (payload) => watchdog.ask(payload.command === 'status' ? { ...payload, limit: 1 } : payload);
     const reply = await writeReport(ask, { csv });
     expect(reply).toMatchObject({ errors: [], money: { perDay: { dollars: 720, targets: 2, unpriced: 1 } } });
     expect(parseCsv(read(csv))).toMatchObject([
@@ -68,6 +68,21 @@ describe('writeReport', () => {
       { name: 'b', estimated_usd_per_hour: '', price_source: expect.stringMatching(/^unknown: /) },
       { name: 'c', verdict: 'busy' },
     ]);
+  });
+
+  test("with a period, the CSV has the page's rows, and a team's name stays text", async () => {
+    const { watchdog, csv } = await swept();
+    Object.assign(watchdog.instances.a, { target: { team: '=1+1' } });
+    await watchdog.sweepFor('30m');
+    await watchdog.report({ csv, since: '1d' });
+    const rows = parseCsv(read(csv));
+    expect(rows.filter(({ by }) => by !== 'day')).toMatchObject([
+      { by: 'total', estimated_usd_wasted: '30', wasted_hours: '2', wasted_hours_unpriced: '1' },
+      { by: 'team', name: "'=1+1", estimated_usd_wasted: '30' },
+      { by: 'team', name: '(no team)', estimated_usd_wasted: '', wasted_hours: '1' },
+      { by: 'scope', name: 'fleet', estimated_usd_wasted: '30' },
+    ]);
+    expect(rows.at(-1)).toMatchObject({ by: 'day', name: new Date(watchdog.clock.now()).toISOString().slice(0, 10) });
   });
 
   test('ends an endless history, and the page says so', async () => {
@@ -102,7 +117,6 @@ describe('writeReport', () => {
   test('refuses ill-chosen files before it asks anything', async () => {
     const folder = scratchFolder({ 'hosts.txt': 'gpu1' });
     for (const [options, message] of [
-      [{}, /--html FILE, --csv FILE or both/],
       [{ html: join(folder, 'r'), csv: `${folder}/./r` }, /same file/],
       [{ csv: join(folder, 'hosts.txt') }, /exists and would be replaced.*ends in \.csv/],
       [{ html: folder }, /not a plain file/],

@@ -19,7 +19,7 @@ describeWith('chromium')('the page in Chromium', () => {
       'gpu-2': { state: 'busy', type: 'large', target: { ...vision, stillBills: ['EBS volume vol-1'] } },
       'gpu-10': { state: 'busy', type: 'small', target: vision },
       unpriced: { state: 'idle', settings: { protect: true }, target: { owner: 'speech' } },
-      [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
+      [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, team: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
       ...Object.fromEntries(Array.from({ length: 56 }, (_, n) => [`worker-${n}`, { state: 'busy', type: 'tiny' }])),
       'worker-0': { state: 'quiet', type: 'tiny' },
     };
@@ -82,6 +82,14 @@ describeWith('chromium')('the page in Chromium', () => {
     expect((await rows('by-scope'))[0][2]).toBe('$3,096.00\n+ 1 unpriced');
   });
 
+  test('the chart is drawn to scale, and agrees with the tables', async () => {
+    // Half an hour at $100, an hour at $20 and an hour with no price.
+    expect(await page.locator('.figures').innerText()).toMatch(/Wasted\s+\$70\.00\s+2\.5 h, 1 h unpriced/);
+    expect((await rows('savings-by-owner')).map((cells) => cells[3])).toEqual(['$50.00', '$20.00', 'unknown\n1 h']);
+    const heights = await page.$$eval('.chart rect.idle', (all) => all.map((bar) => bar.getBoundingClientRect().height));
+    expect(Math.max(...heights)).toBeCloseTo((await page.locator('.chart svg').boundingBox()).height, 0);
+  });
+
   test('it sorts by keyboard: amounts as numbers, unknown last either way, names in natural order', async () => {
     expect((await names()).slice(0, 4)).toEqual(['gpu-2', HOSTILE, 'gpu-10', 'unpriced']);
     await fleet().getByRole('button', { name: 'Per hour' }).press('Enter');
@@ -130,7 +138,7 @@ describeWith('chromium')('the page in Chromium', () => {
   test('hostile text stays text everywhere', async () => {
     await fleet().getByRole('combobox', { name: 'Owner' }).selectOption(HOSTILE);
     await page.locator('.opener').click();
-    for (const part of ['header', '.tiles', '#upcoming tbody', '#by-owner tbody', '.details', '#audit tbody']) {
+    for (const part of ['header', '.tiles', '#upcoming tbody', '#by-owner tbody', '#savings-by-team tbody', '.details', '#audit tbody']) {
       const text = await page.locator(part).innerText();
       expect(text).toContain(HOSTILE);
       expect(text).not.toContain('\u202E');

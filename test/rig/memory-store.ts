@@ -99,12 +99,12 @@ export function createMemoryStore({ pageSize = 1000 } = {}): Store {
       }
     },
 
-    async history({ id, since = -Infinity, limit, cursor }, deadline) {
+    async history({ id, since = -Infinity, until = Infinity, limit, cursor }, deadline) {
       const oldest = Math.max(since, start(deadline) - AUDIT_RETENTION);
       const all = [...audit].reverse().sort(([, a], [, b]) => b.at - a.at);
       const rest = all
         .slice(all.findIndex(([entryId]) => entryId === cursor) + 1)
-        .filter(([, row]) => row.at >= oldest && (id === undefined || row.about.includes(id)));
+        .filter(([, row]) => row.at >= oldest && row.at < until && (id === undefined || row.about.includes(id)));
       const entries = rest.slice(0, limit).map(([, row]) => JSON.parse(row.json));
       return rest.length > limit && limit > 0 ? { entries, cursor: entries.at(-1).id } : { entries };
     },

@@ -83,6 +83,12 @@ export function recordContract(newStore) {
       expect(await store.history({ id: 'one', limit: 5 }, time.deadline())).toEqual({ entries: [first] });
     });
 
+    test('until leaves out its own moment, on every page', async () => {
+      const { pages } = await withEntries(['a', 'b', 'c', 'd'].map((id, n) => entry(id, START - 9 + n)));
+      expect(await pages({ until: START - 6, limit: 2 })).toEqual(['cb', 'a']);
+      expect(await pages({ since: START - 8, until: START - 7 })).toEqual(['b']);
+    });
+
     test('an entry is kept for 400 days, and its id is then free again', async () => {
       const { store, time, pages } = await withEntries([entry('a', START)]);
       time.advance(399 * DAY);

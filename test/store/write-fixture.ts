@@ -46,6 +46,8 @@ const withEveryField = heartbeat(target.id, {
   },
   notice: { cause: 'surplus', message: 'one worker too many', since: START },
   goneAt: START,
+  spans: [{ kind: 'stopped', from: START - HOUR, to: START, usedAt: START, cause: 'idle', idleSince: 0 }],
+  resumedAt: START,
   decision: {
     step: 'confirmed',
     intents: [{ id: target.id, cause: 'expired', action: 'terminate', dueAt: START, blocks: [block] }],
@@ -80,6 +82,8 @@ const quiet = heartbeat('quiet', {
 const items = [heartbeat(), quiet, withEveryField, heartbeat(`hosts:${'long.'.repeat(110)}example:22`), actingGroup(2)];
 
 const breaker = { open: { since: START, reason: '3 of 4 are silent' }, closedAt: START - HOUR, countCovers: START };
+const amount = [2 * HOUR, HOUR, 2.5];
+const totals = { scope: 'gpu-dev', stops: 1, saved: amount, stillBilled: amount, wasted: amount, blocked: amount };
 const records = [
   ['pause', 'all', { since: START, by: 'ops', reason: 'migration' }],
   ['hold', target.id, { since: START, until: START + 8 * HOUR, by: 'ops', reason: 'slow job' }],
@@ -89,6 +93,8 @@ const records = [
   ['hostKey', 'bastion.example:22', { key: 'ssh-ed25519 AAAA' }],
   ['price', 'eu-west-1 g6e.2xlarge', { at: START, price: { hourly: 2.5, source: 'spot price', fluctuates: true } }],
   ['sinks', 'all', { failing: { a1: { name: 'webhook 1', since: START, at: START, message: 'it answered 404' } } }],
+  ['ledger', 'all', { startedAt: START, through: START, sweptAt: START, prices: { 'lab ': { hourly: 2, former: [[START, 1]] } } }],
+  ['day', '2030-01-01', { through: START, rows: [{ ...totals, team: 'vision', owner: 'ops' }], trials: [{ ...totals, idleAfter: HOUR, regrets: 1 }] }],
   ['stamp', 'digest', { at: START }],
 ].map(([kind, key, record]) => ({ kind, key, record }));
 

@@ -138,7 +138,8 @@ export function audit(
   operator?: string,
 ): Promise<void> {
   const at = run.deadline.clock.now();
-  const entries = mentions.map(({ target, cause, action, blockedBy, verdict, reasons, by = operator }): AuditEntry => {
+  const entries = mentions.map((mention): AuditEntry => {
+    const { target, cause, action, blockedBy, verdict, gap, reasons, by = operator } = mention;
     const { id, name, label, owner, team, group, otherGroups } = target;
     const scope = run.scope.name;
     return {

@@ -16,6 +16,7 @@ import {
 import type { Sum } from '../reply.ts';
 import { pausesIn } from '../view.ts';
 import { html, listing, type Markup } from './listing.ts';
+import { savingsSections } from './savings.ts';
 import {
   ago,
   auditTrail,
@@ -58,6 +59,7 @@ export function renderPage(facts: Facts): string {
           <h1>lastcall <span>report</span></h1>
           <p>${utc(facts.now)}${facts.store && `, from ${printable(facts.store)}`}</p>
           <nav aria-label="Sections">
+            <a href="#savings">Savings</a>
             <a href="#upcoming">Upcoming</a>
             <a href="#by-owner">Waste</a>
             <a href="#fleet">Fleet</a>
@@ -65,7 +67,7 @@ export function renderPage(facts: Facts): string {
           </nav>
         </header>
         <main>
-          ${notices(facts)} ${tiles(facts)}
+          ${notices(facts)} ${tiles(facts)} ${savingsSections(facts.savings, facts.arming)}
           <noscript
             ><p class="notices">The tables need JavaScript. "lastcall report --csv" gives the fleet.</p></noscript
           >
@@ -108,7 +110,7 @@ export function notices({ scopes = [], errors, now, ...facts }: Facts): Markup {
 
 export function tiles(facts: Facts): Markup {
   const { targets } = facts;
-  const { perDay, wasted } = totalsOf(targets);
+  const { perDay } = totalsOf(targets);
   const running = targets.filter(isRunning);
   const blocked = running.filter((view) => outlookOf(view) === 'blocked').length;
   const unseen = running.filter(({ verdict }) => verdict === 'unknown').length;
@@ -116,7 +118,6 @@ export function tiles(facts: Facts): Markup {
   return html`<dl class="tiles">
     ${[
       tile('Burning now', figureOf(perDay, 'a day'), [burning, leftOut(perDay)], perDay.targets > 0),
-      tile('Wasted so far', figureOf(wasted), [`observed on ${counted(wasted.targets, 'target')}`, leftOut(wasted)]),
       quietTile(facts),
       nextTile(facts),
       tile('Blocked or unseen', counted(blocked + unseen, 'target'), [

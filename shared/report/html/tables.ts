@@ -11,7 +11,8 @@ import {
   savesMoney,
   totalsOf,
 } from '../money.ts';
-import type { HistoryEntry, Reply, Sum, TargetView } from '../reply.ts';
+import type { Arming, HistoryEntry, Reply, Savings, Sum, TargetView } from '../reply.ts';
+import { periodText } from '../savings.ts';
 import { whyOf } from '../terminal.ts';
 import { stateOf } from '../view.ts';
 import { workText } from '../work.ts';
@@ -20,8 +21,10 @@ import { type Cell, dollarsCell, html, type Listing, NO_AMOUNT, type Row } from 
 /** All that a page shows. */
 export interface Facts extends Pick<Reply, 'targets' | 'scopes' | 'paused' | 'pausedScopes' | 'store' | 'errors'> {
   history: HistoryEntry[];
-  /** How far back `history` was asked for, and whether it holds all of that. */
-  period: { days: number; complete: boolean };
+  /** Whether `history` holds all of the period. */
+  isWholeHistory: boolean;
+  savings: Savings;
+  arming: Arming[];
   now: Instant;
 }
 
@@ -148,12 +151,12 @@ function stateCell(view: TargetView): Cell {
   return { text: view.step, mark: 'due', note: view.trouble };
 }
 
-export function auditTrail({ history, period }: Facts): Listing {
-  const days = `the last ${period.days} days`;
+export function auditTrail({ history, isWholeHistory, savings }: Facts): Listing {
+  const days = periodText(savings);
   return {
     id: 'audit',
     title: 'Audit trail',
-    about: period.complete
+    about: isWholeHistory
       ? `Warnings, actions and commands of ${days}.`
       : `Only the newest entries of ${days}. "lastcall history" has the rest.`,
     columns: [
@@ -221,14 +224,12 @@ function waste(by: string, groups: Map<string, TargetView[]>, noteOf: (name: str
       { title: by },
       { title: 'Idle or hung', amount: true },
       { title: 'Per day', amount: true },
-      { title: 'So far', amount: true },
     ],
-    rows: sums.map(({ name, running, perDay, wasted }) => ({
+    rows: sums.map(({ name, running, perDay }) => ({
       cells: [
         { text: name, note: noteOf(name), filters: by },
         { text: `${perDay.targets} of ${running}`, order: perDay.targets },
         { ...sumCell(perDay), share: perDay.dollars ? perDay.dollars / most : undefined },
-        sumCell(wasted),
       ],
     })),
     sortedBy: 2,
