@@ -27,7 +27,7 @@ export function spansAfter(
   const from = previous.observedAt;
   if (isEnded(previous)) {
     if (continues.life) return { spans: previous.spans, resumedAt: previous.resumedAt };
-    const startedAt = [next.target.startedAt, next.bootedAt].find((at = 0) => at > (previous.decision.confirmedAt ?? from));
+    const startedAt = [next.target.startedAt, next.bootedAt].find((at = 0) => at >= (previous.decision.confirmedAt ?? from));
     const usedAt = Math.min(startedAt ?? to, to);
     const off = offSpan(previous, usedAt);
     if (off) spans = [...spans, { ...off, usedAt }];

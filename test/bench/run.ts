@@ -24,6 +24,7 @@ const BENCHMARKS = {
   lambda: 'the Lambda bundles',
   deploy: 'a first deployment from a packed tarball',
   report: 'the report',
+  period: 'a report over 10,000 targets and 13 months',
 };
 
 const named = process.argv.slice(2);

@@ -2,11 +2,13 @@
 // Given a folder, it also leaves the page there, with whole screenshots for a desktop, a phone and dark mode.
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { DAY } from '../../shared/model/time.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { launchChromium } from './browser.ts';
 import { pricedWatchdog } from './priced-fleet.ts';
 
 const priceList = { large: 55.04, medium: 21.96, small: 5.67, spot: 1.21 };
+const PEOPLE = ['research-ci', 'notebooks', 'evals', 'demos'];
 const protect = { settings: { protect: true } };
 
 /** Each with the hours of the day at which its state changes. */
@@ -27,7 +29,7 @@ const story = [
 const instances = Object.fromEntries(
   story.map(([name, alias, owner, team, type, , more], index) => {
     const stillBills = [`EBS volume vol-0${index}c4e (unless it is terminated)`];
-    const target = alias ? { owner, aliases: [alias], stillBills } : { owner };
+    const target = alias ? { owner: PEOPLE[index % 4], team: owner, label: alias, aliases: [alias], stillBills } : { team: owner };
     return [name, { team, type, target, kind: alias ? 'instance' : 'host', ...more }];
   }),
 );
@@ -37,11 +39,23 @@ const scopes = ['training', 'research', 'lab'].map((name, index) => ({
   mode: index === 0 ? 'enforce' : 'dry-run',
   hourlyCost: name === 'lab' ? 0.8 : undefined,
 }));
-const watchdog = pricedWatchdog(instances, { scopes, priceList });
+const watchdog = pricedWatchdog(instances, { scopes, priceList, interval: '15m' });
+for (const { provider } of watchdog.engine.scopes) provider.stoppedPrice = async () => ({ hourly: 0.11, source: 'made up' });
 Object.assign(watchdog.engine.store, { name: 'a sample fleet (made-up targets and prices)' });
-for (let minute = 0; minute <= 23 * 60 + 50; minute += 5) {
-  for (const [name, , , , , changes] of story) instances[name].state = changes[minute / 60] ?? instances[name].state;
-  await watchdog.sweepFor('5m');
+// Two weeks in which each machine is used in the daytime of some weekdays, and then the day of the story.
+watchdog.advance(DAY - (watchdog.clock.now() % DAY) - 14 * DAY);
+for (let quarter = 0; quarter < 15 * 96 - 1; quarter++) {
+  const [day, hour] = [Math.floor(quarter / 96), (quarter % 96) / 4];
+  story.forEach(([name, , , , , changes], n) => {
+    const machine = instances[name];
+    const isLunch = hour >= 12 && hour < 12.5 + ((n + day) % 4) / 2;
+    const isUsed = n === 0 || (day % 7 < 5 && (day + n) % 4 > 0 && hour >= 7 + (n % 3) && hour < 16 + (n % 5) && !isLunch);
+    machine.state = day < 14 ? (isUsed ? 'busy' : 'idle') : (changes[hour] ?? machine.state);
+    if (machine.power === 'off' && machine.state === 'busy') {
+      Object.assign(machine, { power: 'on', life: `${quarter}`, startedAt: watchdog.clock.now() });
+    }
+  });
+  await watchdog.sweepFor('15m');
 }
 
 const keepIn = process.argv[2] && resolve(process.argv[2]);
@@ -54,7 +68,7 @@ async function shoot(path, viewport, { fullPage = true, ...options } = {}) {
   await page.screenshot({ path, fullPage });
 }
 try {
-  await shoot('docs/images/report.png', { width: 1280, height: 1380 }, { fullPage: false });
+  await shoot('docs/images/report.png', { width: 1280, height: 1530 }, { fullPage: false });
   if (keepIn) {
     await shoot(join(keepIn, 'desktop.png'), { width: 1248, height: 800 });
     await shoot(join(keepIn, 'dark.png'), { width: 1280, height: 800 }, { colorScheme: 'dark' });

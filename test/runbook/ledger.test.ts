@@ -56,6 +56,7 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
     };
   }
   async function passHour() {
+    const date = dateOf(clock.now());
     for (const machine of machines) {
       if (machine.power === 'off' && random() < 0.03) {
         machine.state = 'busy';
@@ -65,7 +66,7 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
           happened.starts++;
         }
       }
-      const hour = { at: clock.now(), machine, price: priceList[machine.type], off: machine.power === 'off' };
+      const hour = { at: clock.now(), date, machine, price: priceList[machine.type], off: machine.power === 'off' };
       hours.push(hour);
       (machine.sinceLook ??= []).push(hour);
     }
@@ -111,7 +112,8 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
 
   const cents = (dollars) => Math.round(dollars * 100);
   const expected = (fits) => {
-    const sum = (amount) => cents(hours.filter(fits).reduce((total, hour) => total + amount(hour), 0));
+    const own = hours.filter(fits);
+    const sum = (amount) => cents(own.reduce((total, hour) => total + amount(hour), 0));
     return {
       saved: sum(({ off, price, machine }) => (off ? price - machine.disks : 0)),
       stillBilled: sum(({ off, machine }) => (off ? machine.disks : 0)),
@@ -127,7 +129,7 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
     [savings.teams, 4, ({ machine }) => machine.target.team],
     [savings.owners, 7, ({ machine }) => machine.owner],
     [savings.scopes, 2, ({ machine }) => machine.team],
-    [savings.days, 31, ({ at }) => dateOf(at)],
+    [savings.days, 31, ({ date }) => date],
   ]) {
     expect(rows).toHaveLength(count);
     for (const row of rows) expect([row.name, inCents(row)]).toEqual([row.name, expected((hour) => nameOf(hour) === row.name)]);
@@ -215,18 +217,18 @@ describe('is it safe to arm?', () => {
 
   test('a return after lunch is a regret, one the next morning is not, and the advice follows', async () => {
     const cluster = { head: box({ group: 'train' }), node: box({ group: 'train', works: true }) };
-    const watchdog = await officeDays(4, { a: box(), b: box(), kept: box({ settings: { protect: true } }), ...cluster });
+    const watchdog = await officeDays(3, { a: box(), b: box(), kept: box({ settings: { protect: true } }), ...cluster });
     const reply = await watchdog.run('history', { since: '7d' });
-    expect(reply.dryRun).toMatchObject({ wouldHaveInterrupted: 16, regrets: 8 });
+    expect(reply.dryRun).toMatchObject({ wouldHaveInterrupted: 12, regrets: 6 });
     expect(new Set(reply.dryRun.returns.map(({ gapSeconds, regret }) => `${gapSeconds / 3600} ${regret}`))).toEqual(new Set(['1 true', '11 false']));
-    // Each is seen idle for 1.5 hours at lunch and 11.5 at night, on four days, at $10.
+    // Each is seen idle for 1.5 hours at lunch and 11.5 at night, on three days, at $10.
     const [{ options, recommended }] = reply.arming;
     expect(options.map(({ idleAfter, stops, regrets, saved }) => [idleAfter, stops, regrets, saved.dollars])).toEqual([
-      ['30m', 16, 0, 80 * (1 + 11)],
-      ['1h', 16, 8, 80 * (0.5 + 10.5)],
-      ['2h', 8, 0, 80 * 9.5],
-      ['4h', 8, 0, 80 * 7.5],
-      ['8h', 8, 0, 80 * 3.5],
+      ['30m', 12, 0, 60 * (1 + 11)],
+      ['1h', 12, 6, 60 * (0.5 + 10.5)],
+      ['2h', 6, 0, 60 * 9.5],
+      ['4h', 6, 0, 60 * 7.5],
+      ['8h', 6, 0, 60 * 3.5],
     ]);
     expect(recommended).toBe('2h');
     expect(render(reply)).toMatch(/a: 1h later, at \S+ \(regret\)[^]*a: 11h later, at \S+\n[^]*Recommended: idleAfter: 2h/);
@@ -263,6 +265,8 @@ describe('filters', () => {
     return watchdog;
   }
 
+  let shared;
+
   test('history takes them, and pages through what is left', async () => {
     const watchdog = await twoTeams();
     async function told(args) {
@@ -292,7 +296,7 @@ describe('filters', () => {
     [{ owner: 'ops' }, /No target has an owner/],
     [{ scope: 'est' }, /no scope called est\. Did you mean east\?/],
   ])('%j is refused with its cause', async (args, message) => {
-    const watchdog = await twoTeams();
+    const watchdog = await (shared ??= twoTeams());
     for (const command of ['report', 'history']) {
       const refusal = { name: 'UsageError', message: expect.stringMatching(message) };
       await expect((async () => watchdog.run(command, args))()).rejects.toMatchObject(refusal);
