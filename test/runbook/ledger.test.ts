@@ -110,7 +110,7 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
   }
   for (const count of Object.values(happened)) expect(count).toBeGreaterThan(10);
 
-  const cents = (dollars) => Math.round(dollars * 100);
+  const cents = (dollars) => Math.round(Math.round(dollars * 1e6) / 1e4);
   const expected = (fits) => {
     const own = hours.filter(fits);
     const sum = (amount) => cents(own.reduce((total, hour) => total + amount(hour), 0));
