@@ -83,7 +83,10 @@ An existing file is replaced only if its name ends in .html, .htm or .csv to mat
   args: {
     ...RUNBOOK.report.args,
     html: { usage: '--html <file>', help: 'one self-contained page' },
-    csv: { usage: '--csv <file>', help: 'a row for each target; with --since or --until, for each team, owner, scope and day' },
+    csv: {
+      usage: '--csv <file>',
+      help: 'a row for each target; with --since or --until, for each team, owner, scope and day',
+    },
   },
 };
 

@@ -48,9 +48,11 @@ export async function writeReport(ask: Ask, options: ReportOptions, now = Date.n
   if (!savings) return nothing;
   const { scope, team, owner } = filters;
   const hasPeriod = (filters.since ?? filters.until) !== undefined;
-  const status = html || !hasPeriod ? await allPages(ask, { command: 'status', scope, timelines: html !== undefined }) : undefined;
+  const status =
+    html || !hasPeriod ? await allPages(ask, { command: 'status', scope, timelines: html !== undefined }) : undefined;
   const period = { since: savings.since, until: savings.until };
-  const trail = html && (await allPages(ask, { command: 'history', ...filters, ...period, summary: false }, MOST_HISTORY));
+  const trail =
+    html && (await allPages(ask, { command: 'history', ...filters, ...period, summary: false }, MOST_HISTORY));
   errors.push(...(status?.errors ?? []), ...(trail?.errors ?? []));
   if (status?.failed || trail?.failed) return nothing;
 
@@ -74,9 +76,16 @@ export async function writeReport(ask: Ask, options: ReportOptions, now = Date.n
   }
   const hint = all.length === 0 ? ' A report shows what sweeps recorded, so run "lastcall sweep" first.' : '';
   const fleet = status ? `: ${counted(targets.length, 'target')}.${hint}` : '.';
-  const message =
-    written.length > 0 ? `Wrote ${written.join(' and ')}${fleet}` : undefined;
-  return { ...(hasPeriod && totals), command: 'report', targets: [], errors, message, money: status && totalsOf(targets), store };
+  const message = written.length > 0 ? `Wrote ${written.join(' and ')}${fleet}` : undefined;
+  return {
+    ...(hasPeriod && totals),
+    command: 'report',
+    targets: [],
+    errors,
+    message,
+    money: status && totalsOf(targets),
+    store,
+  };
 }
 
 /** A page that failed as a whole names no store. A report without it would pass for a smaller fleet. */

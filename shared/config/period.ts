@@ -20,7 +20,11 @@ const ISO_DATE = /^(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?$/;
 const TERMS = /^[-−]?\s*(\d+[:,.])?\d*\s*([a-z]+(\W*\d+\s*[a-z]*)*)?$/;
 
 export function parseMoment(written: string): Parsed<Moment> {
-  const text = written.trim().toLowerCase().slice(0, 101).replace(/^last | ago$/, '');
+  const text = written
+    .trim()
+    .toLowerCase()
+    .slice(0, 101)
+    .replace(/^last | ago$/, '');
   if (text === 'now') return { value: (now) => [now, now] };
   const back = DAYS_BACK.get(text);
   if (back !== undefined) return { value: (now) => wholeDay(startOfDay(now) - back * DAY) };

@@ -27,7 +27,9 @@ export function spansAfter(
   const from = previous.observedAt;
   if (isEnded(previous)) {
     if (continues.life) return { spans: previous.spans, resumedAt: previous.resumedAt };
-    const startedAt = [next.target.startedAt, next.bootedAt].find((at = 0) => at >= (previous.decision.confirmedAt ?? from));
+    const startedAt = [next.target.startedAt, next.bootedAt].find(
+      (at = 0) => at >= (previous.decision.confirmedAt ?? from),
+    );
     const usedAt = Math.min(startedAt ?? to, to);
     const off = offSpan(previous, usedAt);
     if (off) spans = [...spans, { ...off, usedAt }];
@@ -63,7 +65,8 @@ function offSpan(heartbeat: Heartbeat, until: Instant): Span | undefined {
   const stop = stoppedAt({ ...heartbeat, stopEndedAt: undefined });
   const from = stop ?? (decision.step === 'confirmed' ? decision.confirmedAt : undefined);
   if (from === undefined) return undefined;
-  const end = stop === undefined ? from + DELETION_SAVES[TRAITS[target.kind].machine ? 'machine' : 'other'] : stopEndedAt;
+  const end =
+    stop === undefined ? from + DELETION_SAVES[TRAITS[target.kind].machine ? 'machine' : 'other'] : stopEndedAt;
   const cause = decision.step === 'confirmed' ? decision.intents?.find((each) => each.id === id)?.cause : undefined;
   const idle = spans.findLast((span) => cause === 'idle' && span.kind === 'idle' && span.from >= firstSeenAt);
   const kind = stop === undefined ? 'deleted' : 'stopped';

@@ -40,7 +40,8 @@ export class Replay {
     const own = settings.protect || settings.idleAfter !== undefined ? [] : stretchesIn(spans);
     if (!group && own.length === 0) return;
     const unit = entryIn(this.#units, group?.id ?? id, { rules, stretches: own, savings: [] });
-    if (unit.savings.length > 0) unit.stretches = unit.stretches.flatMap((one) => own.flatMap((other) => both(one, other)));
+    if (unit.savings.length > 0)
+      unit.stretches = unit.stretches.flatMap((one) => own.flatMap((other) => both(one, other)));
     unit.savings.push(saving);
   }
 
@@ -63,7 +64,10 @@ export class Replay {
 /** A machine that was stopped as idle is taken to have stayed idle until it was started. */
 function stretchesIn(spans: Span[]): Stretch[] {
   const stopped = spans.flatMap(({ idleSince: from, to, usedAt }) => (from === undefined ? [] : { from, to, usedAt }));
-  return [...spans.filter(({ kind, from }) => kind === 'idle' && !stopped.some((each) => each.from === from)), ...stopped];
+  return [
+    ...spans.filter(({ kind, from }) => kind === 'idle' && !stopped.some((each) => each.from === from)),
+    ...stopped,
+  ];
 }
 
 function both(one: Stretch, other: Stretch): Stretch | [] {
@@ -78,7 +82,9 @@ export function armingOf(rules: ScopeRules, trials: LedgerDay['trials'], recorde
   const sums = new Map<Duration, Totals>();
   for (const trial of trials) if (trial.scope === scope) addTo(entryIn(sums, trial.idleAfter, {}), trial);
   if (sums.size === 0) return [];
-  const options = TRIED.filter((value) => value === policy.idleAfter || (ALWAYS_SHOWN.includes(value) && value >= interval))
+  const options = TRIED.filter(
+    (value) => value === policy.idleAfter || (ALWAYS_SHOWN.includes(value) && value >= interval),
+  )
     .sort((one, other) => one - other)
     .map((value) => {
       const { stops = 0, regrets = 0, saved } = sums.get(value) ?? {};
@@ -86,7 +92,14 @@ export function armingOf(rules: ScopeRules, trials: LedgerDay['trials'], recorde
     });
   const advice = adviceOn(options, rules, recorded);
   const assumed = mode === 'enforce' ? ' A stopped machine is taken to have been unwanted until it was started.' : '';
-  return { scope, mode, idleAfter: formatDuration(policy.idleAfter), options, ...advice, advice: advice.advice + assumed };
+  return {
+    scope,
+    mode,
+    idleAfter: formatDuration(policy.idleAfter),
+    options,
+    ...advice,
+    advice: advice.advice + assumed,
+  };
 }
 
 function adviceOn(
@@ -95,7 +108,8 @@ function adviceOn(
   recorded: Duration,
 ): Pick<Arming, 'recommended' | 'advice'> {
   const cannotTell = (why: string) => ({ advice: `The history cannot tell which value is safe: ${why}.` });
-  if (interval > REGRET_GAP / 2) return cannotTell(`checks ${formatDuration(interval)} apart miss a quick return to work`);
+  if (interval > REGRET_GAP / 2)
+    return cannotTell(`checks ${formatDuration(interval)} apart miss a quick return to work`);
   if (recorded < ENOUGH.time) {
     return cannotTell(`it covers ${formatDuration(recorded)}, and ${formatDuration(ENOUGH.time)} are needed`);
   }

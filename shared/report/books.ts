@@ -1,6 +1,14 @@
 // From spans to daily totals, and from those to a period's.
 import type { Heartbeat } from '../model/heartbeat.ts';
-import { type Amount, dateOf, type LedgerDay, type Measure, MEASURES, type Span, type Totals } from '../model/ledger.ts';
+import {
+  type Amount,
+  dateOf,
+  type LedgerDay,
+  type Measure,
+  MEASURES,
+  type Span,
+  type Totals,
+} from '../model/ledger.ts';
 import { type Duration, HOUR, type Instant } from '../model/time.ts';
 import { exact, savingOf } from './money.ts';
 import type { PeriodAmount, PeriodRow, Savings } from './reply.ts';
@@ -129,7 +137,10 @@ export class PeriodSum {
       addTo(ofDay, row);
       for (const by of ['team', 'owner', 'scope'] as const) {
         const [tally, name] = [this.#by[by], row[by]];
-        addTo(entryIn(tally, name === undefined || tally.has(name) || tally.size < MOST.rowsOfTable ? name : OTHERS, {}), row);
+        addTo(
+          entryIn(tally, name === undefined || tally.has(name) || tally.size < MOST.rowsOfTable ? name : OTHERS, {}),
+          row,
+        );
       }
     }
     addTo(this.#total, ofDay);

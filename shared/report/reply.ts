@@ -228,7 +228,9 @@ const savingsSchema = z.object({
     '`stops` counts confirmed actions. `saved` is after `stillBilled`, and `blocked` can overlap `wasted`. Of its `hours`, an amount leaves out the `unpricedHours`, and has no `dollars` if that is all of them.',
   ),
   days: z.array(periodRowSchema).describe('Oldest first. `name` is the date.'),
-  teams: z.array(periodRowSchema).describe('The row with no `name` is for no team. Past 1,000, the rest are `(others)`.'),
+  teams: z
+    .array(periodRowSchema)
+    .describe('The row with no `name` is for no team. Past 1,000, the rest are `(others)`.'),
   owners: z.array(periodRowSchema),
   scopes: z.array(periodRowSchema),
 });

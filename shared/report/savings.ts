@@ -35,7 +35,9 @@ export type Breakdown = [by: 'team' | 'owner' | 'scope' | 'day', rows: (PeriodRo
 
 export function breakdownsOf({ teams, owners, scopes, days }: Savings): Breakdown[] {
   const named = (by: Breakdown[0], rows: PeriodRow[]): Breakdown[] =>
-    rows.some(({ name }) => name !== undefined) ? [[by, rows.map((row) => ({ ...row, name: row.name ?? `(no ${by})` }))]] : [];
+    rows.some(({ name }) => name !== undefined)
+      ? [[by, rows.map((row) => ({ ...row, name: row.name ?? `(no ${by})` }))]]
+      : [];
   return [...named('team', teams), ...named('owner', owners), ...named('scope', scopes), ...named('day', days)];
 }
 
@@ -44,7 +46,9 @@ export const hoursText = (hours: number) => (hours > 0 && hours < 0.05 ? '<0.1 h
 
 /** The machine time behind an amount, and how much of it the amount leaves out. */
 export function timeText({ dollars, hours, unpricedHours }: PeriodAmount): string {
-  return hoursText(hours) + (dollars !== undefined && unpricedHours > 0 ? `, ${hoursText(unpricedHours)} unpriced` : '');
+  return (
+    hoursText(hours) + (dollars !== undefined && unpricedHours > 0 ? `, ${hoursText(unpricedHours)} unpriced` : '')
+  );
 }
 
 function amountText(amount: PeriodAmount): string {
@@ -54,7 +58,8 @@ function amountText(amount: PeriodAmount): string {
 
 export function savingsLines(savings: Savings, screen: Screen): string[][] {
   const { stops, saved, stillBilled, wasted, blocked } = savings.total;
-  const figure = (amount: PeriodAmount) => `${formatDollars(amount.dollars, { withCents: true })} (${timeText(amount)})`;
+  const figure = (amount: PeriodAmount) =>
+    `${formatDollars(amount.dollars, { withCents: true })} (${timeText(amount)})`;
   const totals = [
     `Saved: ${figure(saved)}, after ${amountText(stillBilled)} that still billed. ${counted(stops, 'action')} confirmed.`,
     `Wasted: ${figure(wasted)}.`,

@@ -232,7 +232,9 @@ function returnLines({ returns, wouldHaveInterrupted }: DryRunSummary, screen: S
     return `${name}: ${gap} later, at ${brief(at)}${regret ? ' (regret)' : ''}`;
   });
   const rest = wouldHaveInterrupted - returns.length;
-  return [...lines, ...(rest > 0 ? [`And ${rest} more, none sooner.`] : [])].flatMap((line) => paragraph(screen, line, 2));
+  return [...lines, ...(rest > 0 ? [`And ${rest} more, none sooner.`] : [])].flatMap((line) =>
+    paragraph(screen, line, 2),
+  );
 }
 
 function blockedLines({ blocked }: DryRunSummary, screen: Screen): string[] {
@@ -270,7 +272,9 @@ function adviceOn({ wouldAct, wouldHaveInterrupted, regrets, blocked }: DryRunSu
     const back = `${times}, a target that would have been ended went back to work`;
     const soon = `within ${formatDuration(REGRET_GAP)}`;
     const fix = 'Before you arm it, raise idleAfter, or give those a progress file, a hold or protect.';
-    return regrets > 0 ? `${back}, ${regrets} of them ${soon}. ${fix}` : `${back}, but never ${soon}, so there is no regret.`;
+    return regrets > 0
+      ? `${back}, ${regrets} of them ${soon}. ${fix}`
+      : `${back}, but never ${soon}, so there is no regret.`;
   }
   if (wouldAct > 0) return 'None of those targets has been seen at work since.';
   return `No ${blocked.length > 0 ? 'unblocked ' : ''}action has come due yet, so this does not show whether arming is safe.`;

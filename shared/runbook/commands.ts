@@ -6,7 +6,12 @@ import type { duration } from '../model/duration.ts';
 import type { Answer, CommandContext } from './installation.ts';
 
 export interface Argument<Value = unknown> {
-  schema: (parts: { z: typeof z; text: z.ZodString; duration: typeof duration; moment: typeof moment }) => z.ZodType<Value>;
+  schema: (parts: {
+    z: typeof z;
+    text: z.ZodString;
+    duration: typeof duration;
+    moment: typeof moment;
+  }) => z.ZodType<Value>;
   /** On the command line: `<target>` or `--for <duration>`. Without one, only a payload has it. */
   usage?: string;
   help?: string;

@@ -88,8 +88,10 @@ async function readPage({ installation, deadline }: CommandContext, query: Query
 }
 
 async function armingOfDryRuns(context: CommandContext, args: Filters): Promise<Answer['arming']> {
-  const isRehearsing = ({ settings }: ScopeConfig) => settings.mode === 'dry-run' && settings.name === (args.scope ?? settings.name);
-  if ((args.team ?? args.owner) !== undefined || !context.installation.config.scopes.some(isRehearsing)) return undefined;
+  const isRehearsing = ({ settings }: ScopeConfig) =>
+    settings.mode === 'dry-run' && settings.name === (args.scope ?? settings.name);
+  if ((args.team ?? args.owner) !== undefined || !context.installation.config.scopes.some(isRehearsing))
+    return undefined;
   return (await reportCommand(context, args)).arming?.filter(({ mode }) => mode === 'dry-run');
 }
 
@@ -136,17 +138,29 @@ async function readEntries({ installation, deadline }: CommandContext, { id, sin
 
 /** The quickest first. An entry with no gap of its own goes by the action before it. */
 function returnsOf(interrupted: AuditEntry[], all: AuditEntry[]): DryRunSummary['returns'] {
-  const actions = groupBy(all.filter(({ event }) => event === 'would-act'), ({ target }) => target);
+  const actions = groupBy(
+    all.filter(({ event }) => event === 'would-act'),
+    ({ target }) => target,
+  );
   return interrupted
     .map(({ target, name = '', label = name, at, gap: own }) => {
       const action = actions.get(target)?.find((each) => each.at <= at);
       const gap = own ?? (action && at - action.at);
-      return { name: label, at: isoTime(at), gapSeconds: gap && Math.round(gap / SECOND), regret: (gap ?? 0) <= REGRET_GAP };
+      return {
+        name: label,
+        at: isoTime(at),
+        gapSeconds: gap && Math.round(gap / SECOND),
+        regret: (gap ?? 0) <= REGRET_GAP,
+      };
     })
     .sort((one, other) => (one.gapSeconds ?? 0) - (other.gapSeconds ?? 0));
 }
 
-async function stretchesOf({ installation, deadline }: CommandContext, entries: AuditEntry[], end = Infinity): Promise<Stretch[]> {
+async function stretchesOf(
+  { installation, deadline }: CommandContext,
+  entries: AuditEntry[],
+  end = Infinity,
+): Promise<Stretch[]> {
   const marks = entries.filter(({ event }) => event === 'would-be-blocked' || event === 'no-longer-due');
   const byTarget = groupBy(marks, ({ target = '' }) => target);
   const { items } = await (await installation.store()).items([...byTarget.keys()], deadline.atMost(CALL_TIME));

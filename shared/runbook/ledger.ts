@@ -42,7 +42,8 @@ export async function keepBooks({ installation, deadline: outer }: CommandContex
     let { through } = head;
     for (const { day, booked, book } of days) {
       const isOurs = (stored: LedgerDay | undefined) => stored?.through === booked?.through;
-      const next = (stored?: LedgerDay) => (isOurs(stored) && book.range.from < book.range.to ? book.record : undefined);
+      const next = (stored?: LedgerDay) =>
+        isOurs(stored) && book.range.from < book.range.to ? book.record : undefined;
       through = (await store.update('day', dateOf(day), next, deadline))?.through ?? through;
       if (through < book.range.to) break;
     }
@@ -128,21 +129,29 @@ async function enterSpans(
       const spans = spansOf(heartbeat, sweptAt(rules.name), rules).filter(isUnbooked);
       return spans.length > 0 || !isEnded(heartbeat) ? { heartbeat, rules, spans } : [];
     });
-    const ofGroups = page.items.flatMap((item) => (item.type === 'group' ? (item.spans?.filter(isUnbooked) ?? []) : []));
+    const ofGroups = page.items.flatMap((item) =>
+      item.type === 'group' ? (item.spans?.filter(isUnbooked) ?? []) : [],
+    );
     const ids = ofGroups.flatMap(({ members = [] }) => members);
     const members = ids.length > 0 ? heartbeatsAmong((await store.items(ids, deadline)).items) : [];
     await prices.book.load([...found.map(({ heartbeat }) => heartbeat), ...members]);
     const stopped = found.filter(({ spans }) => spans.some(({ kind }) => kind === 'stopped'));
-    await prices.book.load(stopped.map(({ heartbeat }) => heartbeat), 'stopped');
+    await prices.book.load(
+      stopped.map(({ heartbeat }) => heartbeat),
+      'stopped',
+    );
 
     for (const { heartbeat, rules, spans } of found) {
       const rates = prices.ratesOf(heartbeat);
       enter(heartbeat, spans, rates);
       replay.add(heartbeat, spans, rules, netSaving(heartbeat, 'idle', rates.running.at(-1)?.[1]));
     }
-    const byId = new Map(members.filter(({ target }) => !UNPRICED_KINDS.includes(target.kind)).map((each) => [each.id, each]));
+    const byId = new Map(
+      members.filter(({ target }) => !UNPRICED_KINDS.includes(target.kind)).map((each) => [each.id, each]),
+    );
     for (const span of ofGroups) {
-      for (const member of span.members?.flatMap((id) => byId.get(id) ?? []) ?? []) enter(member, [span], prices.ratesOf(member));
+      for (const member of span.members?.flatMap((id) => byId.get(id) ?? []) ?? [])
+        enter(member, [span], prices.ratesOf(member));
     }
     cursor = page.cursor;
   } while (cursor !== undefined);
@@ -168,13 +177,17 @@ class PriceHistory {
     const former = [...(before?.former ?? [])];
     if (before?.hourly !== undefined && before.hourly !== hourly) former.push([this.#now, before.hourly]);
     if (this.#after.size < MOST_PRICES) this.#after.set(key, { hourly, former });
-    const stopped = this.book.quote(heartbeat, 'stopped').hourly ?? (heartbeat.target.stillBills?.length ? undefined : 0);
+    const stopped =
+      this.book.quote(heartbeat, 'stopped').hourly ?? (heartbeat.target.stillBills?.length ? undefined : 0);
     return { running: [...former, [Infinity, hourly]], stopped };
   }
 
   neededAfter(through: Instant): LedgerHead['prices'] {
     return Object.fromEntries(
-      [...this.#after].map(([key, { hourly, former }]) => [key, { hourly, former: former.filter(([until]) => until > through) }]),
+      [...this.#after].map(([key, { hourly, former }]) => [
+        key,
+        { hourly, former: former.filter(([until]) => until > through) },
+      ]),
     );
   }
 }

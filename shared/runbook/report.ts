@@ -43,7 +43,8 @@ export class Sieve {
 
   /** A name that neither the period nor the fleet has is a slip, and must not be answered with zeros. */
   async refuseUnknown({ installation, deadline }: CommandContext): Promise<void> {
-    const isUnknown = (field: keyof Whose) => this.#fields.includes(field) && !this.#seen[field].has(this.#wanted[field] ?? '');
+    const isUnknown = (field: keyof Whose) =>
+      this.#fields.includes(field) && !this.#seen[field].has(this.#wanted[field] ?? '');
     const scopes = installation.config.scopes.map(({ settings }) => settings);
     if (isUnknown('scope')) chosenScopes(scopes, this.#wanted.scope);
     const unknown = () => (['team', 'owner'] as const).find(isUnknown);
@@ -52,7 +53,8 @@ export class Sieve {
       if (isOver) {
         const [name = '', names] = [this.#wanted[field], [...this.#seen[field]].sort()];
         const none = field === 'team' ? "No target has a team: set the scope's teamBy." : 'No target has an owner.';
-        const known = names.length > 0 ? `There are: ${names.slice(0, 10).join(', ')}${names.length > 10 ? ', …' : '.'}` : none;
+        const known =
+          names.length > 0 ? `There are: ${names.slice(0, 10).join(', ')}${names.length > 10 ? ', …' : '.'}` : none;
         throw new UsageError(printable(`There is no ${field} called ${name}.${didYouMean(name, names)} ${known}`));
       }
       const page = await (await installation.store()).page(cursor, deadline);
@@ -94,7 +96,9 @@ export async function reportCommand(context: CommandContext, args: Filters): Pro
     // Trials are kept by scope alone.
     arming:
       (args.team ?? args.owner) === undefined
-        ? scopes.filter(({ name }) => name === (args.scope ?? name)).flatMap((rules) => armingOf(rules, trials, Math.max(0, recorded)))
+        ? scopes
+            .filter(({ name }) => name === (args.scope ?? name))
+            .flatMap((rules) => armingOf(rules, trials, Math.max(0, recorded)))
         : undefined,
     store: (await installation.store()).name,
   };

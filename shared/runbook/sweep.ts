@@ -56,7 +56,10 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
   const errors = [...results.flatMap((result) => result.errors), ...queue.errors];
   if (errors.length === 0) await pingDeadMan(context);
   await sendDigestIfDue(context);
-  await keepBooks(context, results.every((result) => result.errors.length === 0));
+  await keepBooks(
+    context,
+    results.every((result) => result.errors.length === 0),
+  );
   return {
     targets: [...views, ...unchecked],
     errors,

@@ -19,18 +19,31 @@ async function seed(path, now) {
   const targets = times(TARGETS, (n) => ({ ...instance(n), ...whose(n), kind: 'host' }));
   const spans = [3, 2, 1].map((back) => ({ kind: 'idle', from: now - back * DAY, to: now - back * DAY + 5 * HOUR }));
   const timeline = times(24, (k) => [now - (24 - k) * HOUR, k % 2 ? 'idle' : 'busy']);
-  await raw.put(targets.map((target) => itemRow(heartbeat(target.id, { target, spans, timeline, observedAt: now }), now)));
+  await raw.put(
+    targets.map((target) => itemRow(heartbeat(target.id, { target, spans, timeline, observedAt: now }), now)),
+  );
   await raw.put(
     targets.map(({ id, name }, n) => ({
       pk: 'audit',
       sk: `${String(now - n * 1000).padStart(15, '0')}#0#0`,
-      ...encode(id, auditFormat, entry(id, now - n * 1000, { event: n % 3 ? 'warned' : 'confirmed', target: id, name })),
+      ...encode(
+        id,
+        auditFormat,
+        entry(id, now - n * 1000, { event: n % 3 ? 'warned' : 'confirmed', target: id, name }),
+      ),
     })),
   );
   const today = startOfDay(now);
   for (let day = today - DAYS * DAY; day < today - DAY; day += DAY) {
     const some = () => [Math.round(Math.random() * 400 * HOUR), 0, Math.random() * 1000];
-    const totals = () => ({ scope: 'gpu-dev', stops: 9, saved: some(), stillBilled: some(), wasted: some(), blocked: some() });
+    const totals = () => ({
+      scope: 'gpu-dev',
+      stops: 9,
+      saved: some(),
+      stillBilled: some(),
+      wasted: some(),
+      blocked: some(),
+    });
     const record = { through: day + DAY, rows: times(OWNERS, (n) => ({ ...whose(n), ...totals() })), trials: [] };
     await store.update('day', dateOf(day), () => record, deadline());
   }

@@ -158,7 +158,9 @@ describe("history's summary of dry-run", () => {
     const reply = await historyAfter(['would-warn', 'would-act', 'would-have-interrupted', 'would-warn'], { limit: 1 });
     expect(reply.history).toHaveLength(1);
     expect(reply.dryRun).toMatchObject({ wouldWarn: 2, wouldAct: 1, wouldHaveInterrupted: 1, complete: true });
-    expect(render(reply)).toMatch(/2 warnings and taken 1 action\.\nOnce, .* 1 of them within 1h\. Before you arm.*\n +gpu1: 0s later/);
+    expect(render(reply)).toMatch(
+      /2 warnings and taken 1 action\.\nOnce, .* 1 of them within 1h\. Before you arm.*\n +gpu1: 0s later/,
+    );
   });
 
   test.each([

@@ -19,7 +19,11 @@ describeWith('chromium')('the page in Chromium', () => {
       'gpu-2': { state: 'busy', type: 'large', target: { ...vision, stillBills: ['EBS volume vol-1'] } },
       'gpu-10': { state: 'busy', type: 'small', target: vision },
       unpriced: { state: 'idle', settings: { protect: true }, target: { owner: 'speech' } },
-      [HOSTILE]: { state: 'idle', type: 'medium', target: { owner: HOSTILE, team: HOSTILE, aliases: [`${HOSTILE}\u202E`] } },
+      [HOSTILE]: {
+        state: 'idle',
+        type: 'medium',
+        target: { owner: HOSTILE, team: HOSTILE, aliases: [`${HOSTILE}\u202E`] },
+      },
       ...Object.fromEntries(Array.from({ length: 56 }, (_, n) => [`worker-${n}`, { state: 'busy', type: 'tiny' }])),
       'worker-0': { state: 'quiet', type: 'tiny' },
     };
@@ -64,7 +68,9 @@ describeWith('chromium')('the page in Chromium', () => {
 
   test('the waste and the next actions come first, with what has no price counted apart', async () => {
     const tiles = await page.locator('.tiles').innerText();
-    expect(tiles).toMatch(/\$3,096 a day, estimated\s+4 of 60 targets idle or hung\s+leaves out 1 with no known price/);
+    expect(tiles).toMatch(
+      /\$3,096\s+a day, estimated\s+4 of 60 targets idle or hung\s+leaves out 1 with no known price/,
+    );
     expect(tiles).toMatch(/Next action\s+in 15m/);
     expect((await rows('upcoming')).map((cells) => cells.slice(3))).toEqual([
       ['warned', '$20.00', ''],
@@ -86,7 +92,9 @@ describeWith('chromium')('the page in Chromium', () => {
     // Half an hour at $100, an hour at $20 and an hour with no price.
     expect(await page.locator('.figures').innerText()).toMatch(/Wasted\s+\$70\.00\s+2\.5 h, 1 h unpriced/);
     expect((await rows('savings-by-owner')).map((cells) => cells[3])).toEqual(['$50.00', '$20.00', 'unknown\n1 h']);
-    const heights = await page.$$eval('.chart rect.idle', (all) => all.map((bar) => bar.getBoundingClientRect().height));
+    const heights = await page.$$eval('.chart rect.idle', (all) =>
+      all.map((bar) => bar.getBoundingClientRect().height),
+    );
     expect(Math.max(...heights)).toBeCloseTo((await page.locator('.chart svg').boundingBox()).height, 0);
   });
 
@@ -138,7 +146,15 @@ describeWith('chromium')('the page in Chromium', () => {
   test('hostile text stays text everywhere', async () => {
     await fleet().getByRole('combobox', { name: 'Owner' }).selectOption(HOSTILE);
     await page.locator('.opener').click();
-    for (const part of ['header', '.tiles', '#upcoming tbody', '#by-owner tbody', '#savings-by-team tbody', '.details', '#audit tbody']) {
+    for (const part of [
+      'header',
+      '.tiles',
+      '#upcoming tbody',
+      '#by-owner tbody',
+      '#savings-by-team tbody',
+      '.details',
+      '#audit tbody',
+    ]) {
       const text = await page.locator(part).innerText();
       expect(text).toContain(HOSTILE);
       expect(text).not.toContain('\u202E');

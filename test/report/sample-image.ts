@@ -29,7 +29,9 @@ const story = [
 const instances = Object.fromEntries(
   story.map(([name, alias, owner, team, type, , more], index) => {
     const stillBills = [`EBS volume vol-0${index}c4e (unless it is terminated)`];
-    const target = alias ? { owner: PEOPLE[index % 4], team: owner, label: alias, aliases: [alias], stillBills } : { team: owner };
+    const target = alias
+      ? { owner: PEOPLE[index % 4], team: owner, label: alias, aliases: [alias], stillBills }
+      : { team: owner };
     return [name, { team, type, target, kind: alias ? 'instance' : 'host', ...more }];
   }),
 );
@@ -40,7 +42,8 @@ const scopes = ['training', 'research', 'lab'].map((name, index) => ({
   hourlyCost: name === 'lab' ? 0.8 : undefined,
 }));
 const watchdog = pricedWatchdog(instances, { scopes, priceList, interval: '15m' });
-for (const { provider } of watchdog.engine.scopes) provider.stoppedPrice = async () => ({ hourly: 0.11, source: 'made up' });
+for (const { provider } of watchdog.engine.scopes)
+  provider.stoppedPrice = async () => ({ hourly: 0.11, source: 'made up' });
 Object.assign(watchdog.engine.store, { name: 'a sample fleet (made-up targets and prices)' });
 // Two weeks in which each machine is used in the daytime of some weekdays, and then the day of the story.
 watchdog.advance(DAY - (watchdog.clock.now() % DAY) - 14 * DAY);
@@ -49,7 +52,8 @@ for (let quarter = 0; quarter < 15 * 96 - 1; quarter++) {
   story.forEach(([name, , , , , changes], n) => {
     const machine = instances[name];
     const isLunch = hour >= 12 && hour < 12.5 + ((n + day) % 4) / 2;
-    const isUsed = n === 0 || (day % 7 < 5 && (day + n) % 4 > 0 && hour >= 7 + (n % 3) && hour < 16 + (n % 5) && !isLunch);
+    const isUsed =
+      n === 0 || (day % 7 < 5 && (day + n) % 4 > 0 && hour >= 7 + (n % 3) && hour < 16 + (n % 5) && !isLunch);
     machine.state = day < 14 ? (isUsed ? 'busy' : 'idle') : (changes[hour] ?? machine.state);
     if (machine.power === 'off' && machine.state === 'busy') {
       Object.assign(machine, { power: 'on', life: `${quarter}`, startedAt: watchdog.clock.now() });

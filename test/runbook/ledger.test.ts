@@ -60,7 +60,8 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
     for (const machine of machines) {
       if (machine.power === 'off' && random() < 0.03) {
         machine.state = 'busy';
-        if (random() < 0.5) happened.wakes += (await watchdog.run('wake', { target: machine.name })).errors.length === 0;
+        if (random() < 0.5)
+          happened.wakes += (await watchdog.run('wake', { target: machine.name })).errors.length === 0;
         else {
           Object.assign(machine, { power: 'on', life: `${Number(machine.life ?? 1) + 1}`, startedAt: clock.now() });
           happened.starts++;
@@ -77,7 +78,8 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
       const unseen = machine.sinceLook.splice(0);
       if (machine.power === 'off') continue;
       if (random() < 0.25) machine.state = machine.state === 'busy' ? 'idle' : 'busy';
-      const stayedIdle = machine.state === 'idle' && machine.idleSince !== undefined && unseen.length * HOUR <= 3 * STEP;
+      const stayedIdle =
+        machine.state === 'idle' && machine.idleSince !== undefined && unseen.length * HOUR <= 3 * STEP;
       const wasDue = machine.settings.protect && unseen[0].at - machine.idleSince >= HOUR;
       if (stayedIdle) for (const hour of unseen) Object.assign(hour, { idle: true, blocked: wasDue });
       else machine.idleSince = machine.state === 'idle' ? clock.now() : undefined;
@@ -121,7 +123,8 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
       blocked: sum(({ blocked, price }) => (blocked ? price : 0)),
     };
   };
-  const inCents = (row) => Object.fromEntries(['saved', 'stillBilled', 'wasted', 'blocked'].map((key) => [key, cents(row[key].dollars)]));
+  const inCents = (row) =>
+    Object.fromEntries(['saved', 'stillBilled', 'wasted', 'blocked'].map((key) => [key, cents(row[key].dollars)]));
   const { savings } = await watchdog.run('report', { since: '31d' });
   expect(inCents(savings.total)).toEqual(expected(() => true));
   expect(savings.total.stops).toBe(happened.stops);
@@ -132,7 +135,8 @@ test('a month of 50 machines agrees to the cent with a sum of its own, and its f
     [savings.days, 31, ({ date }) => date],
   ]) {
     expect(rows).toHaveLength(count);
-    for (const row of rows) expect([row.name, inCents(row)]).toEqual([row.name, expected((hour) => nameOf(hour) === row.name)]);
+    for (const row of rows)
+      expect([row.name, inCents(row)]).toEqual([row.name, expected((hour) => nameOf(hour) === row.name)]);
   }
   expect(inCents(await watchdog.total({ since: '31d', team: 'team-1', scope: 'west' }))).toEqual(
     expected(({ machine }) => machine.target.team === 'team-1' && machine.team === 'west'),
@@ -150,7 +154,10 @@ describe('what counts', () => {
     ['stop', 47],
     ['terminate', 24],
   ])('two days after a %s, %i hours are saved, and outlast the heartbeat', async (onIdle, hours) => {
-    const watchdog = await fleetOf({ a: { state: 'idle', type: 'gpu' } }, { ...hourly, policy: { warnFor: '0s', onIdle } });
+    const watchdog = await fleetOf(
+      { a: { state: 'idle', type: 'gpu' } },
+      { ...hourly, policy: { warnFor: '0s', onIdle } },
+    );
     await watchdog.sweepFor('2d');
     const period = { since: dateOf(watchdog.start), until: dateOf(watchdog.start + DAY) };
     const total = await watchdog.total(period);
@@ -177,7 +184,11 @@ describe('what counts', () => {
     const instances = { a: { ...member, settings: { protect } }, b: { ...member } };
     const watchdog = await fleetOf(instances, { ...hourly, scopes: [{ mode: 'dry-run' }] });
     await watchdog.sweepFor('4h');
-    expect(await watchdog.total()).toMatchObject({ blocked: { dollars }, wasted: { dollars: 80 }, saved: { dollars: 0 } });
+    expect(await watchdog.total()).toMatchObject({
+      blocked: { dollars },
+      wasted: { dollars: 80 },
+      saved: { dollars: 0 },
+    });
   });
 
   test('any number of owners fits a record and a reply, and the total stays whole', () => {
@@ -203,7 +214,12 @@ describe('what counts', () => {
 describe('is it safe to arm?', () => {
   /** Idle over a lunch of two hours, and through a night of twelve. */
   async function officeDays(days, instances, config) {
-    const watchdog = await fleetOf(instances, { interval: '30m', scopes: [{ mode: 'dry-run' }], policy: { warnFor: '0s' }, ...config });
+    const watchdog = await fleetOf(instances, {
+      interval: '30m',
+      scopes: [{ mode: 'dry-run' }],
+      policy: { warnFor: '0s' },
+      ...config,
+    });
     for (let step = 1; step <= days * 48; step++) {
       const hour = (step / 2) % 24;
       for (const each of Object.values(instances)) {
@@ -217,10 +233,17 @@ describe('is it safe to arm?', () => {
 
   test('a return after lunch is a regret, one the next morning is not, and the advice follows', async () => {
     const cluster = { head: box({ group: 'train' }), node: box({ group: 'train', works: true }) };
-    const watchdog = await officeDays(3, { a: box(), b: box(), kept: box({ settings: { protect: true } }), ...cluster });
+    const watchdog = await officeDays(3, {
+      a: box(),
+      b: box(),
+      kept: box({ settings: { protect: true } }),
+      ...cluster,
+    });
     const reply = await watchdog.run('history', { since: '7d' });
     expect(reply.dryRun).toMatchObject({ wouldHaveInterrupted: 12, regrets: 6 });
-    expect(new Set(reply.dryRun.returns.map(({ gapSeconds, regret }) => `${gapSeconds / 3600} ${regret}`))).toEqual(new Set(['1 true', '11 false']));
+    expect(new Set(reply.dryRun.returns.map(({ gapSeconds, regret }) => `${gapSeconds / 3600} ${regret}`))).toEqual(
+      new Set(['1 true', '11 false']),
+    );
     // Each is seen idle for 1.5 hours at lunch and 11.5 at night, on three days, at $10.
     const [{ options, recommended }] = reply.arming;
     expect(options.map(({ idleAfter, stops, regrets, saved }) => [idleAfter, stops, regrets, saved.dollars])).toEqual([
@@ -231,7 +254,9 @@ describe('is it safe to arm?', () => {
       ['8h', 6, 0, 60 * 3.5],
     ]);
     expect(recommended).toBe('2h');
-    expect(render(reply)).toMatch(/a: 1h later, at \S+ \(regret\)[^]*a: 11h later, at \S+\n[^]*Recommended: idleAfter: 2h/);
+    expect(render(reply)).toMatch(
+      /a: 1h later, at \S+ \(regret\)[^]*a: 11h later, at \S+\n[^]*Recommended: idleAfter: 2h/,
+    );
   });
 
   test.each([
@@ -250,7 +275,11 @@ describe('is it safe to arm?', () => {
     await watchdog.run('wake', { target: 'a' });
     await watchdog.sweepFor('5h');
     const [{ options }] = (await watchdog.run('report')).arming;
-    expect(options.slice(1, 4).map(({ stops, saved }) => [stops, saved.hours])).toEqual([[1, 1.5], [1, 0.5], [0, 0]]);
+    expect(options.slice(1, 4).map(({ stops, saved }) => [stops, saved.hours])).toEqual([
+      [1, 1.5],
+      [1, 0.5],
+      [0, 0],
+    ]);
   });
 });
 
@@ -258,7 +287,10 @@ describe('filters', () => {
   async function twoTeams() {
     const of = (team, scope) => ({ state: 'idle', team: scope, target: { team } });
     const scopes = ['east', 'west'].map((name) => ({ name, team: name }));
-    const watchdog = await fleetOf({ a: of('vision', 'east'), b: of('speech', 'west'), c: of('vision', 'west') }, { interval: '1h', scopes });
+    const watchdog = await fleetOf(
+      { a: of('vision', 'east'), b: of('speech', 'west'), c: of('vision', 'west') },
+      { interval: '1h', scopes },
+    );
     await watchdog.sweepFor('3h');
     watchdog.advance(MINUTE);
     await watchdog.run('pause');
@@ -271,7 +303,10 @@ describe('filters', () => {
     const watchdog = await twoTeams();
     async function told(args) {
       const { history, next } = await watchdog.run('history', args);
-      return [history.map(({ event, name = '' }) => `${event} ${name}`.trim()).join(), ...(next ? await told({ ...args, cursor: next }) : [])];
+      return [
+        history.map(({ event, name = '' }) => `${event} ${name}`.trim()).join(),
+        ...(next ? await told({ ...args, cursor: next }) : []),
+      ];
     }
     expect(await told({ scope: 'east' })).toEqual(['paused,confirmed a,acted a,warned a']);
     expect(await told({ team: 'vision', scope: 'west', limit: 2 })).toEqual(['confirmed c,acted c', 'warned c']);

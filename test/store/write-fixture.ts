@@ -93,8 +93,20 @@ const records = [
   ['hostKey', 'bastion.example:22', { key: 'ssh-ed25519 AAAA' }],
   ['price', 'eu-west-1 g6e.2xlarge', { at: START, price: { hourly: 2.5, source: 'spot price', fluctuates: true } }],
   ['sinks', 'all', { failing: { a1: { name: 'webhook 1', since: START, at: START, message: 'it answered 404' } } }],
-  ['ledger', 'all', { startedAt: START, through: START, sweptAt: START, prices: { 'lab ': { hourly: 2, former: [[START, 1]] } } }],
-  ['day', '2030-01-01', { through: START, rows: [{ ...totals, team: 'vision', owner: 'ops' }], trials: [{ ...totals, idleAfter: HOUR, regrets: 1 }] }],
+  [
+    'ledger',
+    'all',
+    { startedAt: START, through: START, sweptAt: START, prices: { 'lab ': { hourly: 2, former: [[START, 1]] } } },
+  ],
+  [
+    'day',
+    '2030-01-01',
+    {
+      through: START,
+      rows: [{ ...totals, team: 'vision', owner: 'ops' }],
+      trials: [{ ...totals, idleAfter: HOUR, regrets: 1 }],
+    },
+  ],
   ['stamp', 'digest', { at: START }],
 ].map(([kind, key, record]) => ({ kind, key, record }));
 

@@ -2,7 +2,18 @@ import { MEASURES } from '../../model/ledger.ts';
 import { counted } from '../../model/text.ts';
 import { formatDollars } from '../money.ts';
 import type { Arming, PeriodAmount, PeriodRow, Savings } from '../reply.ts';
-import { ARMING_NOTE, type Breakdown, breakdownsOf, caveatsOf, hoursText, markOf, periodText, SAVINGS_NOTE, timeText, TITLES } from '../savings.ts';
+import {
+  ARMING_NOTE,
+  type Breakdown,
+  breakdownsOf,
+  caveatsOf,
+  hoursText,
+  markOf,
+  periodText,
+  SAVINGS_NOTE,
+  timeText,
+  TITLES,
+} from '../savings.ts';
 import { type Cell, dollarsCell, html, type Listing, listing, type Markup } from './listing.ts';
 
 export function savingsSections(savings: Savings, arming: Arming[]): Markup {
@@ -30,7 +41,9 @@ function chart(days: PeriodRow[], total: PeriodRow): Markup {
   const isPriced = [total.saved, total.wasted].some(({ dollars }) => dollars);
   const size = ({ dollars = 0, hours }: PeriodAmount) => Math.max(0, isPriced ? dollars : hours);
   const label = isPriced ? formatDollars : hoursText;
-  const [up = 0, down = 0] = (['saved', 'wasted'] as const).map((measure) => Math.max(...days.map((day) => size(day[measure]))));
+  const [up = 0, down = 0] = (['saved', 'wasted'] as const).map((measure) =>
+    Math.max(...days.map((day) => size(day[measure]))),
+  );
   const scale = 100 / (up + down || 1);
   const y = (value: number) => (value * scale).toFixed(2);
   const bars = days.map(({ name, saved, wasted }, n) => {
@@ -44,7 +57,12 @@ function chart(days: PeriodRow[], total: PeriodRow): Markup {
   const dates = [...new Set([days[0]?.name, days.at(-1)?.name])];
   return html`<figure class="chart">
     <p class="busy">▲ Saved each day, up to ${label(up)}</p>
-    <svg role="img" aria-label="Saved and wasted each day, as in the table by day" viewBox="0 0 ${days.length} 100" preserveAspectRatio="none">
+    <svg
+      role="img"
+      aria-label="Saved and wasted each day, as in the table by day"
+      viewBox="0 0 ${days.length} 100"
+      preserveAspectRatio="none"
+    >
       ${bars}
       <line x2="${days.length}" y1="${y(up)}" y2="${y(up)}" />
     </svg>
@@ -53,7 +71,8 @@ function chart(days: PeriodRow[], total: PeriodRow): Markup {
   </figure>`;
 }
 
-const amountCell = (amount: PeriodAmount): Cell => dollarsCell(amount.dollars, amount.unpricedHours > 0 ? timeText(amount) : undefined);
+const amountCell = (amount: PeriodAmount): Cell =>
+  dollarsCell(amount.dollars, amount.unpricedHours > 0 ? timeText(amount) : undefined);
 
 function breakdown([by, rows]: Breakdown): Listing {
   return {
@@ -85,7 +104,14 @@ function armingTable(arming: Arming, index: number): Listing {
     ],
     rows: arming.options.map(({ idleAfter, stops, regrets, saved }, order) => {
       const mark = markOf(arming, idleAfter);
-      return { cells: [{ text: mark ? `${idleAfter} (${mark})` : idleAfter, order }, count(stops), count(regrets), amountCell(saved)] };
+      return {
+        cells: [
+          { text: mark ? `${idleAfter} (${mark})` : idleAfter, order },
+          count(stops),
+          count(regrets),
+          amountCell(saved),
+        ],
+      };
     }),
     legend: html`<p class="about"><small>${ARMING_NOTE}</small></p>`,
     pageSize: 10,

@@ -220,11 +220,7 @@ function waste(by: string, groups: Map<string, TargetView[]>, noteOf: (name: str
   return {
     id: `by-${by.toLowerCase()}`,
     title: `Waste by ${by.toLowerCase()}`,
-    columns: [
-      { title: by },
-      { title: 'Idle or hung', amount: true },
-      { title: 'Per day', amount: true },
-    ],
+    columns: [{ title: by }, { title: 'Idle or hung', amount: true }, { title: 'Per day', amount: true }],
     rows: sums.map(({ name, running, perDay }) => ({
       cells: [
         { text: name, note: noteOf(name), filters: by },
