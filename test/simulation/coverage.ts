@@ -11,7 +11,7 @@ export const EVERYTHING = [
   ...named('action on', ['instance', 'host', 'pod', 'jump', 'worker', 'instance in a group', 'host in a group']),
   ...named('action', ['stop', 'terminate', 'delete']),
   ...named('alerts', ['warned', 'blocked', 'blind', 'breaker', 'review']),
-  ...named('audit', ['retried', 'withdrawn', 'failed', 'would-act']),
+  ...named('audit', ['retried', 'withdrawn', 'failed', 'would-act', 'woken', 'wake-failed']),
   ...named('left running, with an alert', ['cannot be seen', 'unconfirmed', 'budget', 'group', 'quiet', 'stuck']),
   ...named('fault', [
     'throttled',
@@ -25,6 +25,7 @@ export const EVERYTHING = [
   ...named('fault', ['partial listing', 'one entry failed', 'duplicate message', 'late message', 'lost message']),
   ...named('event', Object.keys(EVENTS)),
   ...named('hook', ['works', 'fails']),
+  'targets woken',
   'events in mid-flight',
   'writes refused for a lost lease',
 ];

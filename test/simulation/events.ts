@@ -46,6 +46,12 @@ export const EVENTS = {
   reap(history, resource, event) {
     history.operate('reap', { target: keyOf(resource, event), force: event.condition !== 'idle' });
   },
+  /** Someone knocks now, and again later, when it may have been stopped. */
+  wake(history, resource, event) {
+    const knock = () => history.operate('wake', { target: keyOf(resource, event), timeout: 20_000 });
+    knock();
+    history.timeline.at(event.until, knock);
+  },
 
   event: (history, resource) => history.hint(resource),
   'extra sweep': (history) => history.sweep(),

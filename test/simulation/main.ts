@@ -5,7 +5,7 @@
 //   --histories 5000 --dynalite 0 --from 100001   other seeds, or fewer
 //   --seed 42 [--whole] [--on-dynalite]           one history step by step; a failing one is shrunk, unless --whole
 //
-// The oracle (safety.ts, liveness.ts) trusts no heartbeat: it knows the world, what each call was shown and what was sent.
+// The oracle (safety.ts, liveness.ts, hooks.ts, wakes.ts) trusts no heartbeat: it knows the world, what each call was shown and what was sent.
 // It allows what is not promised: work or a tag after the second look, a hold acknowledged after it, a config change
 // within an invocation, a look whose heartbeat was never written, the skew between two clocks, and a stopped static host
 // that passes for off until it accepts a connection.

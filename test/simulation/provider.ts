@@ -4,6 +4,7 @@ import { assess } from '../rig/assess.ts';
 import { runHook } from './hooks.ts';
 import { bootIdOf, evidentFrom, observationOf, PAIR_GAP } from './observations.ts';
 import { checkCall } from './safety.ts';
+import { start } from './wakes.ts';
 import { ANSWERING } from './world.ts';
 
 export const TIMING = { observe: 10 * SECOND, act: 10 * SECOND };
@@ -70,7 +71,8 @@ export function standInProvider(history, key, team) {
         history.reach('reread', targets[0].id);
         return each(targets, cannotTell, (resource) => {
           ledger.reread(deadline.clock, resource);
-          return resource.isListed ? { state: 'present', target: targetOf(resource) } : { state: 'gone' };
+          const gone = { state: 'gone', stopped: resource.endedBy === 'stop' || undefined };
+          return resource.isListed ? { state: 'present', target: targetOf(resource) } : gone;
         });
       }),
 
@@ -137,6 +139,16 @@ export function standInProvider(history, key, team) {
       if (key === 'hosts' || key === 'dask') await saveProgress(reached);
       return outcomes;
     },
+
+    start:
+      key !== 'ec2'
+        ? undefined
+        : (targets, deadline) =>
+            call('the start', deadline, () => {
+              const scope = deadline.clock.config.scopes.find(({ provider }) => provider === self);
+              const throttled = { state: 'failed', message: 'throttled' };
+              return each(targets, throttled, (_resource, target) => start(history, deadline.clock, scope, target));
+            }),
 
     confirm: (order, deadline) =>
       call('confirming', deadline, () =>

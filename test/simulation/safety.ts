@@ -6,6 +6,7 @@ import { outcomeFor, ownerOf, ruleFor } from './config.ts';
 import { checkGrounds, mayBeWorking } from './grounds.ts';
 import { checkHook } from './hooks.ts';
 import { checkReprieves } from './reprieves.ts';
+import { checkWakes } from './wakes.ts';
 import { groupIdsOf } from './world.ts';
 
 export function checkCall(history, by, provider, order) {
@@ -55,6 +56,7 @@ function checkMember(member) {
   const reread = own(ledger.rereadsOf(resource.id));
   if (!reread) return forbid('second look', 'without reading its tags again');
   checkReprieves(member, reread, 'it');
+  checkWakes(member);
   if (isResumed(member)) return;
 
   const look = own(ledger.looksAt(resource.id));

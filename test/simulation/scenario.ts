@@ -14,7 +14,7 @@ const WORK = { work: 5, condition: 3, event: 1, 'extra sweep': 2 };
 const LIVES = { reboot: 3, relaunch: 3, replace: 1, vanish: 1 };
 const MEMBERSHIP = { join: 2, regroup: 1, 'change team': 2 };
 const TAGS = { protect: 2, 'hold tag': 2, 'deadline tag': 2, 'unreadable tag': 1, 'clear tags': 1 };
-const OPERATORS = { hold: 3, release: 1, pause: 2, reap: 3, 'change mode': 1, 'change policy': 2 };
+const OPERATORS = { hold: 3, release: 1, pause: 2, reap: 3, wake: 2, 'change mode': 1, 'change policy': 2 };
 const OUTAGES = { 'missed sweeps': 2, partition: 2, 'mass hang': 2, 'sink outage': 2 };
 const ALL_EVENTS = { ...WORK, ...LIVES, ...MEMBERSHIP, ...TAGS, ...OPERATORS, ...OUTAGES };
 
@@ -33,6 +33,11 @@ const THEMES = [
     shapes: { cluster: 3, jobs: 2, rack: 1, pool: 1, instance: 1 },
   },
   { events: { 'extra sweep': 3, event: 2, work: 1, reap: 1 }, skews: [SECOND, LONG_SKEW] },
+  {
+    events: { wake: 6, reap: 1, 'extra sweep': 1, 'change mode': 1 },
+    shapes: { instance: 3, cluster: 2, jobs: 1 },
+    quirks: { none: 3, 'ignores calls': 2, 'needs resuming': 2, slow: 2 },
+  },
   { quirks: { none: 3, 'ignores calls': 3, 'needs resuming': 2, slow: 1 } },
   { events: { reap: 3, work: 2, condition: 2, vanish: 1 }, quirks: { 'ignores calls': 3, none: 1 } },
   {

@@ -1,0 +1,161 @@
+import { describe, expect, test } from '@jest/globals';
+import { Deadline } from '../../shared/model/deadline.ts';
+import { stoppedAt } from '../../shared/policy/stopped.ts';
+import { standInWatchdog } from '../rig/stand-in.ts';
+
+const policy = { idleAfter: '10m', warnFor: '5m', bootGrace: '0s' };
+
+/** Idle instances, at the sweep that calls the stop. */
+async function due(instances, options = {}) {
+  const watchdog = standInWatchdog(instances, { ...options, policy: { ...policy, ...options.policy } });
+  await watchdog.sweep();
+  await watchdog.sweepFor('15m');
+  return watchdog;
+}
+
+const wake = (watchdog, target, more) => watchdog.run('wake', { target, timeout: '0.01s', ...more });
+const errorsOf = ({ errors }) => errors.map(({ message }) => message);
+const heartbeatOf = async ({ engine, clock }, name) =>
+  (await engine.store.items([`stand-in:${name}`], Deadline.after(clock, 1000))).items[0];
+
+test('a wake starts what lastcall stopped, once, and is audited', async () => {
+  const watchdog = await due({ a: { state: 'idle' } });
+  const reply = await wake(watchdog, 'a', { by: 'ann', reason: 'a deadline' });
+  expect(reply).toMatchObject({ errors: [], message: 'a has been started.', targets: [{ step: 'watching' }] });
+  expect(await wake(watchdog, 'a', { wait: true })).toMatchObject({ message: 'a is running already, and answers.' });
+  expect(watchdog.calls()).toEqual(['stop a', 'start a']);
+  expect((await watchdog.run('history', { target: 'a' })).history.slice(0, 2)).toMatchObject([
+    { event: 'woken', by: 'ann', reasons: ['a deadline'] },
+    { event: 'waking', by: 'ann' },
+  ]);
+});
+
+test('the boot grace is fresh, though the provider shows no new start', async () => {
+  const onStart = (instance) => ((instance.power = 'on'), { state: 'started' });
+  const watchdog = await due({ a: { state: 'idle', onStart } }, { policy: { bootGrace: '40m' } });
+  await wake(watchdog, 'a');
+  expect((await watchdog.sweepFor('35m')).targets).toMatchObject([{ blockedBy: ['boot-grace'] }]);
+  await watchdog.sweepFor('15m');
+  expect(watchdog.calls()).toEqual(['stop a', 'start a', 'stop a']);
+});
+
+test('a member brings its group, and one with no capacity can be woken later', async () => {
+  const onStart = () => ({ state: 'failed', message: 'no capacity' });
+  const watchdog = await due({ a: { state: 'idle', group: 'g' }, b: { state: 'idle', group: 'g', onStart } });
+  expect(errorsOf(await wake(watchdog, 'a'))).toEqual(['could not start b: no capacity']);
+  expect((await watchdog.events('b')).at(-1)).toBe('wake-failed');
+  await watchdog.sweepFor('5m');
+  delete watchdog.instances.b.onStart;
+  expect(errorsOf(await wake(watchdog, 'g'))).toEqual([]);
+  expect(watchdog.calls().slice(2)).toEqual(['start a', 'start b', 'start b']);
+});
+
+test.each([
+  ['falls back to stopped can be woken again', '0s', []],
+  ['answers, and is then stopped by its owner, cannot', '5m', ['a cannot be woken: lastcall did not stop it. Start it yourself.']],
+])('one that is started and %s', async (_name, runsFor, errors) => {
+  const watchdog = await due({ a: { state: 'idle' } });
+  await wake(watchdog, 'a');
+  await watchdog.sweepFor(runsFor);
+  watchdog.instances.a.power = 'off';
+  await watchdog.sweepFor('5m');
+  expect(errorsOf(await wake(watchdog, 'a'))).toEqual(errors);
+  expect(watchdog.instances.a.power).toBe(errors.length > 0 ? 'off' : 'on');
+});
+
+test('dry-run starts nothing, and a pause does not stand in the way', async () => {
+  const watchdog = await due({ a: { state: 'idle' } });
+  await watchdog.run('pause');
+  watchdog.scope.mode = 'dry-run';
+  expect(errorsOf(await wake(watchdog, 'a'))).toEqual([expect.stringContaining('not woken: scope fleet is in dry-run')]);
+  watchdog.scope.mode = 'enforce';
+  await wake(watchdog, 'a');
+  expect(watchdog.calls()).toEqual(['stop a', 'start a']);
+});
+
+test('what was terminated is not started, and a static host is refused', async () => {
+  const watchdog = await due({ a: { state: 'idle' }, b: { state: 'busy', kind: 'host' } }, { policy: { onIdle: 'terminate' } });
+  watchdog.instances.a.power = 'terminated';
+  expect(errorsOf(await wake(watchdog, 'a'))).toEqual(['a cannot be woken: it is gone.']);
+  delete watchdog.provider.start;
+  expect(errorsOf(await wake(watchdog, 'b'))).toEqual([expect.stringContaining('b cannot be woken: it is a static host')]);
+  expect(watchdog.calls()).toEqual(['terminate a']);
+});
+
+test('--wait says why it gave up', async () => {
+  const watchdog = await due({ a: { state: 'idle' } });
+  watchdog.instances.a.state = 'refused';
+  expect(errorsOf(await wake(watchdog, 'a', { wait: true }))).toEqual([expect.stringMatching(/^a does not answer.*refused/)]);
+});
+
+describe('a wake and a stop', () => {
+  test('a stop under way is waited out, and is not resumed on the new life', async () => {
+    const onAct = (instance) => void Object.assign(instance, { power: 'stopping', resume: true });
+    const watchdog = await due({ a: { state: 'idle', onAct } });
+    expect(errorsOf(await wake(watchdog, 'a'))).toEqual([expect.stringContaining('its stop is not over: still stopping')]);
+    watchdog.instances.a.power = 'off';
+    expect(errorsOf(await wake(watchdog, 'a'))).toEqual([]);
+    await watchdog.sweepFor('10m');
+    expect(watchdog.calls()).toEqual(['stop a', 'start a']);
+    expect((await watchdog.events('a')).slice(2)).toEqual(['confirmed', 'waking', 'woken']);
+  });
+
+  test.each([
+    ['is withdrawn by a wake', '2m', 1],
+    ['is not withdrawn while it may still take effect', '0s', 2],
+  ])('a stop that shows no effect %s', async (_name, later, stops) => {
+    const watchdog = await due({ a: { state: 'idle', onAct: () => ({ state: 'called' }) } });
+    watchdog.advance(later);
+    expect((await wake(watchdog, 'a')).errors).toHaveLength(stops - 1);
+    await watchdog.sweepFor('5m');
+    expect(watchdog.calls()).toHaveLength(stops);
+  });
+
+  test.each([
+    ['idle', {}, []],
+    ['expired', { maxAge: '70m', idleAfter: 'off' }, ['stop a']],
+  ])('during beforeStop, a wake keeps a machine unless it has expired: %s', async (_name, own, calls) => {
+    const scopes = [{ beforeStop: { command: 'save', timeout: '1h' } }];
+    const watchdog = standInWatchdog({ a: { state: 'idle' } }, { scopes, policy: { ...policy, ...own } });
+    watchdog.provider.runHook = async () => ({ state: 'running' });
+    await watchdog.sweep();
+    expect((await watchdog.sweepFor('20m')).targets).toMatchObject([{ step: 'acting' }]);
+    await wake(watchdog, 'a');
+    watchdog.provider.runHook = async () => ({ state: 'finished' });
+    await watchdog.sweepFor('5m');
+    expect(watchdog.calls()).toEqual(calls);
+  });
+
+  test('a warning is withdrawn, and the window starts anew', async () => {
+    const watchdog = standInWatchdog({ a: { state: 'idle', group: 'g' } }, { policy });
+    await watchdog.sweep();
+    await watchdog.sweepFor('10m');
+    await wake(watchdog, 'a');
+    await watchdog.sweepFor('5m');
+    expect(await watchdog.events('a')).toEqual(['warned', 'withdrawn']);
+  });
+});
+
+test.each([
+  ['a wake', (watchdog) => wake(watchdog, 'a'), 3],
+  ['an orchestrator', ({ provider }) => provider.start([{ id: 'stand-in:a', name: 'a' }]), 2],
+])('coming back soon after a stop counts as a relaunch only without lastcall: %s', async (_name, bringBack, stops) => {
+  const watchdog = await due({ a: { state: 'idle', fleet: 'f' } });
+  for (let round = 0; round < 2; round++) {
+    await bringBack(watchdog);
+    await watchdog.sweepFor('20m');
+  }
+  expect(watchdog.calls().filter((call) => call === 'stop a')).toHaveLength(stops);
+});
+
+test('a heartbeat lasts while its machine stays stopped, and no longer', async () => {
+  const watchdog = await due({ a: { state: 'idle' }, b: { state: 'idle' } });
+  const at = stoppedAt(await heartbeatOf(watchdog, 'a'));
+  watchdog.instances.b.power = 'terminated';
+  for (let round = 0; round < 3; round++) {
+    watchdog.advance('20d');
+    await watchdog.sweep();
+  }
+  expect([stoppedAt(await heartbeatOf(watchdog, 'a')), await heartbeatOf(watchdog, 'b')]).toEqual([at, undefined]);
+  expect((await wake(watchdog, 'a')).message).toBe('a has been started.');
+});
