@@ -5,6 +5,7 @@ import { type CheckJob, type Job, LONGEST_DELAY, type Queue } from '../model/job
 import { SECOND } from '../model/time.ts';
 import { checkGroups, checkTargets } from './check.ts';
 import { checkDuration, type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
+import { wakeForWorkingHours } from './wake.ts';
 
 /** Runs one job within its own check's deadline. Never rejects. */
 export async function runJob(engine: Engine, job: Job, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
@@ -16,6 +17,7 @@ export async function runJob(engine: Engine, job: Job, queue: Queue, deadline: D
   const run = startRun(engine, scope, deadline.atMost(checkDuration(scope.provider)));
   await isolated(run, 'the check', async () => {
     if (job.type === 'groups') return checkGroups(run, job);
+    if (job.type === 'wake') return wakeForWorkingHours(run, job);
     const heartbeats = await checkTargets(run, job);
     if (job.fromEvent) await Promise.all(heartbeats.map((heartbeat) => followUp(run, heartbeat, queue)));
   });

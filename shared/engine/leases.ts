@@ -6,7 +6,7 @@ import { groupSpansAfter } from '../policy/spans.ts';
 import { itemOf, type Unit } from '../policy/units.ts';
 import { checkDuration, LEASE_MARGIN, reportError, type Run } from './engine.ts';
 
-interface Leased {
+export interface Leased {
   lease: Lease;
   item: Item | undefined;
 }

@@ -1,19 +1,34 @@
-import type { Target } from '../model/target.ts';
+import type { WakeJob } from '../model/job.ts';
+import type { GroupRef, Target } from '../model/target.ts';
 import type { WakeRequest } from '../policy/effects.ts';
 import { type State, WATCHING } from '../policy/lifecycle.ts';
-import { readSituation } from './controls.ts';
+import { openingOf } from '../policy/stopped.ts';
+import { readSituation, situationOf } from './controls.ts';
 import { drive } from './drive.ts';
 import type { Run } from './engine.ts';
-import { releaseLease, restartsIn, waitForLease } from './leases.ts';
+import { type Leased, releaseLease, restartsIn, takeLease, waitForLease } from './leases.ts';
 import { storedMembers } from './roster.ts';
 
 /** One try at waking a target or the members of one group, under the lease that their stop takes too. */
-export async function wake(
-  outer: Run,
-  { id, group }: Pick<Target, 'id' | 'group'>,
+export async function wake(outer: Run, { id, group }: Pick<Target, 'id' | 'group'>, request: WakeRequest) {
+  const { run, ...leased } = await waitForLease(outer, group?.id ?? id);
+  return wakeLeased(run, leased, group, request);
+}
+
+/** One that a check holds is left for the next sweep. */
+export async function wakeForWorkingHours(run: Run, { group, ids }: WakeJob): Promise<void> {
+  const opening = openingOf(situationOf(run));
+  const leased = opening === undefined ? undefined : await takeLease(run, group?.id ?? ids[0]);
+  const request = { ids, episode: String(opening), reason: 'working hours begin', forWorkingHours: true };
+  if (leased) await wakeLeased(run, leased, group, request);
+}
+
+async function wakeLeased(
+  run: Run,
+  { lease, item }: Leased,
+  group: GroupRef | undefined,
   request: WakeRequest,
 ): Promise<State | undefined> {
-  const { run, lease, item } = await waitForLease(outer, group?.id ?? id);
   const decision = item?.decision ?? WATCHING;
   const beingEnded = decision.open?.members.map(({ target }) => target.id) ?? [];
   const ids = [...new Set([...request.ids, ...beingEnded])].map((each) => ({ id: each }));

@@ -142,6 +142,7 @@ export const Heartbeat = StoredItem.extend({
   stopEndedAt: Instant.optional(),
   /** When lastcall started this life. */
   wokenAt: Instant.optional(),
+  wakeFailedAt: Instant.optional(),
 });
 export type Heartbeat = z.infer<typeof Heartbeat>;
 

@@ -28,7 +28,16 @@ export const GroupJob = z.object({
 });
 export type GroupJob = z.infer<typeof GroupJob>;
 
-export const Job = z.union([CheckJob, GroupJob]);
+/** Working hours begin for one target, or for members of one group. */
+export const WakeJob = z.object({
+  type: z.literal('wake'),
+  scope: z.string(),
+  group: GroupRef.optional(),
+  ids: z.tuple([z.string()], z.string()),
+});
+export type WakeJob = z.infer<typeof WakeJob>;
+
+export const Job = z.union([CheckJob, GroupJob, WakeJob]);
 export type Job = z.infer<typeof Job>;
 
 export interface Queue {

@@ -65,6 +65,10 @@ export const WorkingHours = z
     from: timeOfDay.describe('When they begin, such as `08:00`.'),
     to: timeOfDay.describe('When they end. A time before `from` is on the next day, and `24:00` ends a whole day.'),
     timeZone: parsedText(parseTimeZone).describe('Such as `Europe/Berlin`. The hours follow its daylight saving.'),
+    wake: z
+      .boolean()
+      .default(false)
+      .describe('Start what lastcall stopped, so that it runs when they begin. What was reaped or expired stays stopped.'),
   })
   .refine(({ from, to }) => from !== to, 'begins and ends at the same time. For whole days, write 00:00 and 24:00.');
 export type WorkingHours = z.output<typeof WorkingHours>;

@@ -53,6 +53,8 @@ export interface WakeRequest {
   episode: string;
   by?: string;
   reason?: string;
+  /** Nobody asked for it, so it withdraws nothing and heeds a pause. */
+  forWorkingHours?: boolean;
 }
 
 export interface SecondLook {
@@ -108,10 +110,10 @@ interface Exchanges {
   /** These two go through the gate. */
   hook: [GateRequest, GateResult<HookState>];
   call: [GateRequest, GateResult<Outcome>];
-  /** In the order of the members, each with the heartbeat of its new life. */
+  /** For each member: the outcome, the heartbeat that it has, and that of its new life. */
   start: [
     { members: Heartbeat[]; about: Mention[] } & Pick<WakeRequest, 'episode' | 'by'>,
-    { outcome: Started; woken: Heartbeat }[],
+    { outcome: Started; stopped: Heartbeat; woken: Heartbeat }[],
   ];
   confirm: [{ purpose: Purpose | 'wake'; open: OpenAction; members: OpenMember[] }, Standing[]];
   /** Stores the heartbeats of a group's ended members, and answers with the ids of those that a check held. */

@@ -46,7 +46,7 @@ import {
   wantedBlocks,
 } from './rules/objections.ts';
 import { hasWork, mayBeWorking } from './rules/reasons.ts';
-import { stoppedAt } from './stopped.ts';
+import { isDueToWake, stoppedAt } from './stopped.ts';
 import { changeSince } from './told.ts';
 import {
   chooseAction,
@@ -825,6 +825,7 @@ function refuseFor(state: State, blocks: Block[]): Move {
 
 function beginWake(state: State): Move {
   const { open, warning, intents = [] } = state.decision;
+  if (state.wake?.forWorkingHours) return open || scopeBlocks(state).length > 0 ? move(state) : startWhatWasStopped(state);
   if (open) return confirm(state, 'wake');
   if (!warning || intents.some(({ cause }) => cause === 'expired')) return startWhatWasStopped(state);
   const warned = state.members.filter((member) => !isEnded(member));
@@ -858,12 +859,13 @@ function giveWayToWake(state: State, standings: Standing[]): Move {
   return then(withdraw(state, left, WANTED), startWhatWasStopped);
 }
 
-/** A pause does not forbid it: whoever pauses lastcall over a wrong stop wants the machine back. */
+/** A pause does not forbid an operator's wake: whoever pauses lastcall over a wrong stop wants the machine back. */
 function startWhatWasStopped(state: State): Move {
   const { wake, group, decision, rules } = state;
   const members = state.members
     .map((member) => (group ? member : { ...member, decision }))
-    .filter((member) => member.scope === rules.name && stoppedAt(member) !== undefined);
+    .filter((member) => member.scope === rules.name && stoppedAt(member) !== undefined)
+.filter((member) => !wake?.forWorkingHours || isDueToWake(member, state));
   if (!wake || members.length === 0) return move(state);
   const dryRun = scopeBlocks(state).find(({ code }) => code === 'dry-run');
   if (dryRun) return move(state, { type: 'error', message: `not woken: ${dryRun.message}` });
@@ -873,18 +875,19 @@ function startWhatWasStopped(state: State): Move {
 
 /** One that could not be started keeps its heartbeat, and so can be woken later. */
 function afterStart(state: State, { about, episode, by, answer }: Answered<'start'>): Move {
-  const up = answer.flatMap(({ outcome, woken }) =>
-    outcome.state === 'failed' ? [] : { ...woken, wokenAt: state.now },
+  const { now } = state;
+  const changed = answer.map(({ outcome, stopped, woken }) =>
+    outcome.state === 'failed' ? { ...stopped, wakeFailedAt: now } : { ...woken, wokenAt: now },
   );
   const started = answer.flatMap(({ outcome, woken }) => (outcome.state === 'started' ? woken.target : []));
   const failed = answer.flatMap(({ outcome, woken: { target } }) =>
     outcome.state === 'failed' ? { target, reasons: [outcome.message] } : [],
   );
-  const members = state.members.map((member) => up.find(({ id }) => id === member.id) ?? member);
+  const members = state.members.map((member) => changed.find(({ id }) => id === member.id) ?? member);
   const woken = about.filter(({ target }) => started.some(({ id }) => id === target.id));
   return move(
-    { ...state, members, woken: started, decision: up.length > 0 ? WATCHING : state.decision },
-    { type: 'store-members', members: up },
+    { ...state, members, woken: started, decision: failed.length < answer.length ? WATCHING : state.decision },
+    { type: 'store-members', members: changed },
     { type: 'audit', event: 'woken', episode, about: woken, by },
     { type: 'audit', event: 'wake-failed', episode, about: failed, by },
     ...failed.map(({ target, reasons }): Effect => ({

@@ -1,10 +1,14 @@
 // What lastcall has stopped, which is all that it may start.
 import type { Heartbeat } from '../model/heartbeat.ts';
 import { DAY, type Instant, MINUTE } from '../model/time.ts';
+import { workingSpan } from '../model/working-hours.ts';
 import { TRAITS } from './kinds.ts';
+import type { Situation } from './rules/objections.ts';
 
 /** A cloud can accept a start and then fall back to stopped, within about this time. */
 const LONGEST_FALSE_START = 15 * MINUTE;
+const BOOT_TIME = 5 * MINUTE;
+const BETWEEN_TRIES = 15 * MINUTE;
 
 /** When lastcall stopped it, if it is still stopped for all that is known. */
 export function stoppedAt(heartbeat: Heartbeat): Instant | undefined {
@@ -26,4 +30,26 @@ export const isBooting = ({ wokenAt, answeredAt }: Heartbeat) => wokenAt !== und
 export function isOwedReread(heartbeat: Heartbeat, now: Instant): boolean {
   const at = TRAITS[heartbeat.target.kind].static ? undefined : stoppedAt(heartbeat);
   return at !== undefined && now - (heartbeat.stillStoppedAt ?? at) >= DAY;
+}
+
+type Moment = Pick<Situation, 'rules' | 'now'>;
+
+const leadOf = ({ rules }: Moment) => rules.interval + BOOT_TIME;
+
+/** The start of the working hours to wake for, from the last sweep that leaves time to boot before them. */
+export function openingOf(moment: Moment): Instant | undefined {
+  const { workingHours, mode } = moment.rules;
+  if (!workingHours?.wake || mode !== 'enforce') return undefined;
+  return workingSpan(workingHours, moment.now, leadOf(moment))?.start;
+}
+
+/** Once for each opening. A reap or an expiry is somebody's decision that it should be off. */
+export function isDueToWake(heartbeat: Heartbeat, moment: Moment): boolean {
+  const { target, decision, wokenAt = -Infinity, wakeFailedAt = -Infinity } = heartbeat;
+  const at = TRAITS[target.kind].static ? undefined : stoppedAt(heartbeat);
+  const opening = at === undefined ? undefined : openingOf(moment);
+  if (at === undefined || opening === undefined) return false;
+  const { cause, dueAt: beganAt = at } = (decision.step === 'confirmed' && decision.intents?.[0]) || {};
+  const isNew = beganAt < opening && wokenAt < opening - leadOf(moment);
+  return isNew && cause !== 'reap' && cause !== 'expired' && moment.now - wakeFailedAt >= BETWEEN_TRIES;
 }

@@ -21,9 +21,11 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
   const startedAt = deadline.clock.now();
   const checked = new Map<string, { target: Target; scope: string }>();
   const groupIds = new Set<string>();
+  const woken: string[] = [];
   let done = 0;
   const queue = new LocalQueue(engine, (job, state) => {
     if (job.type === 'groups') for (const { group } of job.groups) groupIds.add(group.id);
+    else if (job.type === 'wake') woken.push(...job.ids);
     else if (state === 'queued') for (const target of job.targets) checked.set(target.id, { target, scope: job.scope });
     else onProgress?.((done += job.targets.length), checked.size);
   });
@@ -41,7 +43,7 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
   const actedOn = groups.flatMap(({ decision }) =>
     decision.open || (decision.confirmedAt ?? 0) >= startedAt ? (decision.intents ?? []).map(({ id }) => id) : [],
   );
-  const { items, unreadable } = await engine.store.items([...checked.keys(), ...actedOn], deadline);
+  const { items, unreadable } = await engine.store.items([...checked.keys(), ...actedOn, ...woken], deadline);
   const current = items.filter(
     (item) => item.type === 'target' && (item.goneAt === undefined || actedOn.includes(item.id)),
   );

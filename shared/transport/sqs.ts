@@ -19,6 +19,7 @@ const bodyOf = (job: Job) =>
 
 function halves(job: Job): Job[] {
   const split = <T>(all: T[]) => (all.length > 1 ? [all.slice(0, all.length >> 1), all.slice(all.length >> 1)] : []);
+  if (job.type === 'wake') return [];
   return job.type === 'check'
     ? split(job.targets).map((targets) => ({ ...job, targets }))
     : split(job.groups).map((groups) => ({ ...job, groups }));

@@ -15,6 +15,8 @@ commands:
   sweep: --watch
   start: --watch
   reap TARGET: --force --action= --reason=
+  wake TARGET: --wait --timeout= --reason=
+  connect NAME PORT: --public --timeout=
   repin TARGET:
   hold TARGET: --for= --reason=
   release TARGET: --reason=

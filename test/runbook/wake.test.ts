@@ -159,3 +159,48 @@ test('a heartbeat lasts while its machine stays stopped, and no longer', async (
   expect([stoppedAt(await heartbeatOf(watchdog, 'a')), await heartbeatOf(watchdog, 'b')]).toEqual([at, undefined]);
   expect((await wake(watchdog, 'a')).message).toBe('a has been started.');
 });
+
+describe('working hours with wake: true', () => {
+  /** Stopped now, with hours that begin in about three hours' time. */
+  async function beforeHours(instances) {
+    const timeIn = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16);
+    const workingHours = { days: 'daily', from: timeIn(3), to: timeIn(8), timeZone: 'UTC', wake: true };
+    const watchdog = await due(instances, { scopes: [{ workingHours }] });
+    watchdog.advance('2h');
+    return watchdog;
+  }
+  const starts = (watchdog) => watchdog.calls().filter((call) => call.startsWith('start'));
+
+  test('what was stopped runs when they begin, and is not woken twice for them', async () => {
+    const watchdog = await beforeHours({ a: { state: 'idle', group: 'g' }, b: { state: 'idle', group: 'g' } });
+    await watchdog.sweepFor('30m');
+    expect(starts(watchdog)).toEqual([]);
+    await watchdog.sweepFor('10m');
+    expect(starts(watchdog)).toEqual(['start a', 'start b']);
+    watchdog.instances.a.power = 'off';
+    await watchdog.sweepFor('1h');
+    expect(starts(watchdog)).toHaveLength(2);
+  });
+
+  test.each([
+    ['a pause', (watchdog) => watchdog.run('pause'), (watchdog) => watchdog.run('resume')],
+    ['dry-run', ({ scope }) => (scope.mode = 'dry-run'), ({ scope }) => (scope.mode = 'enforce')],
+    ['wake: false', ({ scope }) => (scope.workingHours.wake = false), ({ scope }) => (scope.workingHours.wake = true)],
+  ])('nothing is started under %s', async (_name, set, lift) => {
+    const watchdog = await beforeHours({ a: { state: 'idle' } });
+    await set(watchdog);
+    expect([(await watchdog.sweepFor('1h')).errors, starts(watchdog)]).toEqual([[], []]);
+    await lift(watchdog);
+    expect((await watchdog.sweepFor('5m')).targets).toMatchObject([{ name: 'a', step: 'watching' }]);
+    expect(starts(watchdog)).toEqual(['start a']);
+  });
+
+  test('what was reaped stays stopped, and a start that fails is tried again now and then', async () => {
+    const onStart = () => ({ state: 'failed', message: 'no capacity' });
+    const watchdog = await beforeHours({ a: { state: 'idle', onStart }, reaped: { state: 'busy' } });
+    await watchdog.run('reap', { target: 'reaped', force: true });
+    await watchdog.sweepFor('1h');
+    expect(starts(watchdog)).toEqual(['start a', 'start a']);
+    expect((await watchdog.events('a')).slice(-3)).toEqual(['confirmed', 'waking', 'wake-failed']);
+  });
+});

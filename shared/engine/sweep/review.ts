@@ -1,5 +1,5 @@
 import { recentFailures, SINKS_KEY } from '../../model/alert.ts';
-import { chunks, uniqueBy } from '../../model/collections.ts';
+import { chunks, groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Heartbeat, Item } from '../../model/heartbeat.ts';
@@ -10,7 +10,7 @@ import { DAY, type Instant } from '../../model/time.ts';
 import { type BreakerCount, countIn, EMPTY_COUNT, nextBreaker } from '../../policy/breaker.ts';
 import { TRAITS } from '../../policy/kinds.ts';
 import { ownerBlocks } from '../../policy/rules/objections.ts';
-import { isOwedReread } from '../../policy/stopped.ts';
+import { isDueToWake, isOwedReread } from '../../policy/stopped.ts';
 import {
   hasVanished,
   isLongStopped,
@@ -50,6 +50,8 @@ interface ScopeReview extends ScopeSweep {
   working: Set<string>;
   kept: Set<string>;
   stillMembers: { target: Target; trouble: Trouble }[];
+  /** Gathered over all pages, since a group is woken as one. */
+  dueToWake: Pick<Target, 'id' | 'group'>[];
 }
 
 /**
@@ -74,7 +76,7 @@ export async function review(
       const last = records.get(each.run.scope.name);
       const seen = { count: EMPTY_COUNT, onceSeen: 0, stillSeen: 0, hasHeartbeats: false, watchesNothing: false };
       const groups = { working: new Set<string>(), kept: new Set<string>(), stillMembers: [] };
-      return { ...each, ...seen, last, troubles: new TroubleTally(), ...groups };
+      return { ...each, ...seen, last, troubles: new TroubleTally(), dueToWake: [], ...groups };
     });
     for (const failure of recentFailures(sinks.get(SINKS_KEY), deadline.clock.now()).values()) {
       reviews[0]?.troubles.add(sinkTrouble(failure));
@@ -90,6 +92,7 @@ export async function review(
       }
       cursor = page.cursor;
     } while (cursor !== undefined);
+    await Promise.all(reviews.map((each) => isolated(each.run, 'waking', () => handOutWakes(each, queue))));
     await Promise.all(reviews.map((each) => isolated(each.run, 'the review', () => conclude(each, prices))));
     return reviews.filter(isBlind).map(({ run }) => run.scope.name);
   } catch (error) {
@@ -128,6 +131,7 @@ async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, start
   ]);
   for (const item of heartbeats) {
     review.hasHeartbeats = true;
+    if (isDueToWake(item, { rules: scope, now })) review.dueToWake.push({ id: item.id, group: item.target.group });
     if (isEnded(item)) continue;
     review.count = countIn(review.count, item, scope, now);
     if (item.timeline.every(([, verdict]) => verdict === 'unknown') || item.decision.open) continue;
@@ -239,6 +243,13 @@ function jobsFor(items: Item[], scope: string, issuedAt: Instant): Job[] {
     })),
     ...chunks(groups, BATCH_SIZE).map((batch): Job => ({ type: 'groups', scope, issuedAt, groups: batch })),
   ];
+}
+
+async function handOutWakes({ run: { scope, deadline }, dueToWake }: ScopeReview, queue: Queue): Promise<void> {
+  const jobs = [...groupBy(dueToWake, ({ id, group }) => group?.id ?? id).values()].map(
+    ([{ id, group }, ...others]): Job => ({ type: 'wake', scope: scope.name, group, ids: [id, ...others.map((other) => other.id)] }),
+  );
+  if (jobs.length > 0 && scope.provider.start) await queue.send(jobs, deadline);
 }
 
 async function conclude(review: ScopeReview, prices: Prices | undefined): Promise<void> {
