@@ -51,12 +51,12 @@ test('a member brings its group, and one with no capacity can be woken later', a
 });
 
 test.each([
-  ['falls back to stopped can be woken again', '0s', []],
-  ['answers, and is then stopped by its owner, cannot', '5m', ['a cannot be woken: lastcall did not stop it. Start it yourself.']],
-])('one that is started and %s', async (_name, runsFor, errors) => {
+  ['falls back to stopped can be woken again', false, []],
+  ['answers, and is then stopped by its owner, cannot', true, ['a cannot be woken: lastcall did not stop it. Start it yourself.']],
+])('one that is started and %s', async (_name, isChecked, errors) => {
   const watchdog = await due({ a: { state: 'idle' } });
   await wake(watchdog, 'a');
-  await watchdog.sweepFor(runsFor);
+  if (isChecked) await watchdog.sweepFor('5m');
   watchdog.instances.a.power = 'off';
   await watchdog.sweepFor('5m');
   expect(errorsOf(await wake(watchdog, 'a'))).toEqual(errors);
@@ -102,7 +102,7 @@ describe('a wake and a stop', () => {
 
   test.each([
     ['is withdrawn by a wake', '2m', 1],
-    ['is not withdrawn while it may still take effect', '0s', 2],
+    ['is not withdrawn while it may still take effect', '10s', 2],
   ])('a stop that shows no effect %s', async (_name, later, stops) => {
     const watchdog = await due({ a: { state: 'idle', onAct: () => ({ state: 'called' }) } });
     watchdog.advance(later);

@@ -46,11 +46,14 @@ export const EVENTS = {
   reap(history, resource, event) {
     history.operate('reap', { target: keyOf(resource, event), force: event.condition !== 'idle' });
   },
-  /** Someone knocks now, and again later, when it may have been stopped. */
+  /** Someone knocks now, and again whenever they find it down. */
   wake(history, resource, event) {
     const knock = () => history.operate('wake', { target: keyOf(resource, event), timeout: 20_000 });
     knock();
-    history.timeline.at(event.until, knock);
+    const { timeline, scenario, stormEnds } = history;
+    for (let at = event.now; at < stormEnds; at += scenario.interval / 2) {
+      timeline.at(at, () => resource.power !== 'on' && knock());
+    }
   },
 
   event: (history, resource) => history.hint(resource),
