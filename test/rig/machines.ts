@@ -128,6 +128,7 @@ async function startMachine({ host = '127.0.0.1', port, working = false, sshd: e
     /** Ends this host's own sshd, and nothing else wherever it is run. */
     stopCommand: `echo 1<>${shellWord(path('power-button'))}`,
     hostKey: () => hostKeys[0].hostKey,
+    hostKeys: () => hostKeys,
     log: () => sshd.log(),
     pids: () => sshd.pids(),
     isOn: () => sshd.running(),
