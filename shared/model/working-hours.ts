@@ -68,7 +68,9 @@ export const WorkingHours = z
     wake: z
       .boolean()
       .default(false)
-      .describe('Start what lastcall stopped, so that it runs when they begin. What was reaped or expired stays stopped.'),
+      .describe(
+        'Start what lastcall stopped, so that it runs when they begin. What was reaped or expired stays stopped.',
+      ),
   })
   .refine(({ from, to }) => from !== to, 'begins and ends at the same time. For whole days, write 00:00 and 24:00.');
 export type WorkingHours = z.output<typeof WorkingHours>;

@@ -825,7 +825,8 @@ function refuseFor(state: State, blocks: Block[]): Move {
 
 function beginWake(state: State): Move {
   const { open, warning, intents = [] } = state.decision;
-  if (state.wake?.forWorkingHours) return open || scopeBlocks(state).length > 0 ? move(state) : startWhatWasStopped(state);
+  if (state.wake?.forWorkingHours)
+    return open || scopeBlocks(state).length > 0 ? move(state) : startWhatWasStopped(state);
   if (open) return confirm(state, 'wake');
   if (!warning || intents.some(({ cause }) => cause === 'expired')) return startWhatWasStopped(state);
   const warned = state.members.filter((member) => !isEnded(member));
@@ -865,7 +866,7 @@ function startWhatWasStopped(state: State): Move {
   const members = state.members
     .map((member) => (group ? member : { ...member, decision }))
     .filter((member) => member.scope === rules.name && stoppedAt(member) !== undefined)
-.filter((member) => !wake?.forWorkingHours || isDueToWake(member, state));
+    .filter((member) => !wake?.forWorkingHours || isDueToWake(member, state));
   if (!wake || members.length === 0) return move(state);
   const dryRun = scopeBlocks(state).find(({ code }) => code === 'dry-run');
   if (dryRun) return move(state, { type: 'error', message: `not woken: ${dryRun.message}` });

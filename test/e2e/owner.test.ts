@@ -76,7 +76,10 @@ describeWith(
     const invocation = { config: watchdog.file, command: 'sweep', signal: new AbortController().signal };
     const serve = linkServer(invocation, watchdog.clock);
     await serve(watchdog.installation().config.links);
-    endings.push(() => serve(undefined), () => sink.close().closeAllConnections());
+    endings.push(
+      () => serve(undefined),
+      () => sink.close().closeAllConnections(),
+    );
     const after = async (duration) => (await watchdog.sweepAfter(duration)).targets[0];
 
     await watchdog.sweep();
@@ -95,7 +98,9 @@ describeWith(
     moto.intercept('StartInstances', awsError('InsufficientInstanceCapacity', 'Insufficient capacity.'), { times: 1 });
     await expect(ssh('true')).rejects.toMatchObject({
       stdout: '',
-      stderr: expect.stringMatching(/could not start i-\w+: InsufficientInstanceCapacity.*stays stopped, with its disks/),
+      stderr: expect.stringMatching(
+        /could not start i-\w+: InsufficientInstanceCapacity.*stays stopped, with its disks/,
+      ),
     });
 
     moto.intercept('StartInstances', async (_call, pass) => (await machine.powerOn(), pass()));
@@ -126,7 +131,10 @@ describeWith(
     expect((await watchdog.run('reap', { target: 'c', force: true })).errors).toEqual([]);
 
     await watchdog.configure(configOf({}, { jump: `${jump.user}@${jump.host}:${jump.port}`, knownHostsFile: known }));
-    moto.intercept('DescribeInstances', editInstance(head, (xml) => xml.replaceAll(head.address, machine.host)));
+    moto.intercept(
+      'DescribeInstances',
+      editInstance(head, (xml) => xml.replaceAll(head.address, machine.host)),
+    );
     expect((await ssh('echo up')).stdout).toBe('up\n');
     expect(moto.callsTo('StartInstances').map(({ params }) => params['InstanceId.1'])).toEqual([head.id, worker.id]);
     expect(jump.log().match(/Accepted publickey/g)).toHaveLength(2);

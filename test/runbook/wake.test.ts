@@ -52,7 +52,11 @@ test('a member brings its group, and one with no capacity can be woken later', a
 
 test.each([
   ['falls back to stopped can be woken again', false, []],
-  ['answers, and is then stopped by its owner, cannot', true, ['a cannot be woken: lastcall did not stop it. Start it yourself.']],
+  [
+    'answers, and is then stopped by its owner, cannot',
+    true,
+    ['a cannot be woken: lastcall did not stop it. Start it yourself.'],
+  ],
 ])('one that is started and %s', async (_name, isChecked, errors) => {
   const watchdog = await due({ a: { state: 'idle' } });
   await wake(watchdog, 'a');
@@ -67,32 +71,43 @@ test('dry-run starts nothing, and a pause does not stand in the way', async () =
   const watchdog = await due({ a: { state: 'idle' } });
   await watchdog.run('pause');
   watchdog.scope.mode = 'dry-run';
-  expect(errorsOf(await wake(watchdog, 'a'))).toEqual([expect.stringContaining('not woken: scope fleet is in dry-run')]);
+  expect(errorsOf(await wake(watchdog, 'a'))).toEqual([
+    expect.stringContaining('not woken: scope fleet is in dry-run'),
+  ]);
   watchdog.scope.mode = 'enforce';
   await wake(watchdog, 'a');
   expect(watchdog.calls()).toEqual(['stop a', 'start a']);
 });
 
 test('what was terminated is not started, and a static host is refused', async () => {
-  const watchdog = await due({ a: { state: 'idle' }, b: { state: 'busy', kind: 'host' } }, { policy: { onIdle: 'terminate' } });
+  const watchdog = await due(
+    { a: { state: 'idle' }, b: { state: 'busy', kind: 'host' } },
+    { policy: { onIdle: 'terminate' } },
+  );
   watchdog.instances.a.power = 'terminated';
   expect(errorsOf(await wake(watchdog, 'a'))).toEqual(['a cannot be woken: it is gone.']);
   delete watchdog.provider.start;
-  expect(errorsOf(await wake(watchdog, 'b'))).toEqual([expect.stringContaining('b cannot be woken: it is a static host')]);
+  expect(errorsOf(await wake(watchdog, 'b'))).toEqual([
+    expect.stringContaining('b cannot be woken: it is a static host'),
+  ]);
   expect(watchdog.calls()).toEqual(['terminate a']);
 });
 
 test('--wait says why it gave up', async () => {
   const watchdog = await due({ a: { state: 'idle' } });
   watchdog.instances.a.state = 'refused';
-  expect(errorsOf(await wake(watchdog, 'a', { wait: true }))).toEqual([expect.stringMatching(/^a does not answer.*refused/)]);
+  expect(errorsOf(await wake(watchdog, 'a', { wait: true }))).toEqual([
+    expect.stringMatching(/^a does not answer.*refused/),
+  ]);
 });
 
 describe('a wake and a stop', () => {
   test('a stop under way is waited out, and is not resumed on the new life', async () => {
     const onAct = (instance) => void Object.assign(instance, { power: 'stopping', resume: true });
     const watchdog = await due({ a: { state: 'idle', onAct } });
-    expect(errorsOf(await wake(watchdog, 'a'))).toEqual([expect.stringContaining('its stop is not over: still stopping')]);
+    expect(errorsOf(await wake(watchdog, 'a'))).toEqual([
+      expect.stringContaining('its stop is not over: still stopping'),
+    ]);
     watchdog.instances.a.power = 'off';
     expect(errorsOf(await wake(watchdog, 'a'))).toEqual([]);
     await watchdog.sweepFor('10m');

@@ -119,7 +119,7 @@ export const GUARDS = {
     'false && !witnessed',
   ]),
   'a reap lapses': guard('reap lapses', [LIFECYCLE, "standing.state === 'running' && hasLapsed", 'false']),
-  'a reap covers what was seen': guard('reap covers', [RETRY, 'return isAsSeen ? GO', 'return true ? GO']),
+  'a reap covers what was seen': guard('reap covers', [RETRY, 'return isAsSeen ||', 'return true ||']),
   "an action's own end state": guard('confirmation', [
     GATE,
     '    member,\n    inScope',

@@ -28,6 +28,10 @@ export async function start(run: Run, unit: HeldUnit, question: Question<'start'
   });
   return members.map((previous) => {
     const outcome: Started = outcomes?.get(previous.id) ?? { state: 'failed', message };
-    return { outcome, stopped: previous, woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting') };
+    return {
+      outcome,
+      stopped: previous,
+      woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting'),
+    };
   });
 }

@@ -247,7 +247,12 @@ function jobsFor(items: Item[], scope: string, issuedAt: Instant): Job[] {
 
 async function handOutWakes({ run: { scope, deadline }, dueToWake }: ScopeReview, queue: Queue): Promise<void> {
   const jobs = [...groupBy(dueToWake, ({ id, group }) => group?.id ?? id).values()].map(
-    ([{ id, group }, ...others]): Job => ({ type: 'wake', scope: scope.name, group, ids: [id, ...others.map((other) => other.id)] }),
+    ([{ id, group }, ...others]): Job => ({
+      type: 'wake',
+      scope: scope.name,
+      group,
+      ids: [id, ...others.map((other) => other.id)],
+    }),
   );
   if (jobs.length > 0 && scope.provider.start) await queue.send(jobs, deadline);
 }
