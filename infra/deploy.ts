@@ -14,24 +14,20 @@ await script('deploy', async (written, folders) => {
   const plan = await planStack(config);
   plan.warnings.forEach(warn);
 
-  const { region } = config.deploy;
-  const { ownTable, usedTable = plan.table, tableExists } = await survey(plan, region);
-  const bringReprieves = async () => {
-    if (usedTable === plan.table) return;
-    say(`Copying holds and any pause from table ${usedTable} to ${plan.table}. The history stays in the old one.`);
-    const open = (table: string) => openStore({ table, region });
-    const [from, to] = await Promise.all([open(usedTable), open(plan.table)]);
-    const deadline = Deadline.after(systemClock, 10 * MINUTE);
-    await copyReprieves(from, to, deadline).finally(() => Promise.all([from.close(), to.close()]));
-  };
+  const { ownTable, usedTable = plan.table, tableExists } = await survey(plan, config.deploy.region);
   const createTable = ownTable === plan.table || !tableExists;
   if (!createTable) say(`Table ${plan.table} exists outside the stack, and is used as it is.`);
 
   const roles = await packageStack(plan, folders, { createTable });
-  if (tableExists) await bringReprieves();
   await osls(['deploy', '--package', OSLS_PACKAGE], folders);
-  await bringReprieves();
   for (const file of roles) say(`Create or update the role of ${file} in its own account.`);
+  if (usedTable !== plan.table) {
+    say(`Copying holds and any pause, but no history, from table ${usedTable}. If this fails, give them again.`);
+    const open = (table: string) => openStore({ table, region: config.deploy.region });
+    const [from, to] = await Promise.all([open(usedTable), open(plan.table)]);
+    const deadline = Deadline.after(systemClock, 10 * MINUTE);
+    await copyReprieves(from, to, deadline).finally(() => Promise.all([from.close(), to.close()]));
+  }
 
   say(`Stack ${plan.name} is deployed. This is what it sees from inside Lambda:`);
   const scan = await invokeStack(config, { command: 'scan' });

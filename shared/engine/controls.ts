@@ -33,8 +33,8 @@ export async function copyReprieves(from: Store, to: Store, deadline: Deadline):
   let cursor: string | undefined;
   do {
     const page = await from.page(cursor, deadline);
-    const keys = page.items.flatMap((item) => (item.type === 'target' ? holdKeys(item.target) : []));
-    await copy('hold', keys);
+    const targets = page.items.flatMap((item) => (item.type === 'target' ? item.target : []));
+    await copy('hold', targets.flatMap(holdKeys));
     cursor = page.cursor;
   } while (cursor !== undefined);
 }
