@@ -34,7 +34,7 @@ export const alertsSchema = z
     owners: z
       .record(text, ownerSinks)
       .describe(
-        "Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case. An alert about a whole group goes to the owner of its first member that is due.",
+        "Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case.",
       ),
   })
   .partial();
