@@ -35,7 +35,10 @@ export async function startPretendHost(load: Load | undefined): Promise<PretendH
     const script = await text(channel.iterator({ destroyOnReturn: false }));
     if (script.includes(STOP_COMMAND)) {
       wasStopped = true;
-      close();
+      listener.close();
+      channel.write('lastcall-stop-began\n');
+      channel.exit(0);
+      channel.end();
     } else if (load) {
       channel.write(sampleOutput('first', load, boot));
       const pause = Number(/pause=([\d.]+)/.exec(script)?.[1]);

@@ -13,6 +13,7 @@ import { toy } from './toy-cloud/definition.ts';
 
 // Its one line in the registry.
 providerDefinitions.push(toy);
+afterAll(() => void providerDefinitions.pop());
 
 /** The made-up API, with one machine a page. `api.fault` gives a request's status, or `silent`. */
 async function startToyApi(machines) {

@@ -140,7 +140,8 @@ describeWith(
     expect(await stepAfter('1h')).toBe('acting');
     expect(forced()).toEqual(['StopInstances', 'StopInstances', 'StopInstances with force']);
     expect(watchdog.alerts().filter(({ kind }) => !['warned', 'acted'].includes(kind))).toMatchObject([
-      { kind: 'blocked' },
+      { kind: 'blocked', scope: 'rest' },
+      { kind: 'blind', scope: 'mute', cause: 'no targets' },
     ]);
 
     unstick();

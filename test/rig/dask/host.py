@@ -204,6 +204,8 @@ async def result(cluster, name):
 
 async def release(cluster, name):
     futures.pop((cluster, name)).release()
+    # An actor's handle holds its future too, and only the cycle collector frees it.
+    gc.collect()
 
 
 async def idle_since(cluster):
