@@ -91,20 +91,23 @@ async function answerAll<Type extends QuestionType>(run: Run, cohort: [Asking<Ty
   });
 }
 
-async function carryOut(run: Run, unit: Held, effect: Effect): Promise<unknown> {
+async function carryOut(run: Run, unit: Held, effect: Effect): Promise<void> {
   switch (effect.type) {
     case 'audit':
       return audit(run, effect.event, effect.episode, effect.about);
-    case 'announce':
-      return announce(run, effect.step, effect.about);
     case 'tell-terminals':
       return tellTerminals(run, effect.about, effect.actAt);
     case 'store-members':
-      return storeMembers(run, unit, effect.members);
+      await storeMembers(run, unit, effect.members);
+      break;
+    case 'announce':
+      announce(run, effect.step, effect.about);
+      break;
     case 'log':
-      return run.engine.log.warn(`${nameOf(unit)} ${effect.message}`, { scope: run.scope.name });
+      run.engine.log.warn(`${nameOf(unit)} ${effect.message}`, { scope: run.scope.name });
+      break;
     case 'error':
-      return reportError(run, effect.message);
+      reportError(run, effect.message);
   }
 }
 

@@ -1,7 +1,7 @@
 // Finds the examples on every page by itself, and holds each to the real parser or to real output.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from '@jest/globals';
+import { beforeAll, describe, expect } from '@jest/globals';
 import { parse as parseShell } from 'shell-quote';
 import { parse as parseYaml, parseAllDocuments } from 'yaml';
 import { z } from 'zod';

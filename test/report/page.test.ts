@@ -64,7 +64,9 @@ describeWith('chromium')('the page in Chromium', () => {
 
   test('the waste and the next actions come first, with what has no price counted apart', async () => {
     const tiles = await page.locator('.tiles').innerText();
-    expect(tiles).toMatch(/\$3,096 a day, estimated\s+4 of 60 targets idle or hung\s+leaves out 1 with no known price/);
+    expect(tiles).toMatch(
+      /\$3,096\na day, estimated\s+4 of 60 targets idle or hung\s+leaves out 1 with no known price/,
+    );
     expect(tiles).toMatch(/Next action\s+in 15m/);
     expect((await rows('upcoming')).map((cells) => cells.slice(3))).toEqual([
       ['warned', '$20.00', ''],

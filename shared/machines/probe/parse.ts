@@ -55,7 +55,7 @@ export function parseProbe(output: ProbeOutput, options: ProbeOptions): MachineO
 function parseAnswers(block: string | undefined): MachineObservation['answers'] {
   if (block === undefined) return undefined;
   const answers: Record<string, string> = {};
-  for (const [, pid = '', line] of block.matchAll(/^(\d+) (.*\n)/gm)) answers[pid] = (answers[pid] ?? '') + line;
+  for (const [, pid = '', line = ''] of block.matchAll(/^(\d+) (.*\n)/gm)) answers[pid] = (answers[pid] ?? '') + line;
   return answers;
 }
 

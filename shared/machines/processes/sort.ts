@@ -55,7 +55,7 @@ const LONGEST_ERRAND_SECONDS = 120;
 const LONGEST_PAUSE_SECONDS = 30 * 86_400;
 
 interface Surroundings {
-  isNamed(program: string): boolean;
+  isNamed: (program: string) => boolean;
   uptimeSeconds: number;
   /** The oldest process of each unit. */
   mains: Map<string, Named>;

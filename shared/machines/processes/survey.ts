@@ -157,7 +157,7 @@ function closesOf({ background }: Sorted, testimonies: Testimony[]): string[] {
     ...names(({ program, role }) => role === 'runner' && /^(tmux|screen|zellij)$/.test(program)).map(
       (name) => `${name}'s sessions`,
     ),
-    ...(shells > 0 ? [`${counted(shells, 'open shell')}`] : []),
+    ...(shells > 0 ? [counted(shells, 'open shell')] : []),
     ...(viewers.length > 0 ? [viewers.slice(0, MOST_NAMED).join(', ')] : []),
   ];
   return [...new Set(closes)].slice(0, MOST_CLOSES);

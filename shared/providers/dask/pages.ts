@@ -2,7 +2,7 @@ import { Parser } from 'htmlparser2';
 import { z } from 'zod';
 import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
-import { sum, type WorkerProcess } from './assess.ts';
+import type { WorkerProcess } from './assess.ts';
 
 /** `memoryLimit` is 0 for a worker that has none. */
 export type ListedProcess = Omit<WorkerProcess, 'refusals'> & { memoryLimit: number };

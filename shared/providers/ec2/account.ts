@@ -81,7 +81,7 @@ export class Account {
       withReplyLimit(new sdk.EC2Client({ region, credentials: credentialsFor(this.#config) }));
     this.#clients.set(region, client);
     // The compiler cannot tie a name to its command, so any one stands for them all.
-    const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input as object);
+    const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input);
     const reply = await awsCall(`ec2:${name}`, deadline, (options) => client.send(command, options));
     return reply as unknown as Record<string, unknown>;
   }

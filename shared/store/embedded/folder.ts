@@ -33,7 +33,11 @@ export async function syncToDisk({ data }: Layout): Promise<void> {
   const logs = (await readdir(data)).filter((name) => name.endsWith('.log'));
   for (const name of [...logs, '.']) {
     const file = await open(join(data, name)).catch(except('ENOENT'));
-    await file?.sync().finally(() => file.close());
+    try {
+      await file?.sync();
+    } finally {
+      await file?.close();
+    }
   }
 }
 

@@ -1,6 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { MINUTE } from '../../../shared/model/time.ts';
 import { ec2 } from '../../../shared/providers/ec2/definition.ts';
 import { accountStatements } from '../../../shared/providers/ec2/permissions.ts';
 import { stateChangedAt } from '../../../shared/providers/ec2/instance.ts';
