@@ -5,3 +5,6 @@ export function describeWith(...tools) {
   const missing = (process.env.LASTCALL_RIG_MISSING ?? '').split(',');
   return tools.some((tool) => missing.includes(tool)) ? describe.skip : describe;
 }
+
+/** Under `npm run test:long`, which adds second copies and larger sizes. No promise may have its only test there. */
+export const LONG = process.env.LASTCALL_TESTS === 'long';
