@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from '@jest/globals';
 import { cliFile, configFolder, runCli, startCli } from '../rig/cli.ts';
 import { scratchFolder } from '../rig/scratch.ts';
+import { LONG } from '../rig/suite.ts';
 
 const lab = (hosts = { list: ['127.0.0.1:1'] }, more = {}) => ({ scopes: [{ name: 'lab', hosts }], ...more });
 
@@ -103,3 +104,11 @@ test('--version and --help need no package but the parser, unlike a command', ()
   expect(run('hold', '--help')).toMatchObject({ status: 0, stdout: expect.stringMatching(/Examples:\n.* --for 8h/) });
   expect(run('status').stderr).toMatch(/Cannot find package/);
 });
+
+// .ci/run tries the tarball.
+if (LONG) {
+  test('installed from a git URL, it runs its demo and sweeps', () => {
+    const script = fileURLToPath(new URL('../../.ci/install-check', import.meta.url));
+    expect(spawnSync('bash', [script, 'git'], { encoding: 'utf8' })).toMatchObject({ status: 0 });
+  }, 900_000);
+}

@@ -4,21 +4,26 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import { HOUR, MINUTE } from '../../shared/model/time.ts';
+import { skippingClock } from '../rig/clock.ts';
 import { configFolder, startCli } from '../rig/cli.ts';
 import { DYNAMODB_TOOLS, startDynamoDbLocal } from '../rig/dynamodb.ts';
 import { startMachines } from '../rig/machines.ts';
 import { scratchFolder } from '../rig/scratch.ts';
-import { describeWith } from '../rig/suite.ts';
+import { describeWith, LONG } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
+import { startWatchdog } from '../rig/watchdog.ts';
 
 const started = [];
 const kept = async (starting) => started[started.push(await starting) - 1];
 afterAll(() => Promise.all(started.map((each) => each.stop())));
 
-/** Real CLI processes on one store, with one clock that the test can move on. A stop is counted, then powers off. */
-async function installation(count, { store, env, alerts, warnFor = '15m', beforeStop = 'true' }) {
+/**
+ * One store, with one clock that the test can move on. `start` gives a real CLI process; `run`, for the commands that
+ * overlap with none, stays in this one. A stop is counted, then powers off.
+ */
+async function installation(count, { store, alerts, warnFor = '15m', beforeStop = 'true' }) {
   const machines = await kept(startMachines(count));
-  const cwd = configFolder({
+  const config = {
     store,
     alerts,
     interval: '1h',
@@ -29,10 +34,13 @@ async function installation(count, { store, env, alerts, warnFor = '15m', before
       mode: 'enforce',
       hosts: { list: [address], stopCommand: `${beforeStop}; echo >>${folder}/stops; ${stopCommand}` },
     })),
-  });
+  };
+  const cwd = configFolder(config);
+  const clock = skippingClock();
   const clockFile = join(cwd, 'skipped');
   let skipped = 0;
   function advance(duration) {
+    clock.skip(duration);
     writeFileSync(`${clockFile}.new`, String((skipped += duration)));
     renameSync(`${clockFile}.new`, clockFile);
   }
@@ -42,12 +50,15 @@ async function installation(count, { store, env, alerts, warnFor = '15m', before
     const running = startCli([command, '--json'], {
       cwd,
       nodeOptions,
-      env: { ...env, LASTCALL_RIG_SKIPPED: clockFile },
+      env: { LASTCALL_RIG_SKIPPED: clockFile },
     });
     started.push({ stop: () => running.stop('SIGKILL') });
     return running;
   };
-  const run = async (command) => (await start(command).done).json;
+  async function run(command) {
+    const watchdog = await startWatchdog(config, { clock, folder: cwd });
+    return watchdog.run(command).finally(watchdog.stop);
+  }
   const stops = () =>
     machines.map(({ folder }) => (existsSync(`${folder}/stops`) ? readFileSync(`${folder}/stops`).length : 0));
   const logins = () =>
@@ -57,13 +68,14 @@ async function installation(count, { store, env, alerts, warnFor = '15m', before
 
 async function dynamoDbLocal() {
   const { table, env } = await kept(startDynamoDbLocal());
-  return { store: { table }, env };
+  Object.assign(process.env, env);
+  return { store: { table } };
 }
 
-describeWith(...DYNAMODB_TOOLS)('sweeps that overlap', () => {
+describeWith('sshd', 'namespaces', ...DYNAMODB_TOOLS)('sweeps that overlap', () => {
   test.each([
     ['the embedded store', async () => ({})],
-    ['DynamoDB Local', dynamoDbLocal],
+    ...(LONG ? [['DynamoDB Local', dynamoDbLocal]] : []),
   ])(
     'eight at once on %s, four of them killed, take one decision for each target and leave none locked',
     async (_name, open) => {

@@ -4,7 +4,7 @@ import { startMachines, startQuietFleet } from '../rig/machines.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { makeKey, startSshd } from '../rig/sshd.ts';
 import { STALL_PHASES, startStalling } from '../rig/stalling.ts';
-import { describeWith } from '../rig/suite.ts';
+import { describeWith, LONG } from '../rig/suite.ts';
 import { until } from '../rig/wait.ts';
 import { startWatchdog, targetIn } from '../rig/watchdog.ts';
 
@@ -176,15 +176,17 @@ describeWith('sshd')('servers that stall', () => {
   });
 });
 
-describeWith('sshd', 'namespaces')("200 hosts behind one jump host with OpenSSH's default MaxStartups", () => {
+// MaxStartups begins to drop connections at 10.
+const count = LONG ? 200 : 40;
+describeWith('sshd', 'namespaces')(`${count} hosts behind one jump host with OpenSSH's default MaxStartups`, () => {
   test('all get a real verdict, over one connection to it', async () => {
-    const fleet = await kept(startQuietFleet({ count: 200 }));
+    const fleet = await kept(startQuietFleet({ count }));
     const jump = await kept(startSshd({ key: fleet.key }));
     const list = fleet.addresses.map(({ user, host, port }) => `${user}@${host}:${port}`);
     const ssh = { identityFile: fleet.identityFile, jump: `${jump.user}@${jump.host}:${jump.port}` };
     const { targets, errors } = await (await kept(startWatchdog(configFor({ list }, ssh)))).sweep();
     expect([errors, targets.filter(({ verdict }) => verdict !== 'idle')]).toEqual([[], []]);
-    expect(targets).toHaveLength(200);
+    expect(targets).toHaveLength(count);
     expect(jump.log().match(/Accepted publickey/g)).toHaveLength(1);
   });
 });

@@ -80,14 +80,12 @@ const tools = {
   shells: debian(['fish', 'tcsh', 'zsh', 'busybox'], ['fish', 'tcsh', 'zsh', 'busybox']),
   terminal: debian(['tmux', 'htop', 'vim', 'curl', 'perl'], ['tmux', 'htop', 'vim', 'curl', 'perl']),
   chromium: debian(['chromium'], ['chromium']),
-  java: debian(['java'], ['default-jre-headless']),
   namespaces: {
     present: () => succeeds('unshare --mount --net --pid --fork --mount-proc true'),
     install() {
       throw new Error('these tests make Linux namespaces, which takes root');
     },
   },
-  dynamodb: npm('amplify-dynamodb-simulator@2.9'),
   moto: conda('python=3.12', 'moto=5.1', 'flask', 'flask-cors', 'jsonpath-ng', 'cfn-lint'),
   node24: conda('nodejs=24'),
   kubernetes: conda('kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd=3.4'),
@@ -96,6 +94,12 @@ const tools = {
   lambda: conda('aws-lambda-runtime-interface-emulator'),
   compiler: debian(['g++', 'xz', 'unzip'], ['g++', 'xz-utils', 'unzip']),
   ric: lambdaRuntimeClient,
+};
+
+/** What `npm run test:long` adds. */
+const longTools = {
+  java: debian(['java'], ['default-jre-headless']),
+  dynamodb: npm('amplify-dynamodb-simulator@2.9'),
 };
 
 /** Installed only on request. */
@@ -114,10 +118,10 @@ const benchmarkTools = {
   stryker: npm('@stryker-mutator/core@9.6'),
 };
 
-export const testToolNames = Object.keys(tools);
+export const testToolNames = Object.keys({ ...tools, ...(process.env.LASTCALL_TESTS === 'long' && longTools) });
 
 export function ensureTool(name) {
-  const tool = tools[name] ?? benchmarkTools[name];
+  const tool = tools[name] ?? longTools[name] ?? benchmarkTools[name];
   if (!tool.present(name)) tool.install(name);
   return toolHome(name);
 }

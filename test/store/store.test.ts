@@ -6,7 +6,7 @@ import { openStore } from '../../shared/store/open.ts';
 import { DYNAMODB_TOOLS, startDynamoDbLocal } from '../rig/dynamodb.ts';
 import { createMemoryStore } from '../rig/memory-store.ts';
 import { scratchFolder } from '../rig/scratch.ts';
-import { describeWith } from '../rig/suite.ts';
+import { describeWith, LONG } from '../rig/suite.ts';
 import { leaseContract } from './contract-leases.ts';
 import { recordContract } from './contract-records.ts';
 import { startProxy } from './proxy.ts';
@@ -50,7 +50,7 @@ describe('on dynalite', () => {
   });
 });
 
-describeWith(...DYNAMODB_TOOLS)('on DynamoDB Local', () => {
+function onDynamoDbLocal() {
   let server;
   beforeAll(async () => void (server = await startDynamoDbLocal()));
   afterAll(() => server?.stop());
@@ -62,4 +62,5 @@ describeWith(...DYNAMODB_TOOLS)('on DynamoDB Local', () => {
     const upstream = { host: '127.0.0.1', port: new URL(endpoint).port };
     return { location: { table, endpoint }, upstream, table, raw: rawTable(new DynamoDBClient({ endpoint }), table) };
   });
-});
+}
+if (LONG) describeWith(...DYNAMODB_TOOLS)('on DynamoDB Local', onDynamoDbLocal);

@@ -5,6 +5,7 @@ import { accessScenarios } from './access.scenarios.ts';
 import { contractScenarios } from './contract.scenarios.ts';
 import { diagnosisScenarios } from './diagnosis.scenarios.ts';
 import { eventScenarios } from './events.scenarios.ts';
+import { forwardScenarios } from './forward.scenarios.ts';
 import { instanceScenarios } from './instances.scenarios.ts';
 import { jumpPodScenarios } from './jump-pods.scenarios.ts';
 import { probeScenarios } from './probes.scenarios.ts';
@@ -21,6 +22,7 @@ describeWith('kubernetes')('against a real control plane', () => {
   afterEach(stopWatchdogs);
   afterAll(() => rig.stop());
 
+  describeWith('moto')('lastcall forward', forwardScenarios);
   describe('jump pods', jumpPodScenarios);
   describe('races and crashes', raceScenarios);
   describe('diagnosis', diagnosisScenarios);

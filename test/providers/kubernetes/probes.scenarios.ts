@@ -7,6 +7,7 @@ import { portForward } from '../../../shared/transport/kubernetes/pod-streams.ts
 import { NODE } from '../../rig/kubernetes/kubelet.ts';
 import * as make from '../../rig/kubernetes/objects.ts';
 import { startMachines, startQuietFleet } from '../../rig/machines.ts';
+import { LONG } from '../../rig/suite.ts';
 import { until } from '../../rig/wait.ts';
 import { targetIn } from '../../rig/watchdog.ts';
 import { ample, rig, textOf, world } from './world.ts';
@@ -21,7 +22,8 @@ export function probeScenarios() {
 
   const ssh = (timeout = '40s') => ({ user: machines[0].user, identityFile: machines.identityFile, timeout });
 
-  test('50 pods probed at once through port-forward: 50 of 50, ten runs in a row', async () => {
+  const rounds = LONG ? 10 : 1;
+  test(`50 pods probed at once through port-forward: 50 of 50, in ${rounds} of ${rounds} runs`, async () => {
     // Each pod has an sshd of its own, so the few that stand in for them here must not shed connections.
     const fleet = await startQuietFleet({ count: 50, key: machines.key, config: ['MaxStartups 100'] });
     try {
@@ -33,7 +35,7 @@ export function probeScenarios() {
       await Promise.all(fleet.addresses.map(start));
       const looks = (await provider.list(undefined, ample())).targets.map((target) => ({ target, patience: 1 }));
 
-      for (let round = 0; round < 10; round++) {
+      for (let round = 0; round < rounds; round++) {
         const seen = [...(await provider.observe(looks, ample())).values()];
         expect(seen.map(({ failure, samples }) => failure ?? samples.length)).toEqual(Array(50).fill(1));
       }
