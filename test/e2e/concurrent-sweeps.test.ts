@@ -72,11 +72,12 @@ async function dynamoDbLocal() {
   return { store: { table } };
 }
 
-describeWith('sshd', 'namespaces', ...DYNAMODB_TOOLS)('sweeps that overlap', () => {
-  test.each([
-    ['the embedded store', async () => ({})],
-    ...(LONG ? [['DynamoDB Local', dynamoDbLocal]] : []),
-  ])(
+describeWith(
+  'sshd',
+  'namespaces',
+  ...DYNAMODB_TOOLS,
+)('sweeps that overlap', () => {
+  test.each([['the embedded store', async () => ({})], ...(LONG ? [['DynamoDB Local', dynamoDbLocal]] : [])])(
     'eight at once on %s, four of them killed, take one decision for each target and leave none locked',
     async (_name, open) => {
       // A stop that outlived its sweep could never be confirmed. So it waits for the kills, and dies with its connection.

@@ -1,5 +1,5 @@
 // The applications that are too large to install for every run. Each is tested once it is named in LASTCALL_APPLICATIONS:
-// node test/rig/tools.js ray && LASTCALL_APPLICATIONS=ray npx jest witnesses-large
+// node test/rig/tools.js ray && LASTCALL_APPLICATIONS=ray npm test -- witnesses-large
 import { expect, test } from '@jest/globals';
 import { startCodeServer } from '../rig/applications/code-server.ts';
 import { startJupyterHub } from '../rig/applications/jupyterhub.ts';

@@ -1,16 +1,20 @@
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
+import { LONG } from '../rig/suite.ts';
 import { GUARDS, patchedSources } from './guards.ts';
 import { replay } from './run.ts';
 
 const main = fileURLToPath(new URL('main.ts', import.meta.url));
+const inMemory = LONG ? 1000 : 300;
 
 // In a process of its own, where a history takes a fraction of the time. It fails too if a kind of action never occurs.
-test('1,000 histories in memory and 5 on dynalite break no rule', () => {
-  const args = ['--import', 'tsx', main, '--histories', '1000', '--dynalite', '5'];
+test(`${inMemory} histories in memory and 5 on dynalite break no rule`, () => {
+  const args = ['--import', 'tsx', main, '--histories', `${inMemory}`, '--dynalite', '5'];
   const { status, stdout, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
-  expect(stdout + stderr).toMatch(/1000 histories in memory broke no rule[^]*5 histories on dynalite broke no rule/);
+  expect(stdout + stderr).toMatch(
+    new RegExp(`${inMemory} histories in memory broke no rule[^]*5 histories on dynalite broke no rule`),
+  );
   expect(status).toBe(0);
 }, 600_000);
 

@@ -6,7 +6,7 @@ import { JUMP_ANSWERS_WITHIN, JUMP_KEPT_IDLE } from '../../../shared/transport/s
 import { freePort } from '../../rig/ports.ts';
 import { makeKey, startFleet, startSshd } from '../../rig/sshd.ts';
 import { startStalling } from '../../rig/stalling.ts';
-import { describeWith } from '../../rig/suite.ts';
+import { describeWith, LONG } from '../../rig/suite.ts';
 import { until } from '../../rig/wait.ts';
 import { addressOf, closeClients, newClient, OK, steppedClock, unseen } from './harness.ts';
 
@@ -20,9 +20,10 @@ const tunnelTo = ({ host, port }) => ({
 describeWith('sshd')('jump hosts and tunnels', () => {
   const servers = [];
   const kept = async (starting) => servers[servers.push(await starting) - 1];
+  const count = LONG ? 200 : 48;
   let fleet;
   beforeAll(async () => {
-    fleet = await startFleet({ count: 200, config: ['MaxStartups 100'] });
+    fleet = await startFleet({ count, config: ['MaxStartups 100'] });
   });
   afterEach(() => Promise.all([closeClients(), ...servers.splice(0).map((server) => server.stop())]));
   afterAll(() => fleet.stop());
@@ -34,7 +35,7 @@ describeWith('sshd')('jump hosts and tunnels', () => {
     jump: jump && addressOf(jump),
   });
 
-  test('200 hosts behind a jump host with the default MaxStartups all answer, over one connection', async () => {
+  test(`${count} hosts behind a jump host with the default MaxStartups all answer, over one connection`, async () => {
     const jump = await startJump();
     const client = newClient();
     const command = 'echo $SSH_CONNECTION';
@@ -102,7 +103,7 @@ describeWith('sshd')('jump hosts and tunnels', () => {
     const results = fleet.addresses.map(run);
     await until('the key to be offered', () => jump.authMethods.length > 0);
     clock.pass(timeout);
-    expect(await Promise.all(results)).toMatchObject(Array(200).fill(unseen('jump host stalled', 'in auth')));
+    expect(await Promise.all(results)).toMatchObject(Array(count).fill(unseen('jump host stalled', 'in auth')));
     expect(await run()).toMatchObject(unseen('jump host stalled'));
     expect(jump.connections).toBe(1);
 

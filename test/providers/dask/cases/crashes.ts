@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { scratchFolder } from '../../../rig/scratch.ts';
+import { LONG } from '../../../rig/suite.ts';
 import { until } from '../../../rig/wait.ts';
 import { atApi, atLastCheck, configFor, latch, restClusters, site, watchdogFor, workersIn } from './rig.ts';
 
@@ -25,6 +26,9 @@ const CRASHES = {
     haltAt: (cluster, halt) => atApi(cluster, 'PATCH', 'daskclusters', (forward) => forward().then(halt)),
   },
 };
+/** One before the deletion, one within it, and one on each side of a write of replicas. */
+const SAMPLE = ['the retirement', 'deleting the Deployment', 'the pod has gone', "setting the group's replicas"];
+const STEPS = LONG ? Object.keys(CRASHES) : SAMPLE;
 const SCALED_MEANWHILE = { haltAt: atPatching('daskworkergroups') };
 const WORKING_AGAIN = { haltAt: atDeleting('deployments'), rejoins: true };
 
@@ -61,7 +65,7 @@ export function crashCases() {
   }
 
   beforeAll(async () => {
-    const crashes = [...Object.values(CRASHES), SCALED_MEANWHILE, WORKING_AGAIN];
+    const crashes = [...STEPS.map((step) => CRASHES[step]), SCALED_MEANWHILE, WORKING_AGAIN];
     const folder = scratchFolder();
     await killMidway(folder, await Promise.all(crashes.map(prepare)));
 
@@ -93,7 +97,7 @@ export function crashCases() {
       .map(({ step }) => step)
       .sort();
 
-  test.each(Object.keys(CRASHES))('a kill after %s is finished by the next sweep', async (step) => {
+  test.each(STEPS)('a kill after %s is finished by the next sweep', async (step) => {
     const cluster = clusters.get(CRASHES[step]);
     expect(reply.errors).toEqual([]);
     expect(stepsIn(cluster)).toEqual(['confirmed', 'watching']);
