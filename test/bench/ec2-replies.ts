@@ -87,8 +87,8 @@ function reservation(n) {
   return { reservationId: id('r'), ownerId, groupSet: '', instancesSet: [instance] };
 }
 
-export const instancesReply = (count) =>
-  xml({ DescribeInstancesResponse: { reservationSet: Array.from({ length: count }, (_, n) => reservation(n)) } });
+export const instancesReply = (count, nextToken) =>
+  xml({ DescribeInstancesResponse: { reservationSet: Array.from({ length: count }, (_, n) => reservation(n)), nextToken } });
 
 export const INSTANCE_TYPES_REPLY = xml({
   DescribeInstanceTypesResponse: { instanceTypeSet: [{ instanceType: 'g5.xlarge', instanceStorageSupported: true }] },

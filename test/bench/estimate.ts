@@ -16,7 +16,7 @@ const PRICES = { gbSecond: 0.0000133334, invocation: 0.2e-6, writeUnit: 0.625e-6
 const BYTES_PER = { writeUnit: 1024, readUnit: 4096, sqs: 64 * 1024 };
 
 /** What cannot be measured without AWS. */
-const ASSUMED = {
+export const ASSUMED = {
   /** How much longer Lambda's vCPU takes than a core of this machine. */
   slowdown: 1.5,
   /** Seconds in which a check invocation only waits: for logins, nvidia-smi and the table. */
@@ -33,10 +33,13 @@ function project({ count, sweep, check, listing, probeCpuMs }, memoryMB, regions
   const onLambda = (cpuSeconds) => (cpuSeconds * ASSUMED.slowdown) / Math.min(1, memoryMB / MB_PER_VCPU);
   const pages = TARGETS / listing.pageSize;
   const calls = (sweep.requests.BatchGetItem + sweep.requests.Query + sweep.sent.calls) * scale;
-  // The regions of a scope are listed side by side, and the pages of a region in turn.
+  // The regions of a scope are listed side by side, and the pages of a region in turn. A page is read while the next is
+  // awaited. What the measured listing took beyond the wait counts as CPU time between a reply and the next request.
+  const waiting = (pages * (ASSUMED.page + onLambda(listing.secondsAPage - ASSUMED.page))) / regions;
+  const reading = onLambda((TARGETS * listing.cpuMs) / 1000);
   const sweepParts = {
-    'waiting for pages, which come in turn': (pages * ASSUMED.page) / regions,
-    'reading them': onLambda((TARGETS * listing.cpuMs) / 1000),
+    [`listing: the longer of ${amount(waiting, 's')} for pages, which come in turn, and ${amount(reading, 's')} of reading them`]:
+      Math.max(waiting, reading),
     'handing out checks and reviewing':
       onLambda(sweep.cpuSeconds * scale) + (calls * ASSUMED.call) / ASSUMED.callsAtOnce,
   };
@@ -86,6 +89,7 @@ export function printEstimate(measured) {
   note(
     `Measured: items of ${check.itemBytes} bytes; ${amount(probeCpuMs, 'ms')} of CPU a probe, and ${amount(listing.cpuMs, 'ms')} to list an instance.`,
   );
+  note(`A page that a stand-in for EC2 holds back for ${ASSUMED.page} s is listed in ${amount(listing.secondsAPage, 's')}.`);
   note(
     `Assumed: a vCPU ${ASSUMED.slowdown} times slower than a core here, ${ASSUMED.page} s an EC2 page, ${ASSUMED.call} s another call,`,
   );

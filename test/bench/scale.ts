@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { probeJob } from './client-cpu.ts';
-import { printEstimate } from './estimate.ts';
+import { ASSUMED, printEstimate } from './estimate.ts';
 import { amount, atMost, note } from './figures.ts';
 import { withFleet } from './fleet.ts';
 import { measureListing } from './listing.ts';
@@ -62,7 +62,7 @@ export default async function scale() {
   note(
     'A stand-in provider of EC2 instances, the real engine and store, dynalite as the table and a file as the queue.',
   );
-  const listing = await measureListing({ pages: 8 });
+  const listing = await measureListing({ pages: 12, pageSeconds: ASSUMED.page });
   const fleets = [];
   for (const count of SIZES) {
     const fleet = await measureFleet(count, listing.model);

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
 import { CreateTableCommand, DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import dynalite from 'dynalite';
 import '../../shared/store/embedded/server.ts';
@@ -54,13 +55,17 @@ export async function startCountingTable() {
   return { ...running, table: TableName, tally };
 }
 
-/** Answers with as many instances as were asked for. moto takes seconds for such a page. */
-export function startEc2StandIn() {
+/** Answers with as many instances as were asked for, `pageSeconds` after the request. moto takes seconds for such a page. */
+export function startEc2StandIn(pageSeconds) {
+  let pages = 0;
   return listen(
     createServer(async (request, response) => {
       const asked = new URLSearchParams(await text(request));
-      const isListing = asked.get('Action') === 'DescribeInstances';
-      response.end(isListing ? instancesReply(Number(asked.get('MaxResults'))) : INSTANCE_TYPES_REPLY);
+      if (asked.get('Action') !== 'DescribeInstances') return response.end(INSTANCE_TYPES_REPLY);
+      const due = setTimeout(pageSeconds * 1000);
+      const reply = instancesReply(Number(asked.get('MaxResults')), `page-${++pages}`);
+      await due;
+      response.end(reply);
     }),
   );
 }

@@ -64,6 +64,18 @@ export async function callerIdentity(role: AwsRole, region: string, deadline: De
   }
 }
 
+/** Is shown a reply's bytes, before the SDK reads them. */
+export type Peek = (body: Buffer) => Promise<void>;
+
+function showing(peek: Peek) {
+  return <Sent, Reply extends { response: unknown }>(next: (sent: Sent) => Promise<Reply>) =>
+    async (sent: Sent) => {
+      const reply = await next(sent);
+      await peek((reply.response as { body: Buffer }).body);
+      return reply;
+    };
+}
+
 /** The account that one scope looks at. */
 export class Account {
   readonly #config: Ec2Config;
@@ -75,13 +87,14 @@ export class Account {
   }
 
   /** The reply is outside data, for the caller to parse. */
-  async call<Name extends Call>(region: string, name: Name, input: Input<Name>, deadline: Deadline) {
+  async call<Name extends Call>(region: string, name: Name, input: Input<Name>, deadline: Deadline, peek?: Peek) {
     const client =
       this.#clients.get(region) ??
       withReplyLimit(new sdk.EC2Client({ region, credentials: credentialsFor(this.#config) }));
     this.#clients.set(region, client);
     // The compiler cannot tie a name to its command, so any one stands for them all.
     const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input);
+    if (peek) command.middlewareStack.add(showing(peek), { step: 'deserialize' });
     const reply = await awsCall(`ec2:${name}`, deadline, (options) => client.send(command, options));
     return reply as unknown as Record<string, unknown>;
   }

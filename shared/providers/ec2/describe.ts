@@ -1,4 +1,5 @@
 // EC2's reads of instances, in the shapes that `VmCloud` asks for.
+import { setImmediate } from 'node:timers/promises';
 import type { Filter } from '@aws-sdk/client-ec2';
 import pLimit from 'p-limit';
 import { z } from 'zod';
@@ -6,7 +7,7 @@ import { chunks } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
 import type { Answer, VmCloud } from '../vm/cloud.ts';
-import { type Account, explain, type Input } from './account.ts';
+import { type Account, explain, type Input, type Peek } from './account.ts';
 import { type Ec2Vm, instanceSchema, toVm } from './instance.ts';
 import { lookUp } from './lookup.ts';
 import type { Ec2Config } from './schema.ts';
@@ -33,8 +34,8 @@ const inState = (...Values: string[]): Filter => ({ Name: 'instance-state-name',
 type Reads = Pick<VmCloud<Ec2Vm>, 'list' | 'tagged' | 'describe' | 'locate' | 'witnesses'>;
 
 export function createReads(account: Account, config: Ec2Config): Reads {
-  async function read(region: string, input: Input<'DescribeInstances'>, deadline: Deadline) {
-    const reply = replySchema.safeParse(await account.call(region, 'DescribeInstances', input, deadline));
+  async function read(region: string, input: Input<'DescribeInstances'>, deadline: Deadline, peek?: Peek) {
+    const reply = replySchema.safeParse(await account.call(region, 'DescribeInstances', input, deadline, peek));
     // The SDK takes any 200, such as a proxy's sign-in page, for a reply with nothing in it.
     if (!reply.success) throw new Error('the reply to ec2:DescribeInstances is not a list of instances');
 
@@ -51,8 +52,8 @@ export function createReads(account: Account, config: Ec2Config): Reads {
     return { vms, unreadable, nextToken: reply.data.NextToken === '' ? undefined : reply.data.NextToken };
   }
 
-  const readPage = (region: string, Filters: Filter[], NextToken: string | undefined, deadline: Deadline) =>
-    read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline);
+  const readPage = (region: string, Filters: Filter[], NextToken: string | undefined, deadline: Deadline, peek?: Peek) =>
+    read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline, peek);
 
   /** An empty page may still carry a token. */
   async function readAll(region: string, filters: Filter[], deadline: Deadline) {
@@ -80,8 +81,31 @@ export function createReads(account: Account, config: Ec2Config): Reads {
     ...Object.entries(config.tags).map(([key, patterns]) => ({ Name: `tag:${key}`, Values: patterns.map(widened) })),
   ];
 
+  /** `following` is a guess at the next token, known before the page is read. Only the page's own token counts. */
+  function ask(region: string, token: string | undefined, deadline: Deadline) {
+    let guess: (token?: string) => void;
+    const following = new Promise<string | undefined>((resolve) => (guess = resolve));
+    const page = readPage(region, scopeFilters, token, deadline, async (body) => {
+      guess(/<nextToken>([^<]+)</.exec(body.toString('latin1'))?.[1]);
+      // Lets the next request leave, before the reading takes the thread.
+      await setImmediate();
+    });
+    page.catch(() => guess());
+    return { token, deadline, page, following };
+  }
+  const ahead = new Map<string, ReturnType<typeof ask>>();
+
   return {
-    list: (region, token, deadline) => readPage(region, scopeFilters, token, deadline),
+    /** The SDK takes about half as long to read a page as EC2 to make one, so one page of each region is asked for ahead. */
+    async list(region, token, deadline) {
+      const early = ahead.get(region);
+      ahead.delete(region);
+      const isWanted = early && early.token === token && !early.deadline.expired;
+      const { page, following } = isWanted ? early : ask(region, token, deadline);
+      void following.then((next) => next && ahead.set(region, ask(region, next, deadline)));
+      // An early request had less time, and may have spanned a pause between two invocations.
+      return isWanted ? page.catch(() => ask(region, token, deadline).page) : page;
+    },
 
     tagged(region, { key, value, endedToo }, deadline) {
       const tag = { Name: value === undefined ? 'tag-key' : `tag:${key}`, Values: [escapeWildcards(value ?? key)] };

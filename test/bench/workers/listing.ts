@@ -11,13 +11,14 @@ const config = parseConfig(JSON.stringify({ store: { table: 'unused' }, scopes }
 const installation = compose(config, { log });
 const [{ provider }] = (await installation.engine()).scopes;
 
+let page;
 async function listPages(pages) {
-  const before = cpuSeconds();
-  let page;
-  for (let n = 0; n < pages; n++) page = await provider.list(undefined, deadline);
+  const [before, startedAt] = [cpuSeconds(), performance.now()];
+  for (let n = 0; n < pages; n++) page = await provider.list(page?.cursor, deadline);
   if (page.errors.length > 0) throw new Error(page.errors[0]);
   const pageSize = page.targets.length;
-  return { cpuMs: ((cpuSeconds() - before) * 1000) / pages / pageSize, pageSize, model: page.targets[0] };
+  const secondsAPage = (performance.now() - startedAt) / 1000 / pages;
+  return { cpuMs: ((cpuSeconds() - before) * 1000) / pages / pageSize, secondsAPage, pageSize, model: page.targets[0] };
 }
 
 await listPages(job.pages / 2);

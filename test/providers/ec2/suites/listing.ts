@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { HOUR, MINUTE } from '../../../../shared/model/time.ts';
 import { credentialsFor } from '../../../../shared/transport/aws.ts';
 import { awsError, MOTO_ACCOUNT, noAnswer, rewrite } from '../../../rig/moto.ts';
@@ -75,6 +75,54 @@ export function listing(moto) {
     expect(page.targets).toMatchObject([{ name: elsewhere.id }]);
     const rest = await another.provider.list(page.cursor, one.within());
     expect(rest).toMatchObject({ targets: [{ name: second.id }], errors: [], cursor: undefined });
+  });
+
+  describe('the page that is asked for ahead', () => {
+    const asked = () => moto.callsTo('DescribeInstances').map(({ params }) => params.NextToken ?? 'first');
+    const next = { first: 'b', b: 'c' };
+
+    /** Three pages, of which only the last has an instance. Resolves once the first is listed, and the second asked for. */
+    async function afterFirstPage() {
+      const instance = await moto.launch();
+      let body;
+      moto.intercept('DescribeInstances', rewrite((xml) => (body = xml)));
+      await (await openScope()).list();
+      moto.clear();
+      moto.intercept('DescribeInstances', (call) => {
+        const token = next[call.params.NextToken ?? 'first'];
+        return token ? ec2Reply(`<reservationSet/><nextToken>${token}</nextToken>`)(call) : { body };
+      });
+      const scope = await openScope();
+      const list = (cursor) => scope.provider.list(cursor, scope.within());
+      const { cursor } = await list();
+      await until('the second page to be asked for', () => asked().includes('b'));
+      return { instance, scope, list, cursor };
+    }
+
+    test('is only ever one, and is not asked for again', async () => {
+      const { instance, list, cursor } = await afterFirstPage();
+      expect(asked()).toEqual(['first', 'b']);
+      const last = await list((await list(cursor)).cursor);
+      expect(last).toMatchObject({ targets: [{ name: instance.id }], errors: [], cursor: undefined });
+      expect(asked()).toEqual(['first', 'b', 'c']);
+    });
+
+    test.each([
+      ['once it is old', 'b', ({ scope, list, cursor }) => (scope.advance(MINUTE), list(cursor))],
+      ['for another page', 'first', ({ list }) => list()],
+    ])('is not used %s', async (_case, token, goOn) => {
+      await goOn(await afterFirstPage());
+      expect(asked()[2]).toBe(token);
+    });
+
+    test.each([
+      [1, []],
+      [2, [expect.stringContaining('could not be listed')]],
+    ])('is asked for in its turn if it failed, and %d failures give %j', async (times, errors) => {
+      const { list, cursor } = await afterFirstPage();
+      moto.intercept(({ params }) => params.NextToken === 'c', awsError('UnauthorizedOperation'), { times });
+      expect((await list((await list(cursor)).cursor)).errors).toEqual(errors);
+    });
   });
 
   test.each([
