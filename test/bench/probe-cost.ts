@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { probeScript } from '../../shared/machines/probe/script.ts';
+import { inAnyLogin, probeScript } from '../../shared/machines/probe/script.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 import { amount, atMost } from './figures.ts';
 
@@ -11,7 +11,7 @@ const SIZES = [
   { bystanders: 5000, runs: 3, mostMs: 400 },
 ];
 
-const APPLETS = ['sh', 'grep', 'awk', 'tr', 'stat', 'sed', 'date', 'sleep', 'timeout'];
+const APPLETS = ['sh', 'grep', 'awk', 'tr', 'stat', 'sed', 'date', 'sleep', 'timeout', 'env', 'dd'];
 
 // The bystanders are init's, since bash slows down with every child that it has. `time` counts the probe's children too.
 // They start and end twenty at a time, as thousands at once would stall the machine.
@@ -39,15 +39,19 @@ function toolsOf(program, names) {
 }
 
 export default async function probeCosts() {
-  const scriptOf = (pair) => probeScript({ pair, timeout: 120_000 }).replace(/^pause='?\d.*/m, 'pause=0.01');
-  const script = join(scratchFolder({ script1: scriptOf(false), script2: scriptOf(true) }), 'script');
+  const timeout = 120_000;
+  const scriptOf = (pair) =>
+    inAnyLogin(probeScript({ pair, timeout }).replace(/^pause='?\d.*/m, 'pause=0.01'), timeout).stdin;
+  // The probe reads its ancestors' command lines, so the measuring script is kept off them.
+  const folder = scratchFolder({ script1: scriptOf(false), script2: scriptOf(true), measure: MEASURE });
+  const script = join(folder, 'script');
   const systems = {
     dash: toolsOf('/bin/dash', ['sh']),
     bash: toolsOf('/bin/bash', ['sh']),
     'BusyBox alone': toolsOf('/usr/bin/busybox', APPLETS),
   };
   for (const { bystanders, runs, mostMs } of SIZES) {
-    const command = ['bash', '-c', MEASURE, 'measure', script, bystanders, runs, ...Object.values(systems)];
+    const command = ['bash', join(folder, 'measure'), script, bystanders, runs, ...Object.values(systems)];
     // A first process that waits for nothing in particular, so that the measuring shell has no children to keep.
     const init = ['sh', '-c', '"$@"; exit', 'init'];
     const output = execFileSync('unshare', ['--net', '--pid', '--fork', '--mount-proc', ...init, ...command], {

@@ -120,13 +120,14 @@ describeWith(
     "a file server's client counts if it is on another machine",
     onMachine(async (machine) => {
       const inNetwork = `nsenter --net=${machine.folder}/net`;
-      machine.run(`${inNetwork} sh -c 'ip link set lo up; ip addr add 192.0.2.1 dev lo; ip addr add 192.0.2.2 dev lo'`);
+      machine.run(`${inNetwork} sh -c 'ip link set lo up; for n in 1 2 3; do ip addr add 192.0.2.$n dev lo; done'`);
       const program = join(machine.home, 'files.cjs');
       writeFileSync(
         program,
         `const net = require('net'), localAddress = process.argv[2];
         const ready = () => (process.title = 'files ' + localAddress);
-        if (localAddress) net.connect({ host: '192.0.2.1', port: 2049, localAddress }, ready);
+        const connect = (left) => net.connect({ host: '192.0.2.1', port: 2049, localAddress }, left ? () => connect(left - 1) : ready);
+        if (localAddress) connect(localAddress === '192.0.2.3' ? 59 : 0);
         else net.createServer().listen(2049, ready);`,
       );
       const lookWith = async (address) => {
@@ -141,6 +142,8 @@ describeWith(
         reasons: ['port 2049 (NFS) has 1 connection from other machines', expect.any(String)],
         objections: [{ code: 'in-use' }],
       });
+      // More rows than the kernel gives in one read.
+      expect((await lookWith('192.0.2.3')).reasons[0]).toContain('has 61 connections');
     }),
   );
 });

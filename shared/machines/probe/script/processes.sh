@@ -33,14 +33,12 @@ function hex(s, i, n) {
   for (i = 1; i <= length(s); i++) n = n * 16 + index("0123456789ABCDEF", substr(s, i, 1)) - 1
   return n + 0
 }
-function sockets(file, s, r, here, there) {
-  while ((getline s <file) > 0) {
-    split(s, f, " "); split(f[2], here, ":"); split(f[3], there, ":"); listed = 1
-    if (f[4] == "0A") listener[here[2]] = f[8]
-    else if (f[4] != "01" && f[4] != "06") continue
-    else if (there[1] != here[1] && there[1] !~ /^(0+FFFF0000)?......7F$/) remote[here[2]]++
-    else if (f[4] == "01" && !seen[there[2], f[8]]++) callers[there[2]] = callers[there[2]] " " f[8]
-  }
+function socket(here, there) {
+  split($2, here, ":"); split($3, there, ":"); listed = 1
+  if ($4 == "0A") listener[here[2]] = $8
+  else if ($4 != "01" && $4 != "06") return
+  else if (there[1] != here[1] && there[1] !~ /^(0+FFFF0000)?......7F$/) remote[here[2]]++
+  else if ($4 == "01" && !seen[there[2], $8]++) callers[there[2]] = callers[there[2]] " " $8
 }
 function wakeups(pid, s, n, file) {
   file = pid "/status"
@@ -68,6 +66,7 @@ kind == "cgr" && match($0, /^[^\/]*\/cgroup:[^\/]*\/system\.slice\/([^\/]*\.slic
   s = substr($0, 1, RLENGTH); sub(/.*\//, "", s); sub(/@.*/, "@.service", s); unit[pid] = s; units[s]
 }
 pid == "0" && $1 ~ /^0\/[-A-Za-z0-9_.@]*\.service$/ { s = substr($1, 3); sub(/@.*/, "@.service", s); units[s]; print "restarting " s; next }
+pid == "" && $1 ~ /^(sl|[0-9]+:)$/ { socket() }
 kind == "uid" { uid[pid] = $2; uids[$2] }
 END {
   print "suspects" suspects
@@ -86,7 +85,6 @@ END {
   print "kernel " whole(kernel)
   while ((getline s <"/etc/passwd") > 0) if (split(s, f, ":") > 2 && f[3] in uids && f[1] ~ /^[!-~]+$/) print "user", f[3], f[1]
   while ((getline s <"/proc/self/mounts") > 0) if (s ~ /^[^ ]+ \/proc proc .*hidepid=[^0o]/) print "mounted hidepid"
-  sockets("net/tcp"); sockets("net/tcp6")
   for (port in listener) if (port in remote || ports++ < 500) print "port", hex(port), listener[port], remote[port] + 0 callers[port]
   if (listed) print "listed ports"
   while ((getline s <"net/snmp") > 0) if (s ~ /^Ip: 1 / && split(s, f, " ") > 7) print "forwarded " f[7]
@@ -105,6 +103,14 @@ print_times() {
   grep -asH '' $(printf '%s/stat ' "$@") | awk "$read_stat$shorten_times"
 }
 
+# The kernel walks its whole hash table again for the read that finds the end. One read gives whole rows, and leaves
+# part of a page unused only if there are no more.
+print_sockets() {
+  rows=$(dd bs=1024k count=1)
+  printf '%s\n' "$rows"
+  [ -n "$rows" ] && [ ${#rows} -lt 3800 ] || grep ''
+}
+
 # Owners come last: a process that has none by then has ended, and is left out.
 print_processes() {
   cd /proc || return
@@ -116,6 +122,8 @@ print_processes() {
       grep -sHF .service $(printf '%s/cgroup ' "$@")
       timeout 1 systemctl list-units --type=service --state=auto-restart --plain --no-legend | sed 's|^ *|0/|'
     fi
+    print_sockets <net/tcp
+    print_sockets <net/tcp6
     stat -c '%n/uid %u' "$@"
   } | tr '\0\t' '\t ' | awk "$read_stat$shorten_processes"
   [ -z "${SSH_CONNECTION-}" ] || echo "ssh-port ${SSH_CONNECTION##* }"
