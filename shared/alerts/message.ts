@@ -69,9 +69,9 @@ function running({ work = [], moreWork = 0 }: AlertTarget, now: Instant): string
 }
 
 function factsOf(target: AlertTarget, now: Instant): string[] {
-  const { work = [], note, hourlyCost, endWith, holdWith = [] } = target;
+  const { workReason, note, hourlyCost, endWith, holdWith = [] } = target;
   // The programs have a line of their own.
-  const reasons = target.reasons.filter((reason) => work.length === 0 || !reason.startsWith('running: '));
+  const reasons = target.reasons.filter((reason) => reason !== workReason);
   return [
     ...(reasons.length > 0 ? [`Why: ${line(reasons.join('; '))}`] : []),
     ...running(target, now),

@@ -26,6 +26,8 @@ export interface AlertTarget {
   /** What ending it would interrupt, and how many more programs that leaves out. */
   work?: Work[];
   moreWork?: number;
+  /** The reason that only puts `work` into words. */
+  workReason?: string;
   /** An estimate in US dollars. */
   hourlyCost?: number;
 }

@@ -91,6 +91,8 @@ export const Judgement = z.object({
   work: z.array(Work).optional(),
   /** How many more programs `work` leaves out. */
   moreWork: z.number().optional(),
+  /** The reason that only puts `work` into words. */
+  workReason: z.string().optional(),
   /** What is no job and yet closes with the machine, such as a notebook's variables. The warning names each. */
   closes: z.array(z.string()).optional(),
   /** Why ending it would do harm or save nothing, as far as only a look can tell. Absent, the last look's stand. */

@@ -47,6 +47,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     readings: assessment.readings,
     work: assessment.work,
     moreWork: assessment.moreWork,
+    workReason: assessment.workReason,
     closes: assessment.closes,
     objections: assessment.objections ?? life?.objections,
     witnessed: assessment.witnessed,

@@ -75,7 +75,7 @@ export function standstillOf(
   command: string,
   now: Instant,
 ): Trouble | undefined {
-  const { verdict, target, scope, observedAt, work, moreWork } = heartbeat;
+  const { verdict, target, scope, observedAt, work, moreWork, workReason } = heartbeat;
   const { policy } = rules;
   if (!isLeftToOwner(verdict, policy) || isEnded(heartbeat) || heartbeat.decision.open) return undefined;
   const since = heartbeat.since + (verdict === 'quiet' ? policy.quietAfter : policy.stuckAfter);
@@ -95,6 +95,7 @@ export function standstillOf(
       ...mentionOf(heartbeat, reasons),
       work,
       moreWork,
+      workReason,
       note: notes.join(' ') || undefined,
       endWith: `${command} reap ${handleOf(target)} --force`,
       holdWith: holdCommands(command, target, now, SUGGESTED_HOLD),

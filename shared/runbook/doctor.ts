@@ -8,7 +8,7 @@ import { groupBy } from '../model/collections.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';
-import type { Target } from '../model/target.ts';
+import { BLOCK_CODES, type Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, MINUTE } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
@@ -86,7 +86,11 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
     return findings;
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    return [failedWith('store', messageOf(error), 'Check the store block, the AWS credentials and the network path.')];
+    const fix =
+      'path' in installation.config.store
+        ? 'Check store.path, and who may write there.'
+        : 'Check the store block, the network path, and that the AWS credentials allow reads, dynamodb:PutItem and UpdateItem.';
+    return [failedWith('store', messageOf(error), fix)];
   }
 }
 
@@ -134,7 +138,7 @@ async function sampleScope(run: Run): Promise<{ findings: Finding[]; seen: Heart
   const findings = [
     ...run.errors.map(({ message }) => failedWith('listing', message, "Check the scope's block and its credentials.")),
     ...(run.errors.length === 0 ? [listingFinding(targets.length, cursor !== undefined)] : []),
-    ...refused.map((text) => warning('entry', ...advised(text, 'Correct the entry, or remove it.'))),
+    ...refused.map((text) => warning('entry', text, 'Correct the entry, or remove it.')),
     ...probed.map(({ finding }) => finding),
     ...(isPartial ? [warning('ssh', 'not every place and owner was tried', '"lastcall scan" looks at all.')] : []),
     ...blockedActionFindings(run, machines),
@@ -187,22 +191,24 @@ function isTelling({ verdict, decision, cause }: Heartbeat): boolean {
   return decision.step !== 'confirmed' && verdict !== 'pending' && verdict !== 'orphaned' && cause !== 'terminating';
 }
 
+const FIXES_BY_CAUSE: Record<string, string> = {
+  'no usable key': 'Name a key in ssh.identityFile, or load one into the ssh agent.',
+  'wrong key or user': 'Set ssh.user and ssh.identityFile to a login that works from here.',
+  'host key changed': 'Find out why it changed, before you trust the new key.',
+  'no answer': 'Try ssh to it from here. If it is only slow, raise ssh.timeout.',
+};
+
 function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): Omit<Finding, 'check'> {
   if (contact === 'answered' && verdict !== 'unknown') {
     return { state: 'ok', message: `${target.name} answered, and is ${verdict}` };
   }
-  const [first = '', ...others] = reasons;
   if (contact === 'answered') {
     const fix = 'Make that signal readable to the ssh user. Until then the target is never idle.';
     return { state: 'warning', message: `${target.name} answered, but ${reasons.join('; ')}`, fix };
   }
-  const fallback =
-    cause === 'no usable key'
-      ? 'Name a key in ssh.identityFile, or load one into the ssh agent.'
-      : 'Try ssh to it from here. If it is only slow, raise ssh.timeout.';
-  const [message, fix] = advised(first, fallback);
-  const subject = message.includes(target.name) ? '' : `${target.name}: `;
-  return { state: 'failed', message: `${subject}${[message, ...others].join('; ')}`, fix };
+  const message = reasons.join('; ');
+  const fix = FIXES_BY_CAUSE[cause ?? ''] ?? 'Mend that, and try ssh to it from here with the same user and key.';
+  return { state: 'failed', message: message.includes(target.name) ? message : `${target.name}: ${message}`, fix };
 }
 
 /** Blocks that a listing already shows. Otherwise the user would meet them only once a target is due. */
@@ -214,23 +220,15 @@ function blockedActionFindings({ scope: { policy } }: Run, machines: Target[]): 
   });
   return [...groupBy(blocked, ({ code }) => code).values()].map((same) => {
     const [{ name, code, message }] = same;
-    const [cause, fix] = advised(message, 'End such targets yourself, or leave them out of the scope.');
     const who = same.length > 1 ? `${name} and ${same.length - 1} more` : name;
-    return warning(`action (${code})`, `${who} would not be ended when idle: ${cause}`, fix);
+    return warning(`action (${code})`, `${who} would not be ended when idle: ${message}`, BLOCK_CODES[code]);
   });
-}
-
-/** lastcall's messages end in their fix, after a semicolon or as a sentence of its own. */
-function advised(text: string, fallback: string): [message: string, fix: string] {
-  const [, message = text, fix = fallback] = /^(.+)(?:; |(?<=\.) (?=[A-Z]))(.+)$/s.exec(text) ?? [];
-  return [message, fix];
 }
 
 function warning(check: string, message: string, fix: string): Finding {
   return { check, state: 'warning', message, fix };
 }
 
-function failedWith(check: string, text: string, fallbackFix: string): Finding {
-  const [message, fix] = advised(text, fallbackFix);
+function failedWith(check: string, message: string, fix: string): Finding {
   return { check, state: 'failed', message, fix };
 }

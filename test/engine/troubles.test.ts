@@ -33,7 +33,7 @@ describe('a quiet or stuck machine', () => {
     const [{ program, user }] = alert.targets[0].work;
     expect(messageLines(alert).slice(1)).toEqual([
       '• a (owner nlp)',
-      expect.stringContaining('Why: quiet for 4h; '),
+      expect.stringMatching(/Why: quiet for 4h; (?!.*running)/),
       expect.stringContaining(`Running: ${program} (${user}, for `),
       '  Cost: about $12.00 an hour, $288.00 a day',
       ...(mode === 'dry-run' ? [expect.stringContaining('reap is refused')] : []),

@@ -56,6 +56,7 @@ function entryFor(run: Run, step: Step, { target, action, reasons, note, seen }:
     actAt,
     work: seen?.work?.length ? seen.work : undefined,
     moreWork: seen?.moreWork,
+    workReason: seen?.workReason,
     note: [remains, note, closes].filter(Boolean).join(' ') || undefined,
     holdWith:
       step === 'warned'

@@ -14,7 +14,7 @@ interface Survey {
   sorted: Sorted;
   signals: Signal[];
   backgroundCpu?: BackgroundCpu;
-  findings: Pick<Assessment, 'work' | 'moreWork' | 'closes' | 'objections' | 'notice'>;
+  findings: Pick<Assessment, 'work' | 'moreWork' | 'workReason' | 'closes' | 'objections' | 'notice'>;
   marks: Record<string, number>;
 }
 
@@ -55,8 +55,9 @@ export function surveyProcesses(
     ...restarts.waiting.map((program) => ({ program, user: 'systemd', since: now })),
   ];
 
+  const workReason = work.length > 0 ? describe(work, now) : undefined;
   const signals: Signal[] = [
-    ...(work.length > 0 ? [{ state: 'alive', text: describe(work, now) } as const] : []),
+    ...(workReason ? [{ state: 'alive', text: workReason } as const] : []),
     ...testimonies.flatMap((testimony) => testimonySignal(testimony, sorted)),
     ...uses.map((text) => ({ state: 'alive', text }) as const),
     ...(running.hasAtJob ? [{ state: 'alive', text: 'a job is queued with at' } as const] : []),
@@ -72,6 +73,7 @@ export function surveyProcesses(
     findings: {
       work: running.unread && work.length === 0 ? undefined : work.slice(0, MOST_WORK),
       moreWork: work.length > MOST_WORK ? work.length - MOST_WORK : undefined,
+      workReason,
       closes: closes.length > 0 ? closes : undefined,
       objections: uses.length > 0 ? [{ code: 'in-use', message }] : running.ports && [],
       notice: restarts.notice,
