@@ -88,7 +88,9 @@ function reservation(n) {
 }
 
 export const instancesReply = (count, nextToken) =>
-  xml({ DescribeInstancesResponse: { reservationSet: Array.from({ length: count }, (_, n) => reservation(n)), nextToken } });
+  xml({
+    DescribeInstancesResponse: { reservationSet: Array.from({ length: count }, (_, n) => reservation(n)), nextToken },
+  });
 
 export const INSTANCE_TYPES_REPLY = xml({
   DescribeInstanceTypesResponse: { instanceTypeSet: [{ instanceType: 'g5.xlarge', instanceStorageSupported: true }] },

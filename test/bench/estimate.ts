@@ -34,8 +34,8 @@ function project({ count, sweep, check, listing, probeCpuMs }, memoryMB, regions
   const pages = TARGETS / listing.pageSize;
   const calls = (sweep.requests.BatchGetItem + sweep.requests.Query + sweep.sent.calls) * scale;
   // The regions of a scope are listed side by side, and the pages of a region in turn. A page is read while the next is
-  // awaited. What the measured listing took beyond the wait counts as CPU time between a reply and the next request.
-  const waiting = (pages * (ASSUMED.page + onLambda(listing.secondsAPage - ASSUMED.page))) / regions;
+  // awaited. Only the CPU time between a reply and the next request adds to the wait.
+  const waiting = (pages * (ASSUMED.page + onLambda(listing.gapSeconds))) / regions;
   const reading = onLambda((TARGETS * listing.cpuMs) / 1000);
   const sweepParts = {
     [`listing: the longer of ${amount(waiting, 's')} for pages, which come in turn, and ${amount(reading, 's')} of reading them`]:
@@ -89,7 +89,7 @@ export function printEstimate(measured) {
   note(
     `Measured: items of ${check.itemBytes} bytes; ${amount(probeCpuMs, 'ms')} of CPU a probe, and ${amount(listing.cpuMs, 'ms')} to list an instance.`,
   );
-  note(`A page that a stand-in for EC2 holds back for ${ASSUMED.page} s is listed in ${amount(listing.secondsAPage, 's')}.`);
+  note(`${amount(listing.gapSeconds * 1000, 'ms')} of CPU pass between a page's arrival and the request for the next.`);
   note(
     `Assumed: a vCPU ${ASSUMED.slowdown} times slower than a core here, ${ASSUMED.page} s an EC2 page, ${ASSUMED.call} s another call,`,
   );

@@ -52,8 +52,13 @@ export function createReads(account: Account, config: Ec2Config): Reads {
     return { vms, unreadable, nextToken: reply.data.NextToken === '' ? undefined : reply.data.NextToken };
   }
 
-  const readPage = (region: string, Filters: Filter[], NextToken: string | undefined, deadline: Deadline, peek?: Peek) =>
-    read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline, peek);
+  const readPage = (
+    region: string,
+    Filters: Filter[],
+    NextToken: string | undefined,
+    deadline: Deadline,
+    peek?: Peek,
+  ) => read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline, peek);
 
   /** An empty page may still carry a token. */
   async function readAll(region: string, filters: Filter[], deadline: Deadline) {

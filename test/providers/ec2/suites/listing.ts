@@ -85,7 +85,10 @@ export function listing(moto) {
     async function afterFirstPage() {
       const instance = await moto.launch();
       let body;
-      moto.intercept('DescribeInstances', rewrite((xml) => (body = xml)));
+      moto.intercept(
+        'DescribeInstances',
+        rewrite((xml) => (body = xml)),
+      );
       await (await openScope()).list();
       moto.clear();
       moto.intercept('DescribeInstances', (call) => {
