@@ -38,6 +38,8 @@ export interface AlertTarget extends Identity {
   /** What ending it would interrupt, and how many more programs that leaves out. */
   work?: Work[];
   moreWork?: number;
+  /** The reason that only puts `work` into words. */
+  workReason?: string;
   /** An estimate in US dollars. */
   hourlyCost?: number;
   /** What a link for it is to say. Without this it gets none. */

@@ -49,6 +49,7 @@ export function advance(previous: Heartbeat | undefined, sighting: Sighting, rul
     readings: assessment.readings,
     work: assessment.work,
     moreWork: assessment.moreWork,
+    workReason: assessment.workReason,
     closes: assessment.closes,
     objections: assessment.objections ?? life?.objections,
     keep: keepAfter(life?.keep, sighting),

@@ -83,7 +83,7 @@ export function standstillOf(
   command: string,
   now: Instant,
 ): Trouble | undefined {
-  const { verdict, target, scope, observedAt, work, moreWork } = heartbeat;
+  const { verdict, target, scope, observedAt, work, moreWork, workReason } = heartbeat;
   const { policy } = rules;
   if (!isLeftToOwner(verdict, policy) || isEnded(heartbeat) || heartbeat.decision.open) return undefined;
   const since = heartbeat.since + (verdict === 'quiet' ? policy.quietAfter : policy.stuckAfter);
@@ -103,6 +103,7 @@ export function standstillOf(
       ...mentionOf(heartbeat, reasons),
       work,
       moreWork,
+      workReason,
       note: notes.join(' ') || undefined,
       ...keepOffer(heartbeat, verdict, policy),
       told: toldOf(heartbeat, rules.mode === 'enforce' ? chooseAction(target, 'stop', policy).action : undefined),

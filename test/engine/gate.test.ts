@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { startRun } from '../../shared/engine/engine.ts';
-import { gate } from '../../shared/engine/effects/gate.ts';
+import { act as gate } from '../../shared/engine/effects/gate.ts';
 import { Deadline } from '../../shared/model/deadline.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
 import { ago, codesOf, heartbeatOf, NOW, rulesOf } from '../policy/support.ts';

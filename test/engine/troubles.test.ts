@@ -34,7 +34,7 @@ describe('a quiet or stuck machine', () => {
     expect(messageLines(alert).slice(1)).toEqual([
       'To keep a machine for 12h, run on it: touch /tmp/lastcall-keep-$USER',
       '• a (owner nlp)',
-      expect.stringContaining('Why: quiet for 4h; '),
+      expect.stringMatching(/Why: quiet for 4h; (?!.*running)/),
       expect.stringContaining(`Running: ${program} (${user}, for `),
       '  Cost: about $12.00 an hour, $288.00 a day',
       ...(mode === 'dry-run' ? [expect.stringContaining('reap is refused')] : []),

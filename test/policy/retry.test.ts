@@ -142,7 +142,7 @@ test.each([
   [['instance', 'host'], 0, true],
   [['instance', 'pod', 'jump', 'worker'], 0, false],
 ])('whether a retry for %j is too soon after %d ms', (kinds, age, tooSoon) => {
-  const open = { attemptedAt: ago(age), members: kinds.map((kind) => ({ target: targetOf({ kind }) })) };
+  const open = { attempts: 1, attemptedAt: ago(age), members: kinds.map((kind) => ({ target: targetOf({ kind }) })) };
   expect(tooSoonToRetry(open, situationOf())).toBe(tooSoon);
 });
 

@@ -15,6 +15,7 @@ import { faultyQueue, faultySink, faultyStore } from './ports.ts';
 import { diceFrom, EPOCH, Timeline } from './timeline.ts';
 import { World } from './world.ts';
 
+const MOST_CALM_SWEEPS = 150;
 const INVOCATION_TIME = 4 * MINUTE;
 /** The engine turns a thrown error into a log line, and its own bugs must not pass for injected faults. */
 const PROGRAMMING_ERROR = /cannot store|Cannot (read|destructure)|is not (a function|iterable|defined)/;
@@ -60,6 +61,7 @@ export class History {
       });
       await timeline.runUntil(tick + scenario.interval - 1);
       if (tick > this.stormEnds && !this.violation && isSettled(this)) break;
+      if (tick > this.stormEnds + MOST_CALM_SWEEPS * scenario.interval) this.violated('endless', 'it never settles');
     }
     this.count('histories');
     return this.violation;

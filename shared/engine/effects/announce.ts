@@ -61,6 +61,7 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
     actAt,
     work: seen?.work?.length ? seen.work : undefined,
     moreWork: seen?.moreWork,
+    workReason: seen?.workReason,
     note: [remains, note, closes].filter(Boolean).join(' ') || undefined,
     ...(step === 'warned' && seen && keepOffer(seen, cause, run.scope.policy)),
     told: mayWake
