@@ -26,16 +26,15 @@ export async function observe(
       patience: patience ?? patienceFor(previous),
       hostKey: pinnedKey(previous, target),
     }));
-  const first = await lookAt(run, looksAt(subjects, pair));
-  const undecided = subjects.filter((subject) => sight(run, subject, first, startedAt).assessment.wantsPair);
-  const observations = new Map([...first, ...(await lookAt(run, looksAt(undecided, true)))]);
-  return subjects.map((subject) => {
+  const sightAll = async (some: Subject[], always: boolean) => {
+    const observations = await lookAt(run, looksAt(some, always));
+    return new Map(some.map((subject) => [subject, sight(run, subject, observations, startedAt)]));
+  };
+  const first = await sightAll(subjects, pair);
+  const undecided = subjects.filter((subject) => first.get(subject)?.assessment.wantsPair);
+  return [...new Map([...first, ...(await sightAll(undecided, true))])].map(([subject, sighting]) => {
     const isPatient = (patience ?? patienceFor(subject.previous)) === PATIENT;
-    const heartbeat = advance(
-      subject.previous,
-      { ...sight(run, subject, observations, startedAt), isPatient },
-      run.scope,
-    );
+    const heartbeat = advance(subject.previous, { ...sighting, isPatient }, run.scope);
     const { verdict, reasons } = heartbeat;
     if ((verdict === 'hung' || verdict === 'unknown') && !isEnded(heartbeat)) {
       run.engine.log.warn(`${fullName(subject.target)} is ${verdict}: ${reasons.join('; ')}`, {

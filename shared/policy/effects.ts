@@ -108,7 +108,7 @@ interface Exchanges {
     SecondLook,
   ];
   /** These two go through the gate. */
-  hook: [GateRequest, GateResult<HookState>];
+  hook: [GateRequest, GateResult<HookState> & { mayGoOn?: boolean }];
   call: [GateRequest, GateResult<Outcome>];
   /** For each member: the outcome, the heartbeat that it has, and that of its new life. */
   start: [

@@ -486,7 +486,7 @@ function afterHook(state: State, { acting, members, answer }: Answered<'hook'>):
     if (results.some(({ rebooted }) => rebooted)) return withdraw(next, open.members, 'it has rebooted');
     if (failed.length > 0 && state.rules.beforeStop?.ifFails !== 'proceed') return keepAfterFailure(next, open, failed);
     const isOver = !next.decision.open?.members.some(awaitsHook);
-    return isOver ? confirm(next, 'retry') : move(next);
+    return isOver && answer.mayGoOn ? confirm(next, 'retry') : move(next);
   });
 }
 

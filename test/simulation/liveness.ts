@@ -83,7 +83,9 @@ class Calm {
 
     if (this.#verdictOf(resource) === 'unknown') {
       if (this.#isAlerted([resource.id], ({ kind }) => kind === 'blind')) return undefined;
-      const from = Math.max(start + policy.hungAfter, this.#graceEnd(resource));
+      // An action that waits for its hook is alerted once that has overrun.
+      const waited = this.ledger.entriesFor(resource.id).findLast(({ event }) => event.startsWith('hook-'))?.at ?? 0;
+      const from = Math.max(start + policy.hungAfter, this.#graceEnd(resource), waited);
       return this.#owed('silence', `${resource.id} cannot be seen, and no alert said so`, from);
     }
 
@@ -123,6 +125,7 @@ class Calm {
     if (scope.beforeStop)
       dueAt =
         Math.max(dueAt, ...unit.flatMap(({ hooks }) => hooks.map(({ to }) => to))) +
+        interval +
         scope.beforeStop.timeout +
         interval;
     // What a check finds is alerted by the sweep after it.

@@ -5,7 +5,7 @@ import type { OpenAction, OpenMember } from '../../model/heartbeat.ts';
 import type { Confirmation, HookState, Order, Outcome } from '../../model/provider.ts';
 import type { Block, Json } from '../../model/target.ts';
 import { counted, digest } from '../../model/text.ts';
-import type { GateRequest, GateResult, Notice, Question, Refusal, Standing } from '../../policy/effects.ts';
+import type { Answer, GateRequest, GateResult, Notice, Question, Refusal, Standing } from '../../policy/effects.ts';
 import { withProgress } from '../../policy/lifecycle.ts';
 import {
   cautionBlocks,
@@ -16,7 +16,7 @@ import {
   withEnd,
 } from '../../policy/rules/objections.ts';
 import { readSituation } from '../controls.ts';
-import { CALL_TIME, type Run, WRITE_TIME } from '../engine.ts';
+import { CALL_TIME, checkDuration, type Run, WRITE_TIME } from '../engine.ts';
 import { type HeldUnit, save } from '../leases.ts';
 import { call } from '../observe.ts';
 import { audit } from './announce.ts';
@@ -52,7 +52,7 @@ async function gate(
   return hasTime() ? undefined : { state: 'late', recorded: true };
 }
 
-export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): Promise<GateResult<HookState>> {
+export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): Promise<Answer<'hook'>> {
   const { acting, members, about, by } = request;
   const { provider, beforeStop } = run.scope;
   const unstarted = new Set(members.flatMap(({ target, hook }) => (hook?.startedAt === undefined ? target.id : [])));
@@ -73,7 +73,9 @@ export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): 
   const states = new Map(
     await Promise.all(members.map(async (each) => [each.target.id, await stateOf(each)] as const)),
   );
-  return { state: 'called', outcomeOf: (id) => states.get(id) ?? { state: 'running' } };
+  // A look that ran out of time would start the window anew, and the hook with it.
+  const mayGoOn = run.deadline.remaining > checkDuration(provider) / 2;
+  return { state: 'called', outcomeOf: (id) => states.get(id) ?? { state: 'running' }, mayGoOn };
 }
 
 export async function act(run: Run, unit: HeldUnit, request: GateRequest): Promise<GateResult<Outcome>> {
