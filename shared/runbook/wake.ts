@@ -69,8 +69,9 @@ export async function wakeCommand(context: CommandContext, args: WakeArguments):
 }
 
 /** A group is woken whole, as it was stopped. Only the store knows its stopped members. */
-async function withTheirGroups(context: CommandContext, { id, targets }: Found): Promise<Target[]> {
-  const groupIds = new Set(targets.flatMap(({ group }) => (group && !group.pool ? group.id : [])));
+async function withTheirGroups(context: CommandContext, found: Found): Promise<Target[]> {
+  const { id, targets } = found;
+  const groupIds = new Set([found, ...targets].flatMap(({ group }) => (group && !group.pool ? group.id : [])));
   const members = [...targets];
   if (groupIds.size === 0) return members;
   await eachStored(context, undefined, ({ target }) => {
