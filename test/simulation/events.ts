@@ -46,13 +46,13 @@ export const EVENTS = {
   reap(history, resource, event) {
     history.operate('reap', { target: keyOf(resource, event), force: event.condition !== 'idle' });
   },
-  /** Someone knocks now, and again whenever they find it down. */
+  /** Someone knocks now, and from then on at whatever they find down. */
   wake(history, resource, event) {
-    const knock = () => history.operate('wake', { target: keyOf(resource, event), timeout: 20_000 });
-    knock();
-    const { timeline, scenario, stormEnds } = history;
-    for (let at = event.now; at < stormEnds; at += scenario.interval / 2) {
-      timeline.at(at, () => resource.power !== 'on' && knock());
+    const { timeline, scenario, stormEnds, world } = history;
+    const knock = (at) => history.operate('wake', { target: keyOf(at, event), timeout: 10_000 });
+    knock(resource);
+    for (let at = event.now; at < stormEnds; at += scenario.interval) {
+      timeline.at(at, () => world.resources.filter(({ power }) => power !== 'on').forEach(knock));
     }
   },
 

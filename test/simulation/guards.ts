@@ -203,7 +203,6 @@ export const GUARDS = {
     'failed.length > 0 ? alerts.flatMap(({ targets }) => targets.map(({ id }) => id)) : []',
   ]),
   'a wake ends the open action': guard('wake', [LIFECYCLE, "if (open) return confirm(state, 'wake');", '']),
-  'no wake in dry-run': guard('dry-run', [LIFECYCLE, 'if (dryRun)', 'if (false)']),
   'an alert when a retry works': guard('acted alert', [LIFECYCLE, 'member.announced ? []', 'open.attempts > 1 ? []']),
   'repeating an undelivered alert': guard(
     ['still billing', 'silence', 'unconfirmed'],

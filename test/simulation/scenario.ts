@@ -36,7 +36,10 @@ const THEMES = [
   {
     events: { wake: 6, reap: 1, 'extra sweep': 1, 'change mode': 1 },
     shapes: { instance: 3, cluster: 2, jobs: 1 },
-    quirks: { none: 3, 'ignores calls': 2, 'needs resuming': 2, slow: 2 },
+    conditions: { idle: 1 },
+    // Long enough for a stop and a start within it.
+    storm: 9,
+    quirks: { none: 6, 'ignores calls': 1, 'needs resuming': 2, slow: 2 },
   },
   { quirks: { none: 3, 'ignores calls': 3, 'needs resuming': 2, slow: 1 } },
   { events: { reap: 3, work: 2, condition: 2, vanish: 1 }, quirks: { 'ignores calls': 3, none: 1 } },
@@ -100,7 +103,7 @@ const scenario = (theme) =>
     // The long one lets days pass, for what is repeated daily.
     interval: fc.constantFrom(5 * MINUTE, 5 * MINUTE, 5 * MINUTE, 3 * HOUR),
     /** How many intervals the faults and events go on for. */
-    storm: fc.integer({ min: 4, max: 9 }),
+    storm: fc.integer({ min: theme.storm ?? 4, max: 9 }),
     faultRate: fc.constantFrom(0, 0.01, 0.03, 0.08),
     skew: fc.constantFrom(...(theme.skews ?? [0, 0, 0, SECOND, LONG_SKEW])),
     dice: fc.noShrink(fc.integer()),

@@ -17,7 +17,7 @@ export function start(history, by, scope, target) {
   if (resource.power === 'on') return { state: 'running' };
   if (resource.power === 'ending' || resource.endedBy !== 'stop')
     return { state: 'failed', message: 'it is not stopped' };
-  if (history.strikes('no capacity', 3)) return { state: 'failed', message: 'there is no capacity' };
+  if (history.dice.chance(0.25)) return { state: 'failed', message: 'there is no capacity' };
   resource.relaunch('idle');
   resource.wokenAt = timeline.now;
   history.count('targets woken');
