@@ -828,10 +828,18 @@ function beginWake(state: State): Move {
   if (state.wake?.forWorkingHours)
     return open || scopeBlocks(state).length > 0 ? move(state) : startWhatWasStopped(state);
   if (open) return confirm(state, 'wake');
-  if (!warning || intents.some(({ cause }) => cause === 'expired')) return startWhatWasStopped(state);
+  if (!warning || outlastsWake(intents)) return startWhatWasStopped(state);
   const warned = state.members.filter((member) => !isEnded(member));
   const about = warned.map(({ target }) => ({ target, reasons: [WANTED] }));
-  const spared = move({ ...state, decision: WATCHING }, audit('withdrawn', warning.at, about));
+  const told = about.flatMap((mention) => {
+    const { cause, action } = intents.find(({ id }) => id === mention.target.id) ?? {};
+    return cause && action ? { ...mention, cause, action } : [];
+  });
+  const spared = move({ ...state, decision: WATCHING }, audit('withdrawn', warning.at, about), {
+    type: 'announce',
+    step: 'withdrawn',
+    about: told,
+  });
   return then(
     then(spared, (next) => restart(next, warned, () => state.now)),
     startWhatWasStopped,
@@ -839,6 +847,12 @@ function beginWake(state: State): Move {
 }
 
 const WANTED = 'someone asked to wake it';
+
+/** Or an editor that keeps reconnecting would put off a deadline, or the end of a hang, for ever. */
+function outlastsWake(members: { cause: Cause }[]): string | undefined {
+  if (members.some(({ cause }) => cause === 'expired')) return 'expired';
+  return members.length > 0 && members.every(({ cause }) => cause === 'hung') ? 'hung' : undefined;
+}
 
 /** An action that has had no effect is withdrawn, and one that has, or still may, is waited for. */
 function giveWayToWake(state: State, standings: Standing[]): Move {
@@ -850,11 +864,11 @@ function giveWayToWake(state: State, standings: Standing[]): Move {
     const [said] = standings.flatMap((standing) => ('message' in standing ? standing.message : []));
     return move({ ...state, waitsFor: said ?? 'the call was made only just now' });
   }
-  // Or a knock now and then would put off a deadline for ever.
-  if (left.some(({ cause }) => cause === 'expired')) {
+  const why = outlastsWake(left);
+  if (why) {
     return move(state, {
       type: 'error',
-      message: 'not woken: it has expired and is being ended. Only a hold keeps it',
+      message: `not woken: it has ${why} and is being ended. Only a hold keeps it`,
     });
   }
   return then(withdraw(state, left, WANTED), startWhatWasStopped);

@@ -43,12 +43,13 @@ export function openingOf(moment: Moment): Instant | undefined {
   return workingSpan(workingHours, moment.now, leadOf(moment))?.start;
 }
 
-/** Once for each opening. A reap or an expiry is somebody's decision that it should be off. */
+/** Once for each opening. A reap, an expiry or a deadline that has passed is somebody's decision that it should be off. */
 export function isDueToWake(heartbeat: Heartbeat, moment: Moment): boolean {
   const { target, decision, wokenAt = -Infinity, wakeFailedAt = -Infinity } = heartbeat;
   const at = TRAITS[target.kind].static ? undefined : stoppedAt(heartbeat);
   const opening = at === undefined ? undefined : openingOf(moment);
   if (at === undefined || opening === undefined) return false;
+  if ((target.settings.deadline ?? Infinity) <= Math.max(opening, moment.now)) return false;
   const { cause, dueAt: beganAt = at } = (decision.step === 'confirmed' && decision.intents?.[0]) || {};
   const isNew = beganAt < opening && wokenAt < opening - leadOf(moment);
   return isNew && cause !== 'reap' && cause !== 'expired' && moment.now - wakeFailedAt >= BETWEEN_TRIES;

@@ -7,9 +7,9 @@ export type FunctionKind = 'sweep' | 'check' | 'events' | 'runbook';
 
 export const functionName = (stack: string, kind: FunctionKind) => `${stack}-${kind}`;
 
-/** Under this alias the runbook answers only these commands, none of which can lead to an action. */
+/** Under this alias the runbook answers only these commands, none of which can end anything. */
 export const HOLD_ALIAS = 'hold';
-export const HOLDERS_COMMANDS = ['hold', 'status', 'explain'];
+export const HOLDERS_COMMANDS = ['hold', 'wake', 'status', 'explain'];
 
 /** With no region, the SDK finds it as usual. */
 interface FunctionAddress {

@@ -148,6 +148,24 @@ describe('a wake and a stop', () => {
     await wake(watchdog, 'a');
     await watchdog.sweepFor('5m');
     expect(await watchdog.events('a')).toEqual(['warned', 'withdrawn']);
+    expect(watchdog.alerts('withdrawn')).toMatchObject([{ targets: [{ reasons: ['someone asked to wake it'] }] }]);
+  });
+
+  test.each([
+    ['idle', undefined, []],
+    ['stalled', undefined, ['stop a']],
+    ['stalled', { command: 'save', ifFails: 'proceed' }, ['stop a']],
+  ])('knocking again and again spares an idle machine and no hung one: %s, hook %j', async (state, beforeStop, calls) => {
+    const instances = { a: { state: 'idle' }, b: { state: 'busy' }, c: { state: 'busy' } };
+    const watchdog = standInWatchdog(instances, { policy, scopes: [{ beforeStop }] });
+    watchdog.provider.runHook = async () => ({ state: 'cannot-tell', message: 'no answer' });
+    await watchdog.sweep();
+    instances.a.state = state;
+    for (let round = 0; round < 16 && watchdog.calls().length === 0; round++) {
+      await wake(watchdog, 'a');
+      await watchdog.sweepFor('5m');
+    }
+    expect(watchdog.calls()).toEqual(calls);
   });
 });
 
@@ -208,6 +226,13 @@ describe('working hours with wake: true', () => {
     await lift(watchdog);
     expect((await watchdog.sweepFor('5m')).targets).toMatchObject([{ name: 'a', step: 'watching' }]);
     expect(starts(watchdog)).toEqual(['start a']);
+  });
+
+  test('what has passed its deadline since the stop is not started, only to be ended again', async () => {
+    const dueIn = (hours) => ({ state: 'idle', settings: { deadline: Date.now() + hours * 3_600_000 } });
+    const watchdog = await beforeHours({ past: dueIn(2), ahead: dueIn(6) });
+    await watchdog.sweepFor('1h');
+    expect(starts(watchdog)).toEqual(['start ahead']);
   });
 
   test('what was reaped stays stopped, and a start that fails is tried again now and then', async () => {

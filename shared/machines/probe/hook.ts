@@ -49,6 +49,7 @@ export async function runHook(
     const why = failure?.kind === 'stalled' ? `it stalled in ${failure.phase}` : (failure?.message ?? excerpt(stderr));
     return { state: 'cannot-tell', message: why || 'the login did not run the script' };
   }
+  if (word === 'behind') return { state: 'cannot-tell', message: 'its run for an earlier action has not ended' };
   if (word === 'running' || word === 'rebooted') return { state: word };
   if (word === 'ended' && status === '0') return { state: 'finished' };
   const how =

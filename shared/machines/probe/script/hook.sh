@@ -8,7 +8,8 @@ folders=${LASTCALL_ROOT-}/tmp/lastcall-hook
 folder=$folders-$id
 
 # By its first words, the probe knows it and all that it runs. `ended` holds the boot id, its start in ticks, the
-# uptime at its end, the ticks that it used, and its exit status.
+# uptime at its end, the ticks that it used, and its exit status. Only the time tells an overrun, since BusyBox's
+# timeout passes on the status of a command that leaves politely.
 runner=': lastcall-hook
 folder=$1 limit=$2
 echo $$ >"$folder/pid"
@@ -16,7 +17,7 @@ read -r began _ </proc/uptime
 timeout "$limit" sh -c "$3" >"$folder/log" 2>&1
 status=$? word=ended
 read -r now _ </proc/uptime
-[ $status = 0 ] || [ $((${now%.*} - ${began%.*})) -lt "$limit" ] || word=overran
+[ $((${now%.*}${now#*.} - ${began%.*}${began#*.})) -lt $((limit * 100)) ] || word=overran
 read -r boot </proc/sys/kernel/random/boot_id
 read -r stat </proc/$$/stat
 set -- ${stat##*) }
@@ -26,6 +27,13 @@ mv "$folder/ending" "$folder/ended"
 
 # Another user could have made it, to pass a hook off as finished.
 is_ours() { [ -d "$1" ] && [ ! -L "$1" ] && [ -O "$1" ]; }
+
+# A withdrawn or replaced action leaves its hook running, and two at once could spoil what they save.
+earlier_runs() {
+  [ ! -e "$folder" ] && for old in "$folders"-*; do
+    is_ours "$old" && read -r pid <"$old/pid" && tr '\0' ' ' <"/proc/$pid/cmdline" | grep -qF "$old" && return
+  done
+}
 
 start() {
   for old in "$folders"-*; do is_ours "$old" && [ -f "$old/ended" ] && rm -rf "$old"; done
@@ -37,6 +45,7 @@ start() {
 standing() {
   read -r now </proc/sys/kernel/random/boot_id
   [ -z "$boot" ] || [ -z "$now" ] || [ "$boot" = "$now" ] || { echo rebooted && return; }
+  [ -n "$may_start" ] && earlier_runs && echo behind && return
   # Of two checks, only one can make the folder.
   [ -z "$may_start" ] || ! mkdir -m 700 "$folder" || start
   is_ours "$folder" || { [ -n "$may_start" ] && echo unwritable || echo lost; return; }
