@@ -151,7 +151,7 @@ export function functionRoles(config: Config, stack: StackFacts): Resources {
   );
 }
 
-/** For people who may hold, and not reap. IAM cannot see a payload, but it can tell an alias from its function. */
+/** For people who may hold and wake, and not reap. IAM cannot see a payload, but it can tell an alias from its function. */
 export function holdPolicy(stack: string): Resource {
   const alias = localArn('lambda', `function:${functionName(stack, 'runbook')}:${HOLD_ALIAS}`);
   return {

@@ -135,7 +135,7 @@ export async function deployCommand(options: DeployOptions, invocation: Invocati
 
   const clusters = isNew ? await clusterFindings({ ...site, roles: rolesOf(stack) }) : [];
   listLacks([...roleFiles.map((file) => roleFinding(file, stack.id)), ...clusters], invocation);
-  note(`To let someone hold and not reap, attach ${stack.outputs.get('HoldPolicyArn') ?? ''}.`, invocation);
+  note(`To let someone hold and wake but not reap, attach ${stack.outputs.get('HoldPolicyArn') ?? ''}.`, invocation);
   const scan = await step(`Stack ${name} is deployed. This is what it sees from inside Lambda`, () =>
     invokeStack(config, { command: 'scan' }),
   );

@@ -78,6 +78,7 @@ test.each([
 
 test.each([
   [['hold', 'i-0abc', '--for', '8h'], 0, ['prod-runbook', 'prod-runbook%3Ahold']],
+  [['wake', 'i-0abc'], 0, ['prod-runbook', 'prod-runbook%3Ahold']],
   [['reap', 'i-0abc'], 1, ['prod-runbook']],
 ])('%j by someone who may only hold gives status %i', async (words, expected, names) => {
   refusals.push({ type: 'AccessDeniedException', code: 403 });

@@ -13,8 +13,14 @@ function machine(applets) {
   const root = scratchFolder({ 'tmp/other': '', 'bin/other': '' });
   const busybox = execFileSync('sh', ['-c', 'command -v busybox'], { encoding: 'utf8' }).trim();
   for (const applet of applets) symlinkSync(busybox, join(root, 'bin', applet));
-  const options = { cwd: root, env: { PATH: `${root}/bin:${process.env.PATH}`, LASTCALL_ROOT: root }, encoding: 'utf8' };
-  const ssh = { run: async (_route, { stdin }) => ({ stdout: execFileSync('sh', ['-s'], { ...options, input: stdin }) }) };
+  const options = {
+    cwd: root,
+    env: { PATH: `${root}/bin:${process.env.PATH}`, LASTCALL_ROOT: root },
+    encoding: 'utf8',
+  };
+  const ssh = {
+    run: async (_route, { stdin }) => ({ stdout: execFileSync('sh', ['-s'], { ...options, input: stdin }) }),
+  };
   const member = { target: { name: 'a' }, action: 'stop', cause: 'idle' };
   const ask = (id, command, timeout = MINUTE) => runHook(ssh, {}, { id, command, timeout, member, mayStart: true }, 0);
   const reaches = (state, ...args) => until(`it is ${state}`, async () => (await ask(...args)).state === state);

@@ -155,18 +155,21 @@ describe('a wake and a stop', () => {
     ['idle', undefined, []],
     ['stalled', undefined, ['stop a']],
     ['stalled', { command: 'save', ifFails: 'proceed' }, ['stop a']],
-  ])('knocking again and again spares an idle machine and no hung one: %s, hook %j', async (state, beforeStop, calls) => {
-    const instances = { a: { state: 'idle' }, b: { state: 'busy' }, c: { state: 'busy' } };
-    const watchdog = standInWatchdog(instances, { policy, scopes: [{ beforeStop }] });
-    watchdog.provider.runHook = async () => ({ state: 'cannot-tell', message: 'no answer' });
-    await watchdog.sweep();
-    instances.a.state = state;
-    for (let round = 0; round < 16 && watchdog.calls().length === 0; round++) {
-      await wake(watchdog, 'a');
-      await watchdog.sweepFor('5m');
-    }
-    expect(watchdog.calls()).toEqual(calls);
-  });
+  ])(
+    'knocking again and again spares an idle machine and no hung one: %s, hook %j',
+    async (state, beforeStop, calls) => {
+      const instances = { a: { state: 'idle' }, b: { state: 'busy' }, c: { state: 'busy' } };
+      const watchdog = standInWatchdog(instances, { policy, scopes: [{ beforeStop }] });
+      watchdog.provider.runHook = async () => ({ state: 'cannot-tell', message: 'no answer' });
+      await watchdog.sweep();
+      instances.a.state = state;
+      for (let round = 0; round < 16 && watchdog.calls().length === 0; round++) {
+        await wake(watchdog, 'a');
+        await watchdog.sweepFor('5m');
+      }
+      expect(watchdog.calls()).toEqual(calls);
+    },
+  );
 });
 
 test.each([
