@@ -849,7 +849,7 @@ function beginWake(state: State): Move {
 const WANTED = 'someone asked to wake it';
 
 /** Or an editor that keeps reconnecting would put off a deadline, or the end of a hang, for ever. */
-function outlastsWake(members: { cause: Cause }[]): string | undefined {
+function outlastsWake(members: Pick<OpenMember, 'cause'>[]): string | undefined {
   if (members.some(({ cause }) => cause === 'expired')) return 'expired';
   return members.length > 0 && members.every(({ cause }) => cause === 'hung') ? 'hung' : undefined;
 }
