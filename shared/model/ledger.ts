@@ -55,6 +55,9 @@ export const LedgerDay = z.object({
 });
 export type LedgerDay = z.infer<typeof LedgerDay>;
 
+/** The key of the one head. */
+export const LEDGER_HEAD = 'all';
+
 export const LedgerHead = z.object({
   startedAt: Instant,
   /** No day's record is behind this. */

@@ -227,9 +227,9 @@ function dryRunLines(summary: DryRunSummary, screen: Screen): string[] {
 }
 
 function returnLines({ returns, wouldHaveInterrupted }: DryRunSummary, screen: Screen): string[] {
-  const lines = returns.map(({ name, at, gapSeconds, regret }) => {
+  const lines = returns.map(({ at, gapSeconds, regret, ...target }) => {
     const gap = gapSeconds === undefined ? 'an unknown time' : formatDuration(gapSeconds * SECOND);
-    return `${name}: ${gap} later, at ${brief(at)}${regret ? ' (regret)' : ''}`;
+    return `${fullName(target)}: ${gap} later, at ${brief(at)}${regret ? ' (regret)' : ''}`;
   });
   const rest = wouldHaveInterrupted - returns.length;
   return [...lines, ...(rest > 0 ? [`And ${rest} more, none sooner.`] : [])].flatMap((line) =>

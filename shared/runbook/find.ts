@@ -40,17 +40,23 @@ const byLabel: Naming = (target) => {
   return label === undefined || groups.some(({ name }) => name === label) ? groups : [...groups, { name: label }];
 };
 
+const byFamiliarName: Naming = (target) => [...byLabel(target), ...(target.aliases ?? []).map((name) => ({ name }))];
+
 /** The ways to name something, from the most exact. The first that fits anything decides. */
 const NAMINGS: Naming[] = [
   ({ id }) => [{ name: id }],
   (target) => groupsOf(target).map((group) => ({ name: group.id, group })),
   ({ name }) => [{ name }],
   (target) => groupsOf(target).map((group) => ({ name: group.name, group })),
-  (target) => [...byLabel(target), ...(target.aliases ?? []).map((name) => ({ name }))],
+  byFamiliarName,
 ];
 
-/** What an operator means by a word. The providers are asked only if the store knows no live target by it. */
-export async function find(context: CommandContext, word: string): Promise<Found> {
+/**
+ * What an operator means by a word. The providers are asked only if the store knows no live target by it. A familiar name
+ * may also be that of a stopped machine, or of one too new for the store, so a command that could do harm names the
+ * `namesakes` that it must rule out.
+ */
+export async function find(context: CommandContext, word: string, namesakes?: 'stopped' | 'all'): Promise<Found> {
   const fits = ({ name }: { name: string }) => name.toLowerCase() === word.toLowerCase();
   const candidates: Candidate[] = [];
   const names = new Set<string>();
@@ -61,16 +67,19 @@ export async function find(context: CommandContext, word: string): Promise<Found
   };
 
   await eachStored(context, word, consider);
-  const errors = candidates.some(({ ended }) => !ended) ? [] : await eachListed(context, consider);
+  const isFamiliar = ({ target }: Candidate) => byFamiliarName(target).some(fits);
+  const isSettled = candidates.some(({ ended }) => !ended) && !(namesakes === 'all' && candidates.some(isFamiliar));
+  const errors = isSettled ? [] : await eachListed(context, consider);
   const live = candidates.filter(({ ended }) => !ended);
-  const likeliest = [live, candidates.filter(({ stopped }) => stopped)].find((some) => some.length > 0) ?? candidates;
-  const namedBy = (naming: Naming) =>
-    likeliest.flatMap((candidate) =>
+  const stopped = candidates.filter((each) => each.stopped);
+  const likeliest = [live, stopped].find((some) => some.length > 0) ?? candidates;
+  const namedBy = (naming: Naming, among = likeliest) =>
+    among.flatMap((candidate) =>
       naming(candidate.target)
         .filter(fits)
         .map(({ group }) => ({ ...candidate, group })),
     );
-  for (const named of NAMINGS.map(namedBy)) {
+  for (const named of NAMINGS.map((naming) => namedBy(naming))) {
     // A group belongs to the scope that ends it, not to one whose targets it only vetoes.
     const first = named.find(({ target, group }) => group?.id === target.group?.id) ?? named[0];
     if (!first) continue;
@@ -78,7 +87,8 @@ export async function find(context: CommandContext, word: string): Promise<Found
     const handles = first.group ? [first.group.id] : [first.target.id, exactNameOf(first.target)];
     const isHandle = handles.some((name) => fits({ name }));
     const covered = new Set(named.map(({ target }) => target.id));
-    const rivals = isHandle ? [] : namedBy(byLabel).filter(({ target }) => !covered.has(target.id));
+    const labelled = namedBy(byLabel, namesakes ? [...likeliest, ...stopped] : likeliest);
+    const rivals = isHandle ? [] : labelled.filter(({ target }) => !covered.has(target.id));
     refuseSeveral(word, [...named, ...rivals]);
     const [, ...others] = uniqueBy([first, ...named], ({ target }) => target.id).map(({ target }) => target);
     const { group } = first;
@@ -92,9 +102,9 @@ export async function find(context: CommandContext, word: string): Promise<Found
 }
 
 function refuseSeveral(word: string, named: (Candidate & { group?: GroupRef })[]): void {
-  const choices = uniqueBy(named, ({ target, group }) => (group ?? target).id).map(({ target, group, scope }) => {
+  const choices = uniqueBy(named, ({ target, group }) => (group ?? target).id).map(({ target, group, scope, stopped }) => {
     const whose = target.owner ?? target.team;
-    return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}in ${scope})`;
+    return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}${stopped ? 'stopped, ' : ''}in ${scope})`;
   });
   if (choices.length < 2) return;
   throw new UsageError(

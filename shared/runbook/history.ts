@@ -143,11 +143,12 @@ function returnsOf(interrupted: AuditEntry[], all: AuditEntry[]): DryRunSummary[
     ({ target }) => target,
   );
   return interrupted
-    .map(({ target, name = '', label = name, at, gap: own }) => {
+    .map(({ target, name = '', label, at, gap: own }) => {
       const action = actions.get(target)?.find((each) => each.at <= at);
       const gap = own ?? (action && at - action.at);
       return {
-        name: label,
+        name,
+        label,
         at: isoTime(at),
         gapSeconds: gap && Math.round(gap / SECOND),
         regret: (gap ?? 0) <= REGRET_GAP,

@@ -2,7 +2,7 @@
 import { chunks } from '../model/collections.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import { dateOf, LEDGER_RETENTION, type LedgerDay, type LedgerHead, type Span, startOfDay } from '../model/ledger.ts';
+import { dateOf, LEDGER_HEAD, LEDGER_RETENTION, type LedgerDay, type LedgerHead, type Span, startOfDay } from '../model/ledger.ts';
 import type { TargetKind } from '../model/target.ts';
 import { DAY, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { spansOf } from '../policy/spans.ts';
@@ -13,7 +13,6 @@ import type { CommandContext } from './installation.ts';
 import { PriceBook } from './prices.ts';
 import { heartbeatsAmong } from './views.ts';
 
-const HEAD = 'all';
 const BOOKING_TIME = 4 * MINUTE;
 /** Beyond this many, a change of price counts from the last booked moment. */
 const MOST_PRICES = 5000;
@@ -31,7 +30,7 @@ export async function keepBooks({ installation, deadline: outer }: CommandContex
   try {
     const now = deadline.clock.now();
     const first = { startedAt: now, through: startOfDay(now), sweptAt: now, prices: {} };
-    const head = await store.update('ledger', HEAD, (stored) => (stored ? undefined : first), deadline);
+    const head = await store.update('ledger', LEDGER_HEAD, (stored) => (stored ? undefined : first), deadline);
     if (!head || Math.abs(now - head.sweptAt) < (sawEverything ? HOUR : DAY)) return;
 
     // This sweep's checks may still be queued. A later check lengthens spans backwards, and shows a stop to be a regret.
@@ -48,14 +47,14 @@ export async function keepBooks({ installation, deadline: outer }: CommandContex
       if (through < book.range.to) break;
     }
     const next = { ...head, through, sweptAt: now, prices: prices.neededAfter(through) };
-    await store.update('ledger', HEAD, (stored) => (stored?.sweptAt === head.sweptAt ? next : undefined), deadline);
+    await store.update('ledger', LEDGER_HEAD, (stored) => (stored?.sweptAt === head.sweptAt ? next : undefined), deadline);
   } catch (error) {
     log.warn(`the daily totals are left for a later sweep: ${messageOf(error)}`);
   }
 }
 
 export async function readHead({ installation, deadline }: CommandContext): Promise<LedgerHead | undefined> {
-  return (await (await installation.store()).records('ledger', [HEAD], deadline)).get(HEAD);
+  return (await (await installation.store()).records('ledger', [LEDGER_HEAD], deadline)).get(LEDGER_HEAD);
 }
 
 /** Each day of the range that is kept, oldest first. What is not booked yet is worked out as booking will, and not stored. */

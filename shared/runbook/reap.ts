@@ -18,7 +18,7 @@ export async function reapCommand(
   context: CommandContext,
   { target, ...options }: Omit<Parameters<typeof reap>[1], 'targets'> & { target: string },
 ): Promise<Answer> {
-  const found = await find(context, target);
+  const found = await find(context, target, 'all');
   const run = await runFor(context, found);
   const { targets, apart } = await membersToReap(run, found);
   const blocks = await reap(run, { targets, ...options });

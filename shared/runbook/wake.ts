@@ -29,7 +29,7 @@ interface WakeArguments {
 }
 
 export async function wakeCommand(context: CommandContext, args: WakeArguments): Promise<Answer> {
-  const found = await find(context, args.target);
+  const found = await find(context, args.target, 'stopped');
   const run = await runFor(context, found);
   const { provider } = run.scope;
   const [named] = found.targets;

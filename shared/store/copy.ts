@@ -1,5 +1,6 @@
 import type { Deadline } from '../model/deadline.ts';
 import type { Item, Warning } from '../model/heartbeat.ts';
+import { LEDGER_HEAD } from '../model/ledger.ts';
 import type { Reprieve } from '../model/records.ts';
 import type { Instant } from '../model/time.ts';
 import { inParallel, type OpenStore } from './dynamodb-rows.ts';
@@ -53,6 +54,11 @@ export async function copyStore(from: OpenStore, to: OpenStore, deadline: Deadli
       : [row];
     for (const copy of rows) await to.rows?.put(copy, anyOf(absent, expired(now)), deadline);
   });
+
+  // A sweep may have opened new books there already, whose start would hide every earlier day.
+  for (const [key, old] of await from.records('ledger', [LEDGER_HEAD], deadline)) {
+    await to.update('ledger', key, (own) => (own && own.startedAt <= old.startedAt ? undefined : old), deadline);
+  }
 }
 
 /** The longer one stands, unless the other was ended after it began: a release is not undone. */

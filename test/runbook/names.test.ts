@@ -57,6 +57,32 @@ describe('a command', () => {
   ])('refuses %s, and offers what may be meant', (word, message) => expect(hold(word)).rejects.toThrow(message));
 });
 
+describe('a namesake', () => {
+  const box = (state, owner) => ({ state, target: { label: 'dev', owner } });
+
+  test.each([
+    [true, []],
+    [false, ['stop i-1']],
+  ])('that no sweep has seen yet: %s; a forced reap leads to %j', async (isLaunched, calls) => {
+    const watchdog = pricedWatchdog({ 'i-1': box('busy', 'bob'), 'i-2': { ...box('busy', 'alice'), power: 'off' } });
+    await watchdog.sweep();
+    if (isLaunched) watchdog.instances['i-2'].power = 'on';
+    const outcome = await watchdog.run('reap', { target: 'dev', force: true }).catch((error) => error);
+    expect(outcome.message).toMatch(isLaunched ? /names 2 things/ : /^dev \(i-1\)/);
+    expect(watchdog.calls()).toEqual(calls);
+  });
+
+  test('that we stopped keeps reap and wake off the one that runs, which a hold still finds', async () => {
+    const watchdog = pricedWatchdog({ 'i-1': box('busy', 'bob'), 'i-2': box('idle', 'alice') });
+    await watchdog.sweepFor('90m');
+    const both = /names 2 things.*i-1 \(bob's, in fleet\).*i-2 \(alice's, stopped, in fleet\)/;
+    await expect(watchdog.run('reap', { target: 'dev', force: true, action: 'terminate' })).rejects.toThrow(both);
+    await expect(watchdog.run('wake', { target: 'dev' })).rejects.toThrow(both);
+    expect((await watchdog.run('hold', { target: 'dev', for: '1h' })).message).toMatch(/^dev \(i-1\) is held/);
+    expect(watchdog.calls()).toEqual(['stop i-2']);
+  });
+});
+
 test('a host that we stopped shows as stopped, and one that fell silent by itself as unknown', async () => {
   const stop = (host) => void Object.assign(host, { state: 'refused', standing: { state: 'ended' } });
   const watchdog = pricedWatchdog({

@@ -1,7 +1,8 @@
 // A move between two stores on dynalite, as a first deployment or a change of table makes it.
 import { afterEach, expect, test } from '@jest/globals';
 import { Deadline } from '../../shared/model/deadline.ts';
-import { HOUR } from '../../shared/model/time.ts';
+import { dateOf } from '../../shared/model/ledger.ts';
+import { DAY, HOUR } from '../../shared/model/time.ts';
 import { copyStore } from '../../shared/store/copy.ts';
 import { openStore } from '../../shared/store/open.ts';
 import { scratchFolder } from '../rig/scratch.ts';
@@ -62,6 +63,21 @@ test.each([
   if (isMoved) await move();
   await watchdog.sweepFor('5m');
   expect([watchdog.calls(), watchdog.alerts('warned').length]).toEqual([calls, isMoved ? 2 : 1]);
+});
+
+test('past days are still reported where a sweep came before the copy', async () => {
+  const { watchdog, to, move } = await beforeMove({ a: { state: 'idle', settings: { protect: true } } });
+  const period = { since: dateOf(watchdog.clock.now()), until: dateOf(watchdog.clock.now() + DAY) };
+  for (const wait of ['5m', '3d', '2h']) {
+    watchdog.advance(wait);
+    await watchdog.sweep();
+  }
+  const { savings } = await watchdog.run('report', period);
+  expect(savings).toMatchObject({ final: true, total: { wasted: { hours: expect.closeTo(5 / 60) } } });
+  watchdog.engine.store = to;
+  await watchdog.sweep();
+  await move();
+  expect((await watchdog.run('report', period)).savings).toEqual(savings);
 });
 
 test('host keys move along, and the proof that a route works does not', async () => {
