@@ -78,7 +78,7 @@ reply:
   scopes[]: name! mode! sweptAt overdue breaker
   history[]: at! event! scope target name group owner cause action blockedBy verdict reasons! by savesHourly stillBills
   dryRun: from! complete! wouldWarn! wouldAct! wouldHaveInterrupted! interrupted! blocked! onQuietStop regrets! returns!
-  dryRun.returns[]: name! at! gapSeconds regret!
+  dryRun.returns[]: name! label at! gapSeconds regret!
   dryRun.blocked[]: cause! code! count! examples!
   dryRun.onQuietStop: stops! savedSeconds! saved! wokeUp! woke! unstoppable!
   savings: since! until! recordedSince final! total! days! teams! owners! scopes!

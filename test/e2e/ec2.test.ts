@@ -336,7 +336,7 @@ describeWith(
       { verdict: 'idle' },
     ]);
     expect(await statesOf(...cluster, namesake)).toEqual(['running', 'running', 'running', 'stopped']);
-    expect(alertText('blocked')).toContain(`${cluster[0].id}, of the same group, is busy`);
+    expect(alertText('blocked')).toContain(`a (${cluster[0].id}), of the same group, is busy`);
 
     busy.work(false);
     watchdog.advance('1m');
