@@ -188,7 +188,15 @@ const dryRunSchema = z.object({
   interrupted: z.array(z.string()).describe('The first few names of those that went back to work.'),
   regrets: z.number().describe('How many of them did so within an hour.'),
   returns: z
-    .array(z.object({ name: z.string(), label: z.string().optional(), at: time, gapSeconds: z.number().optional(), regret: z.boolean() }))
+    .array(
+      z.object({
+        name: z.string(),
+        label: z.string().optional(),
+        at: time,
+        gapSeconds: z.number().optional(),
+        regret: z.boolean(),
+      }),
+    )
     .describe('The 50 quickest, each with its gap. One whose gap is not known counts as a regret.'),
   blocked: z
     .array(z.object({ cause: z.string(), code: z.string(), count: z.number(), examples: z.array(z.string()) }))

@@ -102,10 +102,12 @@ export async function find(context: CommandContext, word: string, namesakes?: 's
 }
 
 function refuseSeveral(word: string, named: (Candidate & { group?: GroupRef })[]): void {
-  const choices = uniqueBy(named, ({ target, group }) => (group ?? target).id).map(({ target, group, scope, stopped }) => {
-    const whose = target.owner ?? target.team;
-    return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}${stopped ? 'stopped, ' : ''}in ${scope})`;
-  });
+  const choices = uniqueBy(named, ({ target, group }) => (group ?? target).id).map(
+    ({ target, group, scope, stopped }) => {
+      const whose = target.owner ?? target.team;
+      return `${(group ?? target).id} (${whose ? `${whose}'s, ` : ''}${stopped ? 'stopped, ' : ''}in ${scope})`;
+    },
+  );
   if (choices.length < 2) return;
   throw new UsageError(
     printable(`${word} names ${choices.length} things. Give one of: ${choices.slice(0, MOST_OFFERED).join(', ')}`),

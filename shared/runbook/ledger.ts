@@ -2,7 +2,15 @@
 import { chunks } from '../model/collections.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import { dateOf, LEDGER_HEAD, LEDGER_RETENTION, type LedgerDay, type LedgerHead, type Span, startOfDay } from '../model/ledger.ts';
+import {
+  dateOf,
+  LEDGER_HEAD,
+  LEDGER_RETENTION,
+  type LedgerDay,
+  type LedgerHead,
+  type Span,
+  startOfDay,
+} from '../model/ledger.ts';
 import type { TargetKind } from '../model/target.ts';
 import { DAY, HOUR, type Instant, MINUTE } from '../model/time.ts';
 import { spansOf } from '../policy/spans.ts';
@@ -47,7 +55,12 @@ export async function keepBooks({ installation, deadline: outer }: CommandContex
       if (through < book.range.to) break;
     }
     const next = { ...head, through, sweptAt: now, prices: prices.neededAfter(through) };
-    await store.update('ledger', LEDGER_HEAD, (stored) => (stored?.sweptAt === head.sweptAt ? next : undefined), deadline);
+    await store.update(
+      'ledger',
+      LEDGER_HEAD,
+      (stored) => (stored?.sweptAt === head.sweptAt ? next : undefined),
+      deadline,
+    );
   } catch (error) {
     log.warn(`the daily totals are left for a later sweep: ${messageOf(error)}`);
   }

@@ -99,14 +99,14 @@ describeWith(
     await expect(ssh('true')).rejects.toMatchObject({
       stdout: '',
       stderr: expect.stringMatching(
-        /could not start i-\w+: InsufficientInstanceCapacity.*stays stopped, with its disks/,
+        /could not start gpu1 \(i-\w+\): InsufficientInstanceCapacity.*stays stopped, with its disks/,
       ),
     });
 
     moto.intercept('StartInstances', async (_call, pass) => (await machine.powerOn(), pass()));
     expect(await ssh('cat - ~/checkpoint')).toEqual({
       stdout: 'from the laptop: saved\n',
-      stderr: `${instance.id} has been started. Waiting for it to answer.\n`,
+      stderr: `gpu1 (${instance.id}) has been started. Waiting for it to answer.\n`,
     });
     expect(await moto.stateOf(instance)).toBe('running');
     // The ssh client's lastcall goes by the real clock, so its entries come before those of the stepped one.
