@@ -30,8 +30,9 @@ export const Spans = z.object({
 export type Spans = z.infer<typeof Spans>;
 
 /** Machine time, the part of it that had no price, and the dollars of the rest. */
-export const Amount = z.tuple([Duration, Duration, z.number()]);
-export type Amount = z.infer<typeof Amount>;
+export type Amount = [time: Duration, unpriced: Duration, dollars: number];
+/** Not `z.tuple`, which is too slow for the million that a year holds. */
+const Amount = z.custom<Amount>((value) => Array.isArray(value) && value.length >= 3 && value.every(Number.isFinite));
 
 export const MEASURES = ['saved', 'stillBilled', 'wasted', 'blocked'] as const;
 export type Measure = (typeof MEASURES)[number];

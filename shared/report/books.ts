@@ -46,8 +46,10 @@ export function addTo(sum: Totals, more: Totals): void {
   for (const measure of MEASURES) {
     const amount = more[measure];
     if (!amount) continue;
-    const [time = 0, unpriced = 0, dollars = 0] = sum[measure] ?? [];
-    sum[measure] = [time + amount[0], unpriced + amount[1], dollars + amount[2]];
+    const total = (sum[measure] ??= [0, 0, 0]);
+    total[0] += amount[0];
+    total[1] += amount[1];
+    total[2] += amount[2];
   }
 }
 
