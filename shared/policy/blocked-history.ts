@@ -7,7 +7,7 @@ import type { Intent, Unit } from './units.ts';
 import { isEnded } from './window.ts';
 
 /** These only say that its time has not come. */
-const NOT_IN_THE_WAY = new Set<BlockCode>(['dry-run', 'boot-grace', 'min-workers', 'working-hours']);
+export const NOT_IN_THE_WAY = new Set<BlockCode>(['dry-run', 'boot-grace', 'min-workers', 'working-hours']);
 
 /** The stretches that last, and an entry for each that begins, changes or ends. With no plan, all of them end. */
 export function rehearseBlocks(

@@ -3,6 +3,7 @@ import type { Decision, GroupItem, Heartbeat, Item } from '../model/heartbeat.ts
 import type { Span, Spans } from '../model/ledger.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { DAY, HOUR, type Instant } from '../model/time.ts';
+import { NOT_IN_THE_WAY } from './blocked-history.ts';
 import { TRAITS } from './kinds.ts';
 import { hasWork } from './rules/reasons.ts';
 import { stoppedAt } from './stopped.ts';
@@ -75,7 +76,7 @@ function offSpan(heartbeat: Heartbeat, until: Instant): Span | undefined {
 
 /** It is due, and would go on running in an armed scope too. */
 function isBlocked({ blockedSince, open, blocks = [] }: Decision): boolean {
-  return (blockedSince ?? open) !== undefined && blocks.some(({ code }) => code !== 'dry-run');
+  return (blockedSince ?? open) !== undefined && blocks.some(({ code }) => !NOT_IN_THE_WAY.has(code));
 }
 
 function extended(spans: Span[], more: Span): Span[] {

@@ -1,5 +1,5 @@
 // Makes docs/images/report.png from a made-up fleet, swept by the real engine: npx tsx test/report/sample-image.ts
-// Given a folder, it also leaves the page there, with whole screenshots for a desktop, a phone and dark mode.
+// Given a folder, it also leaves the page there, with screenshots for a desktop, a phone and dark mode.
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { DAY } from '../../shared/model/time.ts';
@@ -32,7 +32,7 @@ const instances = Object.fromEntries(
     const target = alias
       ? { owner: PEOPLE[index % 4], team: owner, label: alias, aliases: [alias], stillBills }
       : { team: owner };
-    return [name, { team, type, target, kind: alias ? 'instance' : 'host', ...more }];
+    return [name, { team, type, target, startedAt: 0, kind: alias ? 'instance' : 'host', ...more }];
   }),
 );
 const scopes = ['training', 'research', 'lab'].map((name, index) => ({
@@ -45,16 +45,16 @@ const watchdog = pricedWatchdog(instances, { scopes, priceList, interval: '15m' 
 for (const { provider } of watchdog.engine.scopes)
   provider.stoppedPrice = async () => ({ hourly: 0.11, source: 'made up' });
 Object.assign(watchdog.engine.store, { name: 'a sample fleet (made-up targets and prices)' });
-// Two weeks in which each machine is used in the daytime of some weekdays, and then the day of the story.
-watchdog.advance(DAY - (watchdog.clock.now() % DAY) - 14 * DAY);
-for (let quarter = 0; quarter < 15 * 96 - 1; quarter++) {
+// Ten days in which each machine is used in the daytime of some weekdays, and then the day of the story.
+watchdog.advance(DAY - (watchdog.clock.now() % DAY) - 11 * DAY);
+for (let quarter = 0; quarter < 11 * 96 - 1; quarter++) {
   const [day, hour] = [Math.floor(quarter / 96), (quarter % 96) / 4];
   story.forEach(([name, , , , , changes], n) => {
     const machine = instances[name];
     const isLunch = hour >= 12 && hour < 12.5 + ((n + day) % 4) / 2;
     const isUsed =
       n === 0 || (day % 7 < 5 && (day + n) % 4 > 0 && hour >= 7 + (n % 3) && hour < 16 + (n % 5) && !isLunch);
-    machine.state = day < 14 ? (isUsed ? 'busy' : 'idle') : (changes[hour] ?? machine.state);
+    machine.state = day < 10 ? (isUsed ? 'busy' : 'idle') : (changes[hour] ?? machine.state);
     if (machine.power === 'off' && machine.state === 'busy') {
       Object.assign(machine, { power: 'on', life: `${quarter}`, startedAt: watchdog.clock.now() });
     }
@@ -72,11 +72,11 @@ async function shoot(path, viewport, { fullPage = true, ...options } = {}) {
   await page.screenshot({ path, fullPage });
 }
 try {
-  await shoot('docs/images/report.png', { width: 1280, height: 1530 }, { fullPage: false });
+  await shoot('docs/images/report.png', { width: 1280, height: 1690 }, { fullPage: false });
   if (keepIn) {
     await shoot(join(keepIn, 'desktop.png'), { width: 1248, height: 800 });
     await shoot(join(keepIn, 'dark.png'), { width: 1280, height: 800 }, { colorScheme: 'dark' });
-    await shoot(join(keepIn, 'phone.png'), { width: 375, height: 800 }, { isMobile: true });
+    await shoot(join(keepIn, 'phone.png'), { width: 375, height: 2000 }, { isMobile: true, fullPage: false });
   }
 } finally {
   await browser.close();
