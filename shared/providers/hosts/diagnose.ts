@@ -44,7 +44,8 @@ async function stopFindings(hosts: Host[], stopCommand: string, { scope, ssh }: 
   const answers = await Promise.all(
     hosts.slice(0, MOST_CHECKED).map(async (host) => {
       const problems = problemsIn((await ssh.run(routeOf(host, scope.ssh), command, deadline)).stdout);
-      return problems ? [{ name: host.way.host, problems: problems.join('; ') }] : [];
+      const name = printable(host.entry.aliases?.[0] ?? host.way.host);
+      return problems ? [{ name, problems: problems.join('; ') }] : [];
     }),
   );
   if (answers.flat().length === 0) {
