@@ -66,7 +66,11 @@ describe('config', () => {
     expect(() => parseConfig(config, 'lastcall.yml', providerDefinitions)).toThrow(text.trim());
   });
 
-  const hostFiles = [...written('ini', /ansible_/), ...written(' text', /^(Host |# one \[user@\]host)/)];
+  // A `ProxyCommand` belongs in the owner's own ssh config, which is no hosts file.
+  const hostFiles = [
+    ...written('ini', /ansible_/),
+    ...written(' text', /^(Host (?![^]*ProxyCommand)|# one \[user@\]host)/),
+  ];
   testAll('a hosts file in another format loads', hostFiles, ({ text }) => loadHosts(text));
 
   const meanings = (key) => shapesIn(schema).flatMap((shape) => shape[key.split('.').at(-1)] ?? []);
@@ -119,7 +123,7 @@ describe('commands', () => {
       command.action(() => {
         const [target] = command.args;
         const options = command.opts();
-        delete options.watch;
+        for (const local of ['watch', 'html', 'csv']) delete options[local];
         if (isSent(command.name())) parseRequest({ ...options, ...(target && { target }), command: command.name() });
       });
     }

@@ -59,13 +59,14 @@ describeWith('sshd', 'namespaces')('beforeStop', () => {
   });
 
   test.concurrent.each([
-    ['starts a job', (machine) => machine.run('setsid -f sleep 600 >/dev/null 2>&1'), 'quiet'],
-    ['uses the CPU between two checks', (machine) => machine.burst(), 'busy'],
-  ])('is followed by no stop if a user %s meanwhile', async (_name, use, verdict) => {
+    ['starts a job', (machine) => machine.run('setsid -f sleep 600 >/dev/null 2>&1'), 'is quiet'],
+    ['uses the CPU between two checks', (machine) => machine.burst(), 'has been busy'],
+  ])('is followed by no stop if a user %s meanwhile', async (_name, use, why) => {
     const { machine, watchdog, endHook } = await dueHost();
     use(machine);
     await endHook(0);
-    expect((await watchdog.sweepAfter('5m')).targets).toMatchObject([{ verdict, step: 'watching' }]);
+    expect((await watchdog.sweepAfter('5m')).targets).toMatchObject([{ step: 'watching' }]);
+    expect(watchdog.alerts('withdrawn')[0].targets[0].reasons).toEqual([expect.stringContaining(why)]);
     expect(await watchdog.events()).toEqual(['warned', 'hook-started', 'withdrawn']);
   });
 
