@@ -62,7 +62,7 @@ describeWith('chromium')('the page in Chromium', () => {
   afterEach(() => expect({ requests, complaints }).toEqual({ requests: [url], complaints: [] }));
 
   const fleet = () => page.locator('#fleet');
-  const names = () => page.locator('#fleet .opener').allTextContents();
+  const names = async () => (await page.locator('#fleet .opener').allTextContents()).map((name) => name.trim());
   const rows = (id) =>
     page.$$eval(`#${id} tbody tr`, (all) => all.map((row) => [...row.cells].map((cell) => cell.innerText)));
 
@@ -138,7 +138,7 @@ describeWith('chromium')('the page in Chromium', () => {
   test("a quiet target shows its cost apart from waste, and its program's name as text", async () => {
     await fleet().getByRole('combobox', { name: 'Verdict' }).selectOption('quiet');
     const [cells] = await rows('fleet');
-    expect([cells[4].split('\n')[0], cells[7].trim()]).toEqual([HOSTILE, '$24.00 quiet']);
+    expect([cells[5].split('\n')[0], cells[8].trim()]).toEqual([HOSTILE, '$24.00 quiet']);
     await page.locator('.opener').click();
     expect(await page.locator('.details').innerText()).toContain(`${HOSTILE} (`);
   });
