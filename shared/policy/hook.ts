@@ -1,7 +1,7 @@
 // What `beforeStop` means for an action: who runs it, when it has failed, and how long a failure keeps the machine.
-import type { Cause, Decision, OpenAction, OpenMember } from '../model/heartbeat.ts';
+import type { Decision, Heartbeat, OpenAction, OpenMember } from '../model/heartbeat.ts';
 import type { HookState } from '../model/provider.ts';
-import { type Block, fullName, type Target } from '../model/target.ts';
+import { type Block, fullName } from '../model/target.ts';
 import { digest } from '../model/text.ts';
 import { DAY, formatDuration, MINUTE } from '../model/time.ts';
 import type { Notice } from './effects.ts';
@@ -14,8 +14,8 @@ const TIME_TO_REPORT = MINUTE;
 type Failure = Decision['hookFailure'];
 
 /** A pod that never started, or has finished, has nothing to save and nowhere to run it. */
-export function needsHook({ kind }: Target, cause: Cause, { rules }: Situation): boolean {
-  return rules.beforeStop !== undefined && TRAITS[kind].machine && cause !== 'pending' && cause !== 'orphaned';
+export function needsHook({ target, verdict }: Heartbeat, { rules }: Situation): boolean {
+  return rules.beforeStop !== undefined && TRAITS[target.kind].machine && verdict !== 'pending' && verdict !== 'orphaned';
 }
 
 export const awaitsHook = ({ hook }: OpenMember) => hook !== undefined && !hook.over;

@@ -380,8 +380,9 @@ function remember(state: State, { answer }: Answered<'look'>): Move {
     const earlier = before.get(id);
     return earlier && (since > earlier.since || verdict !== earlier.verdict);
   });
-  const linkedNow = withRestarts(seen, state.now).linked;
-  return restart({ ...seen, linked: linkedNow }, changed, ({ since }) => since);
+  // A verdict that the provider dates, as `pending` is, comes back from every look with its old start.
+  const current = withRestarts(seen, state.now);
+  return restart({ ...seen, members: current.members, linked: current.linked }, changed, ({ since }) => since);
 }
 
 /** A member's own check may hold its lease and carry the old window on, so the group's item keeps the restart too. */
@@ -421,7 +422,7 @@ function actIfStillDue(state: State, look: Answered<'look'>): Move {
 function openAction(state: State, fields: Pick<OpenAction, 'id'> & Partial<OpenAction>, about: Notice[]): Move {
   const members = about.map(({ target, cause, action, seen }): OpenMember => {
     const reapedWhile = cause === 'reap' ? seen?.verdict : undefined;
-    const hook = needsHook(target, cause, state) && !state.reap?.skipHook ? {} : undefined;
+    const hook = seen && needsHook(seen, state) && !state.reap?.skipHook ? {} : undefined;
     return { target, cause, action, life: seen?.evidence?.life, hostKey: seen?.hostKey, reapedWhile, hook };
   });
   return call(state, { ...fields, startedAt: state.now, attempts: 0, attemptedAt: state.now, members }, about);

@@ -178,6 +178,7 @@ export const GUARDS = {
     [UNITS, '!linked.has(member)', '![...linked].some(({ id }) => id === member.id)'],
     [UNITS, '!intended.has(member)', '![...intended].some(({ id }) => id === member.id)'],
   ),
+  'a restart outlasts a look at a pending pod': guard('endless', [LIFECYCLE, 'members: current.members, ', '']),
   minWorkers: guard('min-workers', [UNITS, '.length - keep', '.length']),
 
   'following what is no longer listed': guard('unconfirmed', ['engine/sweep/review.ts', 'missed.length > 0', 'false']),

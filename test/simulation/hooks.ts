@@ -60,9 +60,9 @@ function checkStart(history, by, scope, resource) {
   }
 }
 
-export function checkHook({ history, own, scope, now, resource, cause, forbid }) {
+export function checkHook({ history, own, scope, now, resource, forbid }) {
   const { beforeStop } = scope;
-  if (!beforeStop || !isMachine(resource) || cause === 'pending') return;
+  if (!beforeStop || !isMachine(resource) || own(history.ledger.looksAt(resource.id))?.shows === 'pending') return;
   const run = resource.hooks.at(-1);
   if (beforeStop.ifFails === 'proceed') return;
   if (!run) return forbid('hook', 'without its hook');
