@@ -25,6 +25,8 @@ export interface ComposeOptions {
   /** Takes the place of each alert's log line. */
   showAlert?: (alert: Alert) => void;
   clock?: Clock;
+  /** In place of the one that the config names. */
+  store?: Store;
   /** For commands that only look: no store is created, and a write is refused. */
   readOnly?: boolean;
   /** How an operator reaches this installation, as the start of a command line. */
@@ -69,6 +71,7 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   const openedScopes: Scope[] = [];
 
   async function openOwnStore(): Promise<Store> {
+    if (options.store) return options.store;
     const { openStore } = await import('../store/open.ts');
     const opened = await openStore(config.store, { readOnly });
     return signal ? interruptible(opened, signal, clock) : opened;

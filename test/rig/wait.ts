@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Polls until the condition gives something truthy, and returns that. A throw counts as "not yet". */
 export async function until(what, condition, timeoutMs = 90_000) {
-  const giveUpAt = Date.now() + timeoutMs;
+  const startedAt = Date.now();
   let lastError;
   do {
     try {
@@ -11,7 +11,8 @@ export async function until(what, condition, timeoutMs = 90_000) {
     } catch (error) {
       lastError = error;
     }
-    await sleep(50);
-  } while (Date.now() < giveUpAt);
+    // Asking a slow server often only slows it further.
+    await sleep(Math.min(50 + (Date.now() - startedAt) / 8, 500));
+  } while (Date.now() < startedAt + timeoutMs);
   throw new Error(`gave up waiting for ${what}`, { cause: lastError });
 }

@@ -7,9 +7,14 @@ import { Deadline } from '../../shared/model/deadline.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { milliseconds, skippingClock } from './clock.ts';
+import { createMemoryStore } from './memory-store.ts';
 import { scratchFolder } from './scratch.ts';
+import { LONG } from './suite.ts';
 
 export { milliseconds };
+
+/** For suites that are about a provider. The store in memory costs far less, and the long run uses the embedded one. */
+export const withCheapStore = () => (LONG ? {} : { store: createMemoryStore() });
 
 /**
  * The whole product in this process, on an embedded store, with a clock that tests can advance. Keep each step within
@@ -22,7 +27,7 @@ export { milliseconds };
  * const reply = await watchdog.sweepAfter('15m'); // acted on
  * await watchdog.stop();
  */
-export async function startWatchdog(config, { clock = skippingClock(), folder = scratchFolder() } = {}) {
+export async function startWatchdog(config, { clock = skippingClock(), folder = scratchFolder(), store } = {}) {
   const file = join(folder, 'lastcall.yml');
   const logs = [];
   const record = (level) => (message, fields) => logs.push({ level, message, ...fields });
@@ -43,7 +48,7 @@ export async function startWatchdog(config, { clock = skippingClock(), folder = 
     async configure(next) {
       await installation?.close();
       writeFileSync(file, stringify(next));
-      installation = compose(await loadConfig(file, providerDefinitions), { log, clock });
+      installation = compose(await loadConfig(file, providerDefinitions), { log, clock, store });
     },
     advance: (duration) => clock.skip(milliseconds(duration)),
     /** Any runbook command. The reply is what `--json` prints. */

@@ -1,7 +1,7 @@
 import { Deadline } from '../../../shared/model/deadline.ts';
 import { systemClock } from '../../../shared/model/time.ts';
 import { until } from '../../rig/wait.ts';
-import { startWatchdog } from '../../rig/watchdog.ts';
+import { startWatchdog, withCheapStore } from '../../rig/watchdog.ts';
 
 /** The control plane, once cluster.test.ts has started it. */
 export const rig = {};
@@ -14,7 +14,7 @@ export const ample = (clock = systemClock) => Deadline.after(clock, 90_000);
 /** Opens its scopes at once, since they read KUBECONFIG then. */
 export async function watchdogWith(config, kubeconfig = rig.enforcer.kubeconfig) {
   process.env.KUBECONFIG = kubeconfig;
-  const watchdog = await startWatchdog({ interval: '1h', ...config });
+  const watchdog = await startWatchdog({ interval: '1h', ...config }, withCheapStore());
   watchdogs.push(watchdog);
   const { scopes } = await watchdog.engine();
   return Object.assign(watchdog, { provider: scopes[0].provider });

@@ -4,7 +4,7 @@ import { expect } from '@jest/globals';
 import { startDaskSite } from '../../../rig/dask/site.ts';
 import { startTap } from '../../../rig/dask/tap.ts';
 import { scratchFolder } from '../../../rig/scratch.ts';
-import { startWatchdog } from '../../../rig/watchdog.ts';
+import { startWatchdog, withCheapStore } from '../../../rig/watchdog.ts';
 
 export let site;
 /** Between every watchdog and the API server. */
@@ -42,7 +42,7 @@ export const configFor = (clusters, { mode = 'enforce', ...dask } = {}) => ({
   scopes: [{ name: 'dask', mode, dask: { namespaces: clusters.map(({ namespace }) => namespace), ...dask } }],
 });
 
-export async function watchdogFor(clusters, settings, options) {
+export async function watchdogFor(clusters, settings, options = withCheapStore()) {
   const watchdog = await startWatchdog(configFor(clusters, settings), options);
   watchdogs.push(watchdog);
   return watchdog;
