@@ -72,7 +72,10 @@ async function askOnce({ stack, deploy }: StackAddress, payload: Payload): Promi
   const ask = (qualified: string) => invoke({ name: qualified, region: deploy.region }, payload, deadline);
   const askAsHolder = (error: unknown) => {
     if (awsErrorCode(error) !== 'AccessDeniedException' || !HOLDERS_COMMANDS.includes(payload.command)) throw error;
-    return ask(`${name}:${HOLD_ALIAS}`);
+    // A stack of an earlier release has no such alias, and the denial is then what matters.
+    return ask(`${name}:${HOLD_ALIAS}`).catch((later: unknown) => {
+      throw awsErrorCode(later) === 'ResourceNotFoundException' ? error : later;
+    });
   };
   const { answer, region } = await ask(name)
     .catch(askAsHolder)

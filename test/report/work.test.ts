@@ -30,7 +30,7 @@ test('every view names the work, and keeps its cost apart from waste', async () 
   for (const reply of [status, await watchdog.run('scan')]) {
     expect(textOf(watchdog, reply).split(named)).toHaveLength(2);
     expect(textOf(watchdog, reply)).toMatch(
-      /1 quiet, 1 idle[^]*burn about \$24\.00 a day\.\n(Wasted .*\n)?Quiet .* \$240 a day/,
+      /1 quiet, 1 idle[^]*burn about \$24\.00 a day\.\n(These targets have wasted .*\n)?Quiet .* \$240 a day/,
     );
   }
   const explained = textOf(watchdog, await watchdog.run('explain', { target: 'a' }));

@@ -79,7 +79,7 @@ class Calm {
     // Nobody can be warned or alerted for it. Those of other owners must not suffer.
     if (peers.some((each) => this.#isUnreachable(each)) || linked.some((each) => this.#isUnreachable(each)))
       return undefined;
-    if (isHeldUp && this.#isAlerted(ids, ({ cause }) => cause === 'unconfirmed')) return undefined;
+    if (isHeldUp && this.#isAlerted(ids, ({ cause }) => cause === 'unconfirmed' || cause === 'group')) return undefined;
 
     if (this.#verdictOf(resource) === 'unknown') {
       if (this.#isAlerted([resource.id], ({ kind }) => kind === 'blind')) return undefined;
@@ -171,7 +171,9 @@ class Calm {
     const verdict = this.#verdictOf(resource);
     const window = hasExpired || verdict === 'unknown' ? 0 : ruleFor(this.policy, resource, verdict).window;
     const holdEnd = latestHoldEnd(this.ledger, [resource.id, ...groupIdsOf(resource)], this.history);
-    return Math.max(this.start + window, this.#graceEnd(resource), holdEnd, resource.tags.holdUntil ?? 0);
+    // A withdrawn action, such as a reap that has lapsed, starts the window anew.
+    const withdrawn = this.ledger.entriesFor(resource.id).findLast(({ event }) => event === 'withdrawn')?.at ?? 0;
+    return Math.max(Math.max(this.start, withdrawn) + window, this.#graceEnd(resource), holdEnd, resource.tags.holdUntil ?? 0);
   }
 
   /** A static host's age is known only while it answers. */
