@@ -10,7 +10,9 @@ test('with no config, start runs the labelled demo on Node alone, and leaves not
   expect(stderr).toMatch(/^There is no .*lastcall\.yml, so here is the demo/);
   expect(stdout).toMatch(/^DEMO: three pretend hosts/);
   const idle = /(\S+) is the idle one/.exec(stdout)[1];
-  const announced = [...stderr.matchAll(/lastcall (warning|acted|confirmed) \(demo\).*\n(?: +To keep .*\n)? +• (\S+):/g)];
+  const announced = [
+    ...stderr.matchAll(/lastcall (warning|acted|confirmed) \(demo\).*\n(?: +To keep .*\n)? +• (\S+):/g),
+  ];
   expect(announced.map(([, step, name]) => [step, name])).toEqual([
     ['warning', idle],
     ['acted', idle],

@@ -48,7 +48,9 @@ describeWith('sshd', 'namespaces')('the CLI over real hosts', () => {
     expect(sweeps[1].stdout).toMatch(/idle +\w+ +\$2\.00 +warned +nlp +stop in 1\dm/);
     expect(sweeps[1].stdout).toMatch(/burn about \$48\.00 a day[^]*estimates/);
     const log = sweeps.map(({ stderr }) => stderr).join('');
-    expect(log).toMatch(/Last call \(idle\).*\n +To keep .*\n.*\(owner nlp\): stop at \S+Z, in 1\dm\w*\n +Why: idle for/);
+    expect(log).toMatch(
+      /Last call \(idle\).*\n +To keep .*\n.*\(owner nlp\): stop at \S+Z, in 1\dm\w*\n +Why: idle for/,
+    );
     const hold = `LASTCALL_CONFIG=${shellWord(file)} lastcall hold hosts:${nameOf(idle)} --for 8h`;
     expect(log).toContain(`To hold it: ${hold}\n`);
     expect(log).toContain(`works only on ${hostname()}, `);

@@ -103,7 +103,7 @@ describeWith(
         for (const name of ['awk', 'sed', 'grep', 'head', 'tr', 'ls', 'stat', 'nc']) {
           machine.program(name, `#!/bin/sh\necho ${name} >>${machine.folder}/commands\nexec busybox ${name} "$@"\n`);
         }
-        expect((await next()).verdict).toBe('idle');
+        expect(await next()).toEqual(expect.objectContaining({ verdict: 'idle' }));
         expect(readFileSync(`${machine.folder}/commands`, 'utf8')).toMatch(/^nc$/m);
       }),
     );

@@ -173,7 +173,12 @@ class Calm {
     const holdEnd = latestHoldEnd(this.ledger, [resource.id, ...groupIdsOf(resource)], this.history);
     // A withdrawn action, such as a reap that has lapsed, starts the window anew.
     const withdrawn = this.ledger.entriesFor(resource.id).findLast(({ event }) => event === 'withdrawn')?.at ?? 0;
-    return Math.max(Math.max(this.start, withdrawn) + window, this.#graceEnd(resource), holdEnd, resource.tags.holdUntil ?? 0);
+    return Math.max(
+      Math.max(this.start, withdrawn) + window,
+      this.#graceEnd(resource),
+      holdEnd,
+      resource.tags.holdUntil ?? 0,
+    );
   }
 
   /** A static host's age is known only while it answers. */

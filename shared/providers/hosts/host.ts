@@ -43,7 +43,9 @@ export const NO_STOP_COMMAND: Block = {
 };
 
 export function targetOf(host: Host, canStop: boolean): Target {
-  const ability: Ability = canStop ? { action: 'stop', note: 'It is stopped by its stopCommand.' } : { block: NO_STOP_COMMAND };
+  const ability: Ability = canStop
+    ? { action: 'stop', note: 'It is stopped by its stopCommand.' }
+    : { block: NO_STOP_COMMAND };
   const { id, entry, way } = host;
   const settings = readTargetSettings(entry.tags ?? {}, TAG_PREFIX);
   const owner = [settings.owner, entry.tags?.['Owner'], entry.tags?.['owner']].find(Boolean);

@@ -100,7 +100,11 @@ connect() {
   elif command -v bash >/dev/null; then
     $enter bash --norc -c 'exec 3<>"/dev/tcp/$0/$1" && cat >&3 && exec cat <&3' "$address" "$port"
   else
-    $enter nc "$address" "$port"
+    # nc hangs up its side when its input ends, and a server may then drop the request. The sleep keeps that open.
+    {
+      cat
+      sh -c 'sleep "$1"; :' lastcall-probe "$witness_limit" &
+    } | $enter nc "$address" "$port"
   fi
 }
 
