@@ -40,7 +40,10 @@ async function wakeLeased(
     await releaseLease(run, lease);
     throw error;
   });
-  if (members.length === 0) return void (await releaseLease(run, lease));
+  if (members.length === 0) {
+    await releaseLease(run, lease);
+    return undefined;
+  }
   const unit = { id: lease.id, group, members, vetoes: [], restarts: restartsIn(item), decision, lease, found: item };
   const [state] = await drive(run, [unit], { type: 'wake', request, controls });
   return state;

@@ -1,5 +1,4 @@
 // A scope's working hours: how they are written, and when they begin and end.
-import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { DAY, type Duration, HOUR, type Instant, MINUTE } from './time.ts';
 import { oneOrMany, type Parsed, parsedText } from './values.ts';
@@ -113,14 +112,13 @@ function spansAround(today: number, { days, from, to, timeZone }: WorkingHours):
 }
 
 /** A fleet asks the same question for each of its targets. */
-const known = new LRUCache<string, Span[], () => Span[]>({
-  max: 1000,
-  memoMethod: (_key, _old, { context }) => context(),
-});
+const lastAsked = new WeakMap<WorkingHours, { day: number; spans: Span[] }>();
 
 function spansAfter(hours: WorkingHours, at: Instant): Span[] {
-  const today = Math.floor(at / DAY);
-  const spans = known.memo(JSON.stringify([today, hours]), { context: () => spansAround(today, hours) });
+  const day = Math.floor(at / DAY);
+  const known = lastAsked.get(hours);
+  const spans = known?.day === day ? known.spans : spansAround(day, hours);
+  lastAsked.set(hours, { day, spans });
   return spans.filter(({ end }) => end > at);
 }
 

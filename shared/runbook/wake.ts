@@ -92,7 +92,8 @@ async function wakeUnit(run: Run, targets: [Target, ...Target[]], args: WakeArgu
   const isAtPeace = items.every(
     (item) => item.decision.step === 'watching' && (item.type === 'group' || stoppedAt(item) === undefined),
   );
-  if (isAtPeace) return [];
+  // With no wait after a warning, one check goes from watching to the call.
+  if (isAtPeace && run.scope.policy.warnFor > 0) return [];
   const episode = digest(id, run.deadline.clock.now());
   for (;;) {
     const state = await isolated(run, name, () => wake(run, first, { ids, episode, by: args.by, reason: args.reason }));
@@ -111,9 +112,8 @@ async function refuseWhatIsOff(run: Run, { targets, ...found }: Found): Promise<
   const answers = targets.map(await reread(run, targets));
   if (answers.some(({ state }) => state === 'present')) return;
   const [answer] = answers;
-  if (answer?.state === 'cannot-tell') return reportError(run, `${name}: ${answer.message}`);
   const why = answer?.state === 'gone' && answer.stopped ? 'lastcall did not stop it. Start it yourself' : 'it is gone';
-  reportError(run, `${name} cannot be woken: ${why}.`);
+  reportError(run, answer?.state === 'cannot-tell' ? `${name}: ${answer.message}` : `${name} cannot be woken: ${why}.`);
 }
 
 /** It logs in as a check does, since sshd greets some time before it lets anyone in. */
@@ -133,7 +133,7 @@ async function untilAllAnswer(run: Run, targets: Target[], heartbeats: Heartbeat
     return answers ? undefined : reasons.join('; ');
   }
 
-  for (let waiting = targets; waiting.length > 0; await patience.sleep(waiting.length > 0 ? POLL : 0)) {
+  for (let waiting = targets; waiting.length > 0;) {
     const isLastTry = patience.expired;
     const answerFor = await reread(run, waiting);
     const silent = waiting.map(async (target) => {
@@ -147,6 +147,7 @@ async function untilAllAnswer(run: Run, targets: Target[], heartbeats: Heartbeat
       return isLastTry ? [] : [target];
     });
     waiting = (await Promise.all(silent)).flat();
+    if (waiting.length > 0) await patience.sleep(POLL);
   }
 }
 

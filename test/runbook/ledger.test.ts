@@ -244,6 +244,8 @@ describe('is it safe to arm?', () => {
     expect(new Set(reply.dryRun.returns.map(({ gapSeconds, regret }) => `${gapSeconds / 3600} ${regret}`))).toEqual(
       new Set(['1 true', '11 false']),
     );
+    const returns = reply.history.filter(({ event }) => event === 'would-have-interrupted');
+    expect(new Set(returns.map(({ gapSeconds }) => gapSeconds / 3600))).toEqual(new Set([1, 11]));
     // Each is seen idle for 1.5 hours at lunch and 11.5 at night, on three days, at $10.
     const [{ options, recommended }] = reply.arming;
     expect(options.map(({ idleAfter, stops, regrets, saved }) => [idleAfter, stops, regrets, saved.dollars])).toEqual([

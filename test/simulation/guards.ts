@@ -179,6 +179,16 @@ export const GUARDS = {
     [UNITS, '!intended.has(member)', '![...intended].some(({ id }) => id === member.id)'],
   ),
   'a restart outlasts a look at a pending pod': guard('endless', [LIFECYCLE, 'members: current.members, ', '']),
+  'an alert on a scope that matches nothing': guard('empty scope', [
+    'engine/sweep/review.ts',
+    'review.watchesNothing = since <= now',
+    'void since',
+  ]),
+  "what is blocked in dry-run's history": guard('rehearsal', [
+    'policy/blocked-history.ts',
+    'blocks.length === 0',
+    'true',
+  ]),
   minWorkers: guard('min-workers', [UNITS, '.length - keep', '.length']),
 
   'following what is no longer listed': guard('unconfirmed', ['engine/sweep/review.ts', 'missed.length > 0', 'false']),

@@ -17,6 +17,7 @@ export function isSettled(history) {
   const start = (Math.ceil(stormEnds / scenario.interval) + 1) * scenario.interval;
   const calm = new Calm(history, start);
   const owed = world.resources.flatMap((each) => [calm.owedEnd(each) ?? [], calm.owedConfirmation(each) ?? []].flat());
+  owed.push(...history.config.scopes.flatMap((scope) => calm.owedAlertIfEmpty(scope) ?? []));
   const late = owed.find(({ by }) => timeline.now > by);
   if (late) history.violated(late.rule, `${late.what} by ${formatInstant(late.by)}`);
   if (owed.length === 0) for (const excuse of calm.excuses) history.count(`left running, with an alert: ${excuse}`);
@@ -91,7 +92,9 @@ class Calm {
 
     const expiry = Math.min(...own.map((each) => this.#expiryOf(each, scope)));
     const hasExpired = expiry <= start;
-    if (scope.mode !== 'enforce' || unit.some(({ tags }) => tags.protect)) return undefined;
+    if (scope.mode !== 'enforce')
+      return unit.length === 1 && expiry === Infinity ? this.#owedRehearsal(resource) : undefined;
+    if (unit.some(({ tags }) => tags.protect)) return undefined;
     if (!hasExpired && unit.some((each) => this.#verdictOf(each) === 'busy')) return undefined;
     const isLeftToOwner = (each) =>
       /quiet|stuck/.test(this.#verdictOf(each)) && ruleFor(policy, each, this.#verdictOf(each)).response === 'alert';
@@ -132,6 +135,28 @@ class Calm {
     const toAlert = obstacles.length > 0 || isHung || isHeldUp ? interval : 0;
     const what = `${resource.id} was due at ${formatInstant(dueAt)}, and neither ended nor alerted on`;
     return this.#owed('still billing', what, dueAt + toAlert);
+  }
+
+  /** A scope that has never matched anything must not look healthy. */
+  owedAlertIfEmpty(scope) {
+    const mayHaveMatched = (each) => each.movedAt !== undefined || ownerOf(this.config, each) === scope;
+    const isTold = this.ledger.alerts.some((alert) => alert.scope === scope.name && alert.cause === 'no targets');
+    if (isTold || this.world.resources.some(mayHaveMatched)) return undefined;
+    return this.#owed(
+      'empty scope',
+      `scope ${scope.name} matches nothing, and no alert said so`,
+      this.start + this.interval,
+    );
+  }
+
+  /** Dry-run's history must show what arming would leave running, or the way past it is never rehearsed. */
+  #owedRehearsal(resource) {
+    const { obstacle } = outcomeFor(this.policy, resource, this.policy.onIdle);
+    if (!obstacle || this.#verdictOf(resource) !== 'idle' || this.#isOpen(resource)) return undefined;
+    const isEntered = ({ event, blockedBy }) => event === 'would-be-blocked' && blockedBy.includes(obstacle);
+    if (this.ledger.entriesFor(resource.id).some(isEntered)) return undefined;
+    const what = `${resource.id} is due and blocked by ${obstacle}, and dry-run's history did not say so`;
+    return this.#owed('rehearsal', what, this.#ripeAt(resource, false));
   }
 
   #owed(rule, what, from) {

@@ -159,6 +159,7 @@ export function audit(
       action,
       blockedBy,
       verdict,
+      gap,
       reasons,
       by,
     };
