@@ -116,10 +116,12 @@ function checkLinked(judged) {
     if (rosters.includes(undefined)) return forbid('other group', 'without listing each of its groups');
     for (const { id, kind } of rosters.flat()) {
       if (kind === 'host' || order.members.some(({ target }) => target.id === id)) continue;
-      const look = own(ledger.looksAt(id));
-      const isLeft = ({ shows }) =>
-        cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
-      if (!look || look.shows === 'busy' || look.shows === 'unknown' || (mayBeWorking(look) && isLeft(look))) {
+      // One invocation may decide two linked units, each on a look of its own.
+      const looks = ledger.looksAt(id).filter((each) => each.by === member.by);
+      const isLeft = ({ shows }) => cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
+      const vetoes = (each) => each.shows === 'busy' || each.shows === 'unknown' || (mayBeWorking(each) && isLeft(each));
+      const look = looks.at(-1);
+      if (looks.slice(-3).every(vetoes)) {
         forbid('other group', `though ${id}, which shares a group with it, was ${look?.shows ?? 'not looked at'}`);
       }
     }
