@@ -33,9 +33,7 @@ export const alertsSchema = z
     bus: bus.describe('The name or ARN of an EventBridge bus.'),
     owners: z
       .record(text, ownSinks)
-      .describe(
-        "Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case.",
-      ),
+      .describe("Further sinks for an owner's targets, by name or by a pattern with `*` and `?`, in any case."),
     teams: z.record(text, ownSinks).describe("The same for a team's targets, in scopes that have `teamBy`."),
   })
   .partial();

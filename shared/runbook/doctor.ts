@@ -218,7 +218,11 @@ function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): 
   }
   const message = reasons.join('; ');
   const fix = FIXES_BY_CAUSE[cause ?? ''] ?? 'Mend that, and try ssh to it from here with the same user and key.';
-  return { state: 'failed', message: message.includes(labelOf(target)) ? message : `${fullName(target)}: ${message}`, fix };
+  return {
+    state: 'failed',
+    message: message.includes(labelOf(target)) ? message : `${fullName(target)}: ${message}`,
+    fix,
+  };
 }
 
 /** Blocks that a listing already shows. Otherwise the user would meet them only once a target is due. */

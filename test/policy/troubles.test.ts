@@ -72,7 +72,10 @@ describe('due, but blocked', () => {
 
 describe('warned, or acted on', () => {
   const warned = (rest) => ({ decision: { step: 'warned', actAt: ago(15 * MINUTE), ...rest } });
-  const acting = (open) => ({ verdict: 'unknown', decision: { open: { startedAt: ago(15 * MINUTE), members: [], ...open } } });
+  const acting = (open) => ({
+    verdict: 'unknown',
+    decision: { open: { startedAt: ago(15 * MINUTE), members: [], ...open } },
+  });
 
   test('an action that is three intervals late is alerted, with any block that has no alert', () => {
     const summary = 'Warned, but the action has not happened. Still billing.';

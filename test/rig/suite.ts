@@ -1,4 +1,5 @@
 import { describe } from '@jest/globals';
+import { createMemoryStore } from './memory-store.ts';
 
 /** `describe`, skipped when one of these tools could not be installed. Under CI a missing tool has already failed the run. */
 export function describeWith(...tools) {
@@ -8,3 +9,6 @@ export function describeWith(...tools) {
 
 /** Under `npm run test:long`, which adds second copies and larger sizes. No promise may have its only test there. */
 export const LONG = process.env.LASTCALL_TESTS === 'long';
+
+/** For suites that are about a provider. The store in memory costs far less, and the long run uses the embedded one. */
+export const withCheapStore = () => (LONG ? {} : { store: createMemoryStore() });

@@ -7,14 +7,9 @@ import { Deadline } from '../../shared/model/deadline.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { parseRequest, runCommand } from '../../shared/runbook/run.ts';
 import { milliseconds, skippingClock } from './clock.ts';
-import { createMemoryStore } from './memory-store.ts';
 import { scratchFolder } from './scratch.ts';
-import { LONG } from './suite.ts';
 
 export { milliseconds };
-
-/** For suites that are about a provider. The store in memory costs far less, and the long run uses the embedded one. */
-export const withCheapStore = () => (LONG ? {} : { store: createMemoryStore() });
 
 /**
  * The whole product in this process, on an embedded store, with a clock that tests can advance. Keep each step within

@@ -105,7 +105,9 @@ class Calm {
       )
     )
       return undefined;
-    const alive = peers.filter((each) => ['idle', 'busy'].includes(this.#verdictOf(each)) && (each === resource || !each.tags.deadline));
+    const alive = peers.filter(
+      (each) => ['idle', 'busy'].includes(this.#verdictOf(each)) && (each === resource || !each.tags.deadline),
+    );
     if (this.#verdictOf(resource) === 'idle' && alive.length <= group?.pool?.keep) return undefined;
 
     const obstacles = unit.flatMap((each) => this.#obstaclesOf(each, scope, expiry));

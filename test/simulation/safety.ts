@@ -118,8 +118,10 @@ function checkLinked(judged) {
       if (kind === 'host' || order.members.some(({ target }) => target.id === id)) continue;
       // One invocation may decide two linked units, each on a look of its own.
       const looks = ledger.looksAt(id).filter((each) => each.by === member.by);
-      const isLeft = ({ shows }) => cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
-      const vetoes = (each) => each.shows === 'busy' || each.shows === 'unknown' || (mayBeWorking(each) && isLeft(each));
+      const isLeft = ({ shows }) =>
+        cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
+      const vetoes = (each) =>
+        each.shows === 'busy' || each.shows === 'unknown' || (mayBeWorking(each) && isLeft(each));
       const look = looks.at(-1);
       if (looks.slice(-3).every(vetoes)) {
         forbid('other group', `though ${id}, which shares a group with it, was ${look?.shows ?? 'not looked at'}`);

@@ -1,7 +1,8 @@
 import { Deadline } from '../../../shared/model/deadline.ts';
 import { systemClock } from '../../../shared/model/time.ts';
+import { withCheapStore } from '../../rig/suite.ts';
 import { until } from '../../rig/wait.ts';
-import { startWatchdog, withCheapStore } from '../../rig/watchdog.ts';
+import { startWatchdog } from '../../rig/watchdog.ts';
 
 /** The control plane, once cluster.test.ts has started it. */
 export const rig = {};

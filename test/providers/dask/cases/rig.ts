@@ -4,7 +4,8 @@ import { expect } from '@jest/globals';
 import { startDaskSite } from '../../../rig/dask/site.ts';
 import { startTap } from '../../../rig/dask/tap.ts';
 import { scratchFolder } from '../../../rig/scratch.ts';
-import { startWatchdog, withCheapStore } from '../../../rig/watchdog.ts';
+import { withCheapStore } from '../../../rig/suite.ts';
+import { startWatchdog } from '../../../rig/watchdog.ts';
 
 export let site;
 /** Between every watchdog and the API server. */
