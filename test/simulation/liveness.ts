@@ -119,6 +119,7 @@ class Calm {
     // A group has one action at a time.
     const ripeAt = Math.max(
       ...unit.map((each) => this.#ripeAt(each, hasExpired)),
+      ...relatives.map((each) => this.#withdrawnAt(each)),
       ...this.world.resources.filter((each) => groupIdsOf(each).some((id) => ids.includes(id))).map((it) => it.endedAt),
     );
     const wait = isMachine(resource) || expiry < Infinity ? policy.warnFor : 0;
@@ -199,7 +200,7 @@ class Calm {
     const window = hasExpired || verdict === 'unknown' ? 0 : ruleFor(this.policy, resource, verdict).window;
     const holdEnd = latestHoldEnd(this.ledger, [resource.id, ...groupIdsOf(resource)], this.history);
     // A withdrawn action, such as a reap that has lapsed, starts the window anew.
-    const withdrawn = this.ledger.entriesFor(resource.id).findLast(({ event }) => event === 'withdrawn')?.at ?? 0;
+    const withdrawn = this.#withdrawnAt(resource);
     return Math.max(
       Math.max(this.start, withdrawn) + window,
       this.#graceEnd(resource),
@@ -227,6 +228,10 @@ class Calm {
 
   #isUnreachable({ owner }) {
     return owner === this.history.scenario.unreachable;
+  }
+
+  #withdrawnAt({ id }) {
+    return this.ledger.entriesFor(id).findLast(({ event }) => event === 'withdrawn')?.at ?? 0;
   }
 
   #isOpen({ id }) {
