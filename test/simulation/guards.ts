@@ -112,7 +112,11 @@ export const GUARDS = {
     [REASONS, '({ stuckAfter }) => stuckAfter', '() => 0'],
   ),
   'a failed look restarts the flat span': guard('window', ['engine/observe.ts', 'lastLookFailed ||', '']),
-  'a patient look': guard('patience', [REASONS, 'member.patientLookAt !== undefined', 'true']),
+  'a patient look': guard(
+    'patience',
+    [REASONS, 'member.patientLookAt !== undefined', 'true'],
+    [WINDOW, 'return isOwedOne ||', 'return'],
+  ),
   'a route that has worked': guard('route', [
     'policy/breaker.ts',
     "verdict === 'hung' && !witnessed",
@@ -208,7 +212,7 @@ export const GUARDS = {
     'if (since > observedAt ||',
     'if (true ||',
   ]),
-  'delivery for each target': guard('still billing', [
+  'delivery for each target': guard('endless', [
     'engine/effects/announce.ts',
     'failed.flatMap((delivery) => delivery.undelivered)',
     'failed.length > 0 ? alerts.flatMap(({ targets }) => targets.map(({ id }) => id)) : []',

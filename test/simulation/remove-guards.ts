@@ -30,7 +30,7 @@ let found = 0;
 for (const [name, sources] of patches) {
   const failure = await findingFor(name, sources, intact);
   const finding = failure ? `seed ${failure.seed}: ${failure.message}` : `NOT FOUND in ${MOST_HISTORIES} histories`;
-  console.log(`${name.padEnd(38)}${finding}`);
+  console.log(`${name.padEnd(44)} ${finding}`);
   if (failure) found++;
 }
 console.log(`The simulation noticed ${found} of ${patches.length} removed guards.`);
