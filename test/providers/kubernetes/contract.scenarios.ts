@@ -40,7 +40,7 @@ export const contractScenarios = () =>
       listed: ['idle', 'kept'],
       group: ['idle', 'kept', 'other'],
       refuse: () => tap.hook(() => ({ status: 403, body: '{}' })),
-      silence: () => tap.hook(() => new Promise(() => {})),
+      silence: tap.silence,
       finish: () => rig.kubelet.finishDeletions(namespace),
       stop: () => (tap.stop(), machine.stop()),
     };

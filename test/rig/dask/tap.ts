@@ -16,6 +16,7 @@ export async function startTap(upstream, tls) {
   const hooks = new Set();
   const requests = [];
   const sockets = new Set();
+  const hangUp = () => sockets.forEach((socket) => socket.destroy());
 
   const server = protocol.createServer({ ...tls, noDelay: true }, async (request, response) => {
     try {
@@ -50,8 +51,14 @@ export async function startTap(upstream, tls) {
     requests,
     /** Returns the function that removes it. */
     hook: (hook) => (hooks.add(hook), () => void hooks.delete(hook)),
+    /** Answers nothing. The function returned ends that, and drops what was sent meanwhile but has not been read yet. */
+    silence() {
+      const hook = () => new Promise(() => {});
+      hooks.add(hook);
+      return () => (hangUp(), hooks.delete(hook));
+    },
     stop() {
-      for (const socket of sockets) socket.destroy();
+      hangUp();
       agent.destroy();
       server.close();
     },
