@@ -7,8 +7,14 @@ const MANY = 3;
 const EXAMPLES = 5;
 
 /** Anyone's job can go by these names, so calling one background would have jobs stopped. */
-const ANY_JOB =
-  /^((ba|da|a|z|k|c|tc|fi)?sh|(i?python|pypy|perl|ruby|php|lua)[\d.]*|node(js)?|java|julia|R(script)?|sleep|n?vim?|nano|emacs|ssh|rsync|curl|wget|make)$/;
+const JOB_NAMES = {
+  interpreters: '(ba|da|a|z|k|c|tc|fi)?sh|(i?python|pypy|perl|ruby|php|lua)[\\d.]*|node(js)?|java|julia|R(script)?',
+  tools: 'sleep|n?vim?|nano|emacs|ssh|rsync|curl|wget|make|watch|tail|timeout|docker|podman|kubectl|torchrun',
+  applications: 'Jupyter|Ray|SkyPilot|dstack|Slurm|VS Code|vLLM|TGI|Triton|Ollama',
+  'applications that could not be asked':
+    'jupyter.*|ipykernel.*|ray::.*|.*skylet|dstack-.*|slurm.*|code-server|vllm.*|VLLM::.*|text-generation-.*|tritonserver|ollama',
+};
+const ANY_JOB = new RegExp(`^(${Object.values(JOB_NAMES).join('|')})$`);
 
 /** `eval.py (ubuntu), vim (ana) and 3 more` */
 export function workText({ work = [], moreWork }: Pick<TargetView, 'work' | 'moreWork'>): string {

@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseConfig } from '../../shared/config/load.ts';
+import { WITNESSES } from '../../shared/machines/witnesses/registry.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { renderCsv } from '../../shared/report/csv.ts';
 import { renderReply } from '../../shared/report/terminal.ts';
@@ -93,6 +94,8 @@ describe('a program that keeps many machines quiet', () => {
     ],
     ['machines with more work than is listed', three(['agent'], { moreWork: 2 }), undefined],
     ['an interpreter', three(['python3.12']), undefined],
+    ['applications, which are quiet at first sight', three(WITNESSES.map(({ name }) => name)), undefined],
+    ['notebooks that cannot be asked', three(['jupyter-lab', 'ipykernel_launcher']), undefined],
     ['a name that would match every program', three(['*']), undefined],
   ])('%s', (_what, targets, line) => expect(commonWorkOf(targets, [[]])?.line).toBe(line));
 
