@@ -79,6 +79,13 @@ describe('work', () => {
     ['watch ./retry.sh', 'watch'],
     ['watch -n 60 nvidia-smi && ./retry.sh', 'watch'],
     ['watch -g ls results', 'watch'],
+    ['containerd-shim > watch -n 600 docker exec app ./sync.sh', 'watch'],
+    ['-bash > docker run --rm trainer', 'docker'],
+    ['bash submit.sh > docker logs -f trainer', 'submit.sh'],
+    ['bash -c kubectl logs -f job || ./retry.sh > kubectl logs -f job', 'bash'],
+    ['bash -c while true; do sleep 60; echo the rest is cut... > sleep 60', 'sleep'],
+    ['-bash > falco reads.fastq', 'falco'],
+    ['-bash > zed load logs.json', 'zed'],
     ['tail --pid=7 -f log', 'tail'],
     ['ssh head srun -N 2 train', 'ssh'],
     ['bash submit.sh > kubectl logs -f job/train', 'submit.sh'],
@@ -155,6 +162,7 @@ describe('background', () => {
     '/usr/bin/python3 -u /usr/sbin/waagent -daemon > python3 -u bin/WALinuxAgent-2.9.1.1-py3.8.egg -run-exthandlers',
     '/usr/bin/google_guest_agent',
     '/usr/bin/nvidia-persistenced',
+    '/usr/bin/falco',
     '/usr/local/bin/node_exporter',
     '/opt/CrowdStrike/falcond > falcon-sensor',
     '/home/ray/lib/ray/core/src/ray/raylet/raylet > ray::IDLE',
@@ -170,6 +178,20 @@ describe('background', () => {
   test("a container's own sleep, but not one between two steps", () => {
     expect(named(chain([['sleep 3600', entry]]))).toEqual([]);
     expect(named(chain([['sh steps.sh', entry], 'sleep 3600']))).toEqual(['steps.sh']);
+  });
+
+  test('a client of Docker, once its container is in sight', () => {
+    const client = chain('bash start.sh > docker run --rm dev');
+    expect(named(client)).toContain('docker');
+    expect(named([...client, ...chain('containerd-shim > sleep infinity')])).toEqual([]);
+  });
+
+  test('a Slurm node with no step, unless it is allocated or cannot be asked', () => {
+    const slurmd = processOf('/usr/sbin/slurmd -D', { pid: 50 });
+    const verdictOf = (answer, ...others) => judge([slurmd, ...others], { answers: { 50: answer } }).verdict;
+    const failed = 'unasked squeue failed\n';
+    expect(['jobs 0\nend\n', 'jobs 1\nend\n', failed].map((each) => verdictOf(each))).toEqual(['idle', 'busy', 'quiet']);
+    expect(verdictOf(failed, processOf(['slurmstepd: [12.0]']))).toBe('busy');
   });
 
   test("an agent's brief command, but not a job that has just started under anything else", () => {

@@ -81,6 +81,11 @@ describeWith('sshd', 'namespaces')('real applications as witnesses', () => {
     expect(await next()).toMatchObject(said('quiet', 'Slurm has 1 job on hold'));
     await slurm.queueJob();
     expect(await next()).toMatchObject(said('busy', 'Slurm has 1 job running or queued'));
+    await slurm.run('salloc --no-shell');
+    const allocated = await next();
+    expect(allocated).toMatchObject(said('busy', 'Slurm has allocated this node to 1 job'));
+    expect(allocated).not.toMatchObject(said('busy', 'Slurm is running a job'));
+    await slurm.cancelJobs();
     await slurm.startJob();
     expect(await next()).toMatchObject(said('busy', 'Slurm is running a job'));
     await slurm.cancelJobs();

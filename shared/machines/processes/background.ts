@@ -18,7 +18,7 @@ export const AGENTS = {
     'NetworkManager nm-dispatcher dhclient dhcpcd udhcpc networkd-dispatcher wpa_supplicant ModemManager avahi-daemon firewalld wickedd* lldpd',
   hardware:
     'acpid irqbalance rngd haveged smartd mcelog rasdaemon thermald upowerd fwupd tuned lsmd ipmievd numad earlyoom',
-  storage: 'multipathd iscsid lvmetad dmeventd udisksd lxcfs zed blkmapd mdmonitor.service',
+  storage: 'multipathd iscsid lvmetad dmeventd udisksd lxcfs /usr/sbin/zed /sbin/zed blkmapd mdmonitor.service',
   'NFS client': 'rpcbind rpc.statd rpc.idmapd rpc.gssd gssproxy automount amazon-efs-mount-watchdog efs-proxy',
   'bucket mounts': 'mount-s3 s3fs goofys gcsfuse blobfuse blobfuse2 fusermount fusermount3',
   EFS: ['stunnel /var/run/efs/*', 'stunnel5 /var/run/efs/*'],
@@ -53,7 +53,7 @@ export const AGENTS = {
   'log shippers':
     'fluent-bit td-agent-bit fluentd td-agent vector.service /usr/bin/vector /opt/splunkforwarder/* splunkd',
   security:
-    'falcon-sensor* /opt/CrowdStrike/* osqueryd wazuh-* ossec-* wdavdaemon s1-agent /opt/sentinelone/* qualys-cloud-agent nessusd nessus-service ir_agent ds_agent cbagentd /var/lib/lacework/* falco fail2ban-server sshguard.service clamd freshclam',
+    'falcon-sensor* /opt/CrowdStrike/* osqueryd wazuh-* ossec-* wdavdaemon s1-agent /opt/sentinelone/* qualys-cloud-agent nessusd nessus-service ir_agent ds_agent cbagentd /var/lib/lacework/* /usr/bin/falco fail2ban-server sshguard.service clamd freshclam',
   'shell prompts': 'gitstatusd* starship',
 };
 
@@ -92,7 +92,7 @@ export const WRAPPERS = {
   environments: ['uv run *', 'uv tool *', 'pixi run *', 'conda run *', 'mamba run *', 'micromamba run *'],
 };
 
-/** They only show something, or lead to processes that are judged by themselves. */
+/** They only show something. */
 export const VIEWERS = {
   load: 'top htop btop atop iotop iftop nload bmon nethogs vmstat iostat mpstat pidstat sar */bin/glances */bin/dstat',
   GPUs: 'nvidia-smi nvtop */bin/nvitop */bin/gpustat radeontop rocm-smi rocm_smi.py amd-smi neuron-top hl-smi',
@@ -107,14 +107,12 @@ export const VIEWERS = {
     'docker compose logs*',
     'kubectl logs *',
   ],
-  containers: [
-    'docker run *',
-    'docker exec *',
-    'docker attach *',
-    'docker start *',
-    'docker compose up*',
-    'podman run *',
-  ],
+};
+
+/** They wait for a container, which is judged by itself. With none in sight they are work, since it runs elsewhere. */
+export const CONTAINER_CLIENTS = {
+  Docker: ['docker run *', 'docker exec *', 'docker attach *', 'docker start *', 'docker compose up*'],
+  Podman: ['podman run *'],
 };
 
 /** `watch` is a viewer if it runs nothing but these, and `VIEWERS`. With any other command it is a poller. */

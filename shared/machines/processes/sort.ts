@@ -1,6 +1,6 @@
 // Only what is recognised is background. Everything else is work.
 import type { Process, Running, Testimony } from '../observation.ts';
-import { AGENTS, NEVER_BACKGROUND, REPORTS, RUNNERS, VIEWERS, WRAPPERS } from './background.ts';
+import { AGENTS, CONTAINER_CLIENTS, NEVER_BACKGROUND, REPORTS, RUNNERS, VIEWERS, WRAPPERS } from './background.ts';
 import { type Command, commandOf, shown } from './command.ts';
 import { knownList, matcher } from './match.ts';
 
@@ -46,6 +46,7 @@ const agents = knownList(AGENTS);
 const runners = knownList(RUNNERS);
 const wrappers = knownList(WRAPPERS);
 const viewers = knownList(VIEWERS);
+const containerClients = knownList(CONTAINER_CLIENTS);
 const reports = knownList(REPORTS);
 const neverBackground = knownList(NEVER_BACKGROUND);
 
@@ -58,6 +59,7 @@ const LONGEST_PAUSE_SECONDS = 30 * 86_400;
 interface Surroundings {
   isNamed: (program: string) => boolean;
   uptimeSeconds: number;
+  hasContainers: boolean;
   /** The oldest process of each unit. */
   mains: Map<string, Named>;
 }
@@ -70,6 +72,7 @@ export function sortProcesses(running: Running, testimonies: Testimony[], backgr
   const surroundings: Surroundings = {
     isNamed: matcher(background),
     uptimeSeconds: running.uptimeSeconds ?? Infinity,
+    hasContainers: processes.some(({ program }) => /^(containerd-shim|conmon)/.test(program)),
     mains: new Map(youngestFirst.map((process) => [process.unit?.name ?? '', process])),
   };
   for (const process of processes) process.role = roleOf(process, surroundings);
@@ -118,7 +121,7 @@ function asTree(processes: Process[], testimonies: Testimony[]): Named[] {
 
 function roleOf(process: Named, surroundings: Surroundings): Role {
   const { command, program, above, unit, testimony } = process;
-  const { isNamed, uptimeSeconds } = surroundings;
+  const { isNamed, uptimeSeconds, hasContainers } = surroundings;
   if (above?.role === 'hook' || isHook(process)) return 'hook';
   if (above?.role === 'probe' || isProbe(process)) return 'probe';
   if (testimony?.state === 'unused') return 'unused';
@@ -138,7 +141,7 @@ function roleOf(process: Named, surroundings: Surroundings): Role {
     if (isBrief || program === 'sleep' || (process.forked && program === above.program)) return 'errand';
   }
   if (isKeepAlive(process)) return 'keep-alive';
-  if (isViewer(process)) return 'viewer';
+  if (isViewer(process) || (hasContainers && containerClients.has(command))) return 'viewer';
   if (isOwnUnit && unit.packaged && isService(process, surroundings.mains.get(unit.name))) return 'service';
   if (command.shell === 'input' && process.children.length === 0) return isAtPrompt(process) ? 'prompt' : 'work';
   return command.shell || isWrapper ? 'wrapper' : 'work';
@@ -150,13 +153,16 @@ const onlyWaits = (wrapper: Named) =>
   wrapper.children.every((child) => child.role !== 'work' && (child.role !== 'viewer' || isOnlyShown(child, wrapper)));
 
 /** A shell may act on what a viewer prints, or go on to its next step when the viewer ends. */
-function isOnlyShown({ program, group }: Named, wrapper: Named): boolean {
+function isOnlyShown({ program, command, group }: Named, wrapper: Named): boolean {
   const { shell, args } = wrapper.command;
-  if (!shell || /^(docker|podman|ssh)$/.test(program) || (program === 'tail' && isEntry(wrapper))) return true;
+  if (!shell || program === 'ssh' || containerClients.has(command) || (program === 'tail' && isEntry(wrapper))) return true;
   if (shell === 'input') return group !== wrapper.group;
-  const lastStep = args[0]?.split(/[;&\n]/).findLast((step) => step.trim()) ?? '';
-  return shell === 'text' && !lastStep.endsWith('...') && /^\s*(exec )?(\S*\/)?(\S+)/.exec(lastStep)?.[3] === program;
+  const lastStep = stepsOf(args[0])?.findLast(Boolean) ?? '';
+  return shell === 'text' && /^(exec )?(\S*\/)?(\S+)/.exec(lastStep)?.[3] === program;
 }
+
+/** The commands of a shell's text, with each pipeline as one. Absent if the probe has cut the text short. */
+const stepsOf = (text = '') => (text.endsWith('...') ? undefined : text.split(/[;&\n]|\|\|/).map((step) => step.trim()));
 
 /** A container's own command, or a subshell of it. */
 function isEntry({ pid, above, forked, command }: Named): boolean {
@@ -187,7 +193,7 @@ const SECONDS_IN: Record<string, number> = { m: 60, h: 3600, d: 86_400 };
 const IDLE_STEP = /^(|done|true|:|wait( \$!)?|sleep [\d.]+[smhd]?|(echo|trap) [^$`<>|]*|exec "\$@")$/;
 const isIdleLoop = (text: string) =>
   /\bwhile\b/.test(text) &&
-  text.split(/[;&\n]/).every((step) => IDLE_STEP.test(step.trim().replace(/^(while|do)\b\s*/, '')));
+  stepsOf(text)?.every((step) => IDLE_STEP.test(step.replace(/^(while|do)\b\s*/, ''))) === true;
 
 function isKeepAlive(process: Named): boolean {
   const { program, args, isScript, shell } = process.command;

@@ -4,7 +4,7 @@ import { jupyter } from './jupyter.ts';
 import { ollama } from './ollama.ts';
 import { rayHead, rayNode } from './ray.ts';
 import { skypilot } from './skypilot.ts';
-import { slurmController, slurmNode } from './slurm.ts';
+import { slurmController, slurmNode, slurmSteps } from './slurm.ts';
 import { vscode } from './vscode.ts';
 import { shellWord } from '../../model/text.ts';
 import type { Witness } from './witness.ts';
@@ -17,6 +17,7 @@ export const WITNESSES: Witness[] = [
   dstackShim,
   dstackRunner,
   slurmController,
+  slurmSteps,
   slurmNode,
   vscode,
   vllm,

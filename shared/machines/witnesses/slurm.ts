@@ -6,9 +6,17 @@ import { commandOf, program, witness } from './witness.ts';
 /** `slurmstepd infinity` runs with no job. */
 const STEP = /^slurmstepd: \[\d/;
 
-/** Only the steps are read, since the queue is on another machine. */
-export const slurmNode = witness({
-  id: 'slurmd',
+/** Sets `config`, with the login's own commands and configuration, never those that the process names. */
+const READ_CONFIG = `
+    [ "$(stat -c %u /opt/slurm/bin)" != 0 ] || PATH=$PATH:/opt/slurm/bin
+    config=$(scontrol show config) || give_up scontrol failed
+    if printf %s "$config" | grep -qi '^PrivateData.*jobs' && [ "$(id -u)" != 0 ]; then
+      give_up it hides the jobs of other users from this login
+    fi`;
+
+/** They show a job even while the controller does not answer. */
+export const slurmSteps = witness({
+  id: 'slurmstep',
   name: 'Slurm',
   about: 'On a node, the job steps.',
   command: program('slurmd'),
@@ -19,7 +27,25 @@ export const slurmNode = witness({
   },
 });
 
-/** Asked with the login's own commands and configuration, never those that the process names. */
+/** A job's script runs on its first node only. Between two steps, just the controller knows that the others are taken. */
+export const slurmNode = witness({
+  id: 'slurmd',
+  name: 'Slurm',
+  about: 'On a node, `squeue` too. Use is a job to which the node is allocated.',
+  command: program('slurmd'),
+  clues: ['slurmd'],
+  ask: `${READ_CONFIG}
+    node=$(option -N)
+    jobs=$(squeue -a -h -o %i --nodelist="\${node:-localhost}") || give_up squeue failed
+    echo jobs "$(printf %s "$jobs" | grep -c '')"`,
+  forms: { jobs: z.tuple([count]) },
+  judge({ answer }) {
+    const [jobs] = answer.jobs.flat();
+    if (jobs === undefined) return undefined;
+    return { doing: jobs > 0 ? `has allocated this node to ${counted(jobs, 'job')}` : undefined };
+  },
+});
+
 export const slurmController = witness({
   id: 'slurm',
   name: 'Slurm',
@@ -27,13 +53,8 @@ export const slurmController = witness({
     'On the controller, `squeue` and `scontrol`. Use is a job that runs, is queued or is new. A held job, or a controller of other nodes, is `quiet`.',
   command: program('slurmctld'),
   clues: ['slurmctld'],
-  ask: `
-    [ "$(stat -c %u /opt/slurm/bin)" != 0 ] || PATH=$PATH:/opt/slurm/bin
-    config=$(scontrol show config) && nodes=$(scontrol -o show node) && jobs=$(squeue -a -h -t PD,R,S,CF,CG -o %r) ||
-      give_up scontrol or squeue failed
-    if printf %s "$config" | grep -qi '^PrivateData.*jobs' && [ "$(id -u)" != 0 ]; then
-      give_up it hides the jobs of other users from this login
-    fi
+  ask: `${READ_CONFIG}
+    nodes=$(scontrol -o show node) && jobs=$(squeue -a -h -t PD,R,S,CF,CG -o %r) || give_up scontrol or squeue failed
     echo queue "$(printf %s "$jobs" | grep -cvE '^(JobHeld|DependencyNeverSatisfied)')" "$(printf %s "$jobs" | grep -c '')"
     echo nodes "$(printf %s "$nodes" | grep -c '^NodeName=')"
     printf '%s\\n' "$config" | awk '$1 == "NEXT_JOB_ID" { print "next", $3 }'`,

@@ -64,6 +64,7 @@ const LISTS = {
   RUNNERS: 'What runs jobs for others, and never makes those background',
   WRAPPERS: 'Wrappers, which go by what they run',
   VIEWERS: 'Viewers',
+  CONTAINER_CLIENTS: 'Viewers, as long as a container runs on the same machine',
   REPORTS: 'What `watch` may run and still be a viewer',
   NEVER_BACKGROUND: 'Work, even as a packaged service',
 };
