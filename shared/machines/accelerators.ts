@@ -1,19 +1,17 @@
 import type { Policy } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
 import type { Gpu, GpuReading } from './observation.ts';
-import { shown } from './processes/command.ts';
+import { shortened } from './processes/command.ts';
 import type { Role, Sorted } from './processes/sort.ts';
-import { above, type Signal } from './signals.ts';
+import { above, listed, type Signal, unread } from './signals.ts';
 
 /** The driver keeps a few for itself. The smallest program takes several times this. */
 const EMPTY_MIB = 16;
 
 /** Monitors keep a device open, and so do applications that say they are unused. */
-const HOLDS_FOR_NOTHING = new Set<Role>(['agent', 'errand', 'viewer', 'runner', 'unused', 'probe', 'hook']);
+const HOLDS_FOR_NOTHING = new Set<Role>(['agent', 'agent-command', 'viewer', 'runner', 'unused', 'probe', 'hook']);
 
-const MOST_NAMED = 3;
-
-const unread = (text: string): Signal => ({ state: 'unread', cause: 'GPU unread', text });
+const CAUSE = 'GPU unread';
 
 export function acceleratorSignals(
   reading: GpuReading | undefined,
@@ -22,13 +20,13 @@ export function acceleratorSignals(
 ): Record<'load' | 'holding', Signal[]> {
   // No GPU can be above 100%, so one that cannot be read no longer matters.
   if (gpuPercent >= 100) return { load: [], holding: [] };
-  if (!reading) return { load: [unread('the GPUs were not read')], holding: [] };
+  if (!reading) return { load: [unread(CAUSE, 'the GPUs were not read')], holding: [] };
   const hooks = sorted.background.filter(({ role, pid }) => role === 'hook' && reading.holders?.includes(pid));
   const isOnlyHooks = hooks.length > 0 && hooks.length === reading.holders?.length;
   return {
     load: [
       ...(isOnlyHooks ? [] : loadSignals(reading, gpuPercent)),
-      ...(reading.unread ? [unread(reading.unread)] : []),
+      ...(reading.unread ? [unread(CAUSE, reading.unread)] : []),
     ],
     holding: holderSignals(reading, sorted),
   };
@@ -57,18 +55,18 @@ function loadSignals(gpuReading: GpuReading, busyAbove: number): Signal[] {
 }
 
 /** A process whose files are closed to us needs no word here: it is either known background, or work in any case. */
-function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { work, background }: Sorted): Signal[] {
-  const byPid = new Map([...work, ...background].map((process) => [process.pid, process]));
+function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { all }: Sorted): Signal[] {
+  const byPid = new Map(all.map((process) => [process.pid, process]));
   const names = holders.flatMap((pid) => {
     const holder = byPid.get(pid);
     if (!holder) return 'a process that lastcall cannot see';
-    return HOLDS_FOR_NOTHING.has(holder.role) ? [] : `${holder.program} (${shown(holder.user)})`;
+    return HOLDS_FOR_NOTHING.has(holder.role) ? [] : `${holder.program} (${shortened(holder.user)})`;
   });
   if (names.length > 0) {
-    const text = `${opaque ?? 'a GPU'} is held by ${[...new Set(names)].slice(0, MOST_NAMED).join(', ')}`;
+    const text = `${opaque ?? 'a GPU'} is held by ${listed(names)}`;
     return [{ state: 'alive', text }];
   }
   if (!opaque) return [];
-  if (mayHold === 'all') return [unread(`${opaque} tells no utilisation, and who holds it could not be read`)];
+  if (mayHold === 'all') return [unread(CAUSE, `${opaque} tells no utilisation, and who holds it could not be read`)];
   return [{ state: 'quiet', text: `no job holds ${opaque}` }];
 }

@@ -7,8 +7,8 @@ import { counterSignals } from './counters.ts';
 import { keepOf, keepSignals } from './keep.ts';
 import type { MachineObservation } from './observation.ts';
 import { surveyProcesses } from './processes/survey.ts';
-import { progressSignals, sessionSignal, type Signal } from './signals.ts';
-import { standstill } from './stuck.ts';
+import { progressSignals, sessionSignal, type Marks, type Signal } from './signals.ts';
+import { findStuckJob } from './stuck.ts';
 import { testify } from './witnesses/testify.ts';
 
 /** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
@@ -26,7 +26,7 @@ export function assessMachine(observation: MachineObservation, given: AssessCont
   const signals = [...counters, ...load, ...others, ...survey.signals, ...holding];
   const unreadKeeps = keepSignals(observation, context.policy);
   const weighed = weigh([...signals, ...unreadKeeps], observation);
-  const flat = standstill(observation, survey.sorted, [...counters, ...others], context);
+  const flat = findStuckJob(observation, survey.sorted, [...counters, ...others], context);
   const billing = billingObjection(observation);
   // A pod's uptime is its node's.
   const uptime = context.target.kind === 'pod' ? undefined : last.uptimeSeconds;
@@ -79,7 +79,7 @@ function evidenceOf(
   last: Sample,
   { ownCpuSeconds }: MachineObservation,
   { previous }: AssessContext,
-  marks: Evidence['marks'],
+  marks: Marks,
 ): Evidence {
   const { bootId, uptimeSeconds, cpuSeconds, deniedCpuSeconds, networkBytes, diskBytes } = last;
   return {

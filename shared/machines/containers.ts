@@ -1,13 +1,13 @@
 // A pod is as busy as the busiest of its containers, and idle only if each of them is.
-import { uniqueBy } from '../model/collections.ts';
+import { sumBy, uniqueBy } from '../model/collections.ts';
 import type { AssessContext, Assessment, Verdict } from '../model/observation.ts';
 import { assessMachine } from './assess.ts';
 import { longestKeep } from './keep.ts';
 import type { MachineObservation } from './observation.ts';
+import { MOST_WORK } from './processes/survey.ts';
 
 /** The first that any container has is the pod's. What is unread could be anything, so it comes before all but `busy`. */
 const PRECEDENCE: Verdict[] = ['busy', 'unknown', 'stuck', 'quiet', 'hung', 'idle'];
-const MOST_WORK = 6;
 const MOST_EXPLAINED = 4;
 
 type Containers = Record<string, MachineObservation>;
@@ -64,7 +64,7 @@ function together(all: Assessment[]): Assessment {
     all.flatMap((one) => one.work ?? []),
     ({ program, user }) => `${program} ${user}`,
   );
-  const moreWork = all.reduce((sum, one) => sum + (one.moreWork ?? 0), Math.max(0, work.length - MOST_WORK));
+  const moreWork = sumBy(all, (one) => one.moreWork ?? 0) + Math.max(0, work.length - MOST_WORK);
   const closes = [...new Set(all.flatMap((one) => one.closes ?? []))];
   const objections = all.some((one) => one.objections) ? all.flatMap((one) => one.objections ?? []) : undefined;
   return {

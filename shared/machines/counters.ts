@@ -1,9 +1,10 @@
+import { sumBy } from '../model/collections.ts';
 import type { AssessContext, Counters, Sample } from '../model/observation.ts';
 import type { BusyThresholds } from '../model/policy.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import type { MachineObservation } from './observation.ts';
 import type { BackgroundCpu } from './processes/background-cpu.ts';
-import { above, amount, type Signal } from './signals.ts';
+import { above, amount, type Signal, unread } from './signals.ts';
 
 const KB = 1000;
 
@@ -130,11 +131,11 @@ function judge(
   if (highest.value > busyAbove) {
     if (meter === NETWORK && networkIsShared) {
       const text = `the pod shares its node's network, which shows ${reading.value} ${unit}`;
-      return { state: 'unread', cause: 'network unread', text };
+      return unread('network unread', text);
     }
     if (meter === DISK && disksAreShared) {
       const text = `the pod's cgroup has no disk counters, and its node's show ${reading.value} ${unit}`;
-      return { state: 'unread', cause: 'disk unread', text };
+      return unread('disk unread', text);
     }
     const over = formatDuration(Math.round(highest.seconds * SECOND));
     const denied = highest.starved > 1.1 ? ', counting time that was stolen or throttled' : '';
@@ -175,7 +176,7 @@ function changes({ from, to }: Span, meter: Meter): number[] | undefined {
 function rateOver(span: Span | undefined, meter: Meter, allowance: number, background = 0): Rate | undefined {
   const byDevice = span && changes(span, meter);
   if (!span || !byDevice || byDevice.some(isNegative)) return undefined;
-  const all = byDevice.reduce((sum, change) => sum + change, 0);
+  const all = sumBy(byDevice, Number);
   const starved = meter === CPU ? starvation(span, all) : 1;
   const total = Math.max(0, all - background * span.seconds * meter.scale);
   const divisor = (span.seconds * meter.scale) / starved;
@@ -196,10 +197,10 @@ function starvation({ from, to }: Span, usedSeconds: number): number {
 
 function unmeasured(samples: Sample[], meter: Meter): Signal {
   if (samples.some((sample) => !meter.counters(sample))) {
-    return { state: 'unread', cause: `${meter.signal} unread`, text: `the ${meter.signal} counters could not be read` };
+    return unread(`${meter.signal} unread`, `the ${meter.signal} counters could not be read`);
   }
   if (samples.some(({ uptimeSeconds }) => uptimeSeconds === undefined)) {
-    return { state: 'unread', cause: 'clock unread', text: 'its uptime could not be read' };
+    return unread('clock unread', 'its uptime could not be read');
   }
   return undecided('there are not yet two samples that can be compared');
 }

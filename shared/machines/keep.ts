@@ -5,7 +5,7 @@ import type { Policy } from '../model/policy.ts';
 import { digest } from '../model/text.ts';
 import { type Duration, formatDuration, SECOND } from '../model/time.ts';
 import type { KeepFile, MachineObservation } from './observation.ts';
-import type { Signal } from './signals.ts';
+import { type Signal, unread } from './signals.ts';
 
 /** The longest run of first words that is a duration, so that a reason may follow it. */
 function lengthIn(text: string): Duration | undefined {
@@ -50,5 +50,5 @@ export function longestKeep(all: Pick<Assessment, 'keep'>[]): Assessment['keep']
 
 export function keepSignals({ keepFiles }: MachineObservation, { keepFor }: Policy): Signal[] {
   const text = 'the files /tmp/lastcall-keep* could not be read in time; remove those that are not needed';
-  return keepFiles === 'unread' && keepFor > 0 ? [{ state: 'unread', cause: 'keep files unread', text }] : [];
+  return keepFiles === 'unread' && keepFor > 0 ? [unread('keep files unread', text)] : [];
 }

@@ -9,16 +9,24 @@ export type Signal = { text: string; reading?: Reading } & (
   { state: 'busy' | 'typing' | 'alive' | 'quiet' | 'stale' } | { state: 'unread'; cause: string; wantsPair?: boolean }
 );
 
+/** The numbers that one look leaves for the next to compare with. */
+export type Marks = Record<string, number>;
+
+export const unread = (cause: string, text: string): Signal => ({ state: 'unread', cause, text });
+
 export const amount = (value: number) => Number(value.toFixed(value < 10 ? 2 : 0));
 
 export const above = (value: number, threshold: number, unit: string) =>
   `at ${amount(value)}${unit} (busy above ${threshold}${unit})`;
 
+/** The first three that differ. */
+export const listed = (names: string[]) => [...new Set(names)].slice(0, 3).join(', ');
+
 const ago = (seconds: number) => formatDuration(Math.max(0, Math.round(seconds)) * SECOND);
 
 export function sessionSignal(sample: Sample, unseenSeconds: number, { sessionGrace }: Policy): Signal {
   const { sessionIdleSeconds, inputAgeSeconds } = sample;
-  if (!sessionIdleSeconds) return { state: 'unread', cause: 'sessions unread', text: 'its sessions could not be read' };
+  if (!sessionIdleSeconds) return unread('sessions unread', 'its sessions could not be read');
   if (inputAgeSeconds !== undefined && inputAgeSeconds <= unseenSeconds + TERMINAL_CLOCK_STEP_SECONDS) {
     return { state: 'typing', text: `terminal input ${ago(inputAgeSeconds)} ago` };
   }
@@ -39,11 +47,11 @@ export function progressSignals({ progressFile }: Sample, unseenSeconds: number,
   const name = `the progress file ${context.target.settings.progressFile ?? ''}`.trim();
   const cause = 'progress file unread';
   if ('unread' in progressFile) {
-    return [{ state: 'unread', cause, text: `${name} could not be read: ${progressFile.unread}` }];
+    return [unread(cause, `${name} could not be read: ${progressFile.unread}`)];
   }
   const { ageSeconds } = progressFile;
   if (ageSeconds < -CLOCK_SKEW_SECONDS) {
-    return [{ state: 'unread', cause, text: `${name} is dated ${ago(-ageSeconds)} in the future` }];
+    return [unread(cause, `${name} is dated ${ago(-ageSeconds)} in the future`)];
   }
   const { hungAfter } = context.policy;
   const text = `${name} was touched ${ago(ageSeconds)} ago`;

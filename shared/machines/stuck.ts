@@ -1,10 +1,11 @@
 // A collective that waits for a dead rank spins its GPUs and a core or two for each. Real work moves something else too.
+import { sumBy } from '../model/collections.ts';
 import type { AssessContext, Assessment } from '../model/observation.ts';
 import { counted } from '../model/text.ts';
 import { formatDuration, MINUTE } from '../model/time.ts';
 import type { Gpu, MachineObservation } from './observation.ts';
 import type { Named, Sorted } from './processes/sort.ts';
-import type { Signal } from './signals.ts';
+import { listed, type Marks, type Signal } from './signals.ts';
 
 const SPINS_FROM_PERCENT = 90;
 
@@ -18,14 +19,14 @@ const SPINNING_CORES = 2.2;
 /** So that two looks in quick succession do not take a few ticks for a rate. */
 const CPU_SLACK_SECONDS = 1;
 
-interface Standstill {
+interface Finding {
   /** Present once nothing has moved for `stuckAfter`. */
   stuck?: Pick<Assessment, 'verdict' | 'reasons' | 'since'>;
-  marks: Record<string, number>;
+  marks: Marks;
 }
 
-const sum = <T>(items: T[], value: (item: T) => number | undefined) =>
-  items.reduce((total, item) => total + (value(item) ?? NaN), 0);
+/** NaN if any was not read. */
+const sum = <T>(items: T[], value: (item: T) => number | undefined) => sumBy(items, (item) => value(item) ?? NaN);
 
 const cpuOf = (processes: Named[]) => Math.round(100 * sum(processes, ({ cpu }) => cpu.own + cpu.reaped)) / 100;
 
@@ -40,18 +41,18 @@ function familyOf(holders: Named[]): Set<Named> {
 }
 
 /** `signals` are the machine's own, without what applications say: a deadlocked job is still a running one to them. */
-export function standstill(
+export function findStuckJob(
   { gpu, running, failure }: MachineObservation,
-  { work, background }: Sorted,
+  { all, work }: Sorted,
   signals: Signal[],
   { now, policy, previous, afterGap }: AssessContext,
-): Standstill {
+): Finding {
   const { gpuPercent, cpuCores } = policy.busyAbove;
   const active = gpu?.gpus.filter(({ percent }) => percent > gpuPercent) ?? [];
   if (!gpu || !running || active.length === 0) return { marks: {} };
 
   const pids = new Set(gpu.holders);
-  const holders = [...work, ...background].filter(({ pid }) => pids.has(pid));
+  const holders = all.filter(({ pid }) => pids.has(pid));
   const isAllRead =
     !failure && !running.unread && !gpu.opaque && !gpu.unread && pids.size > 0 && holders.length === pids.size;
   const isQuiet = (name: string) => signals.some(({ state, reading }) => state === 'quiet' && reading?.signal === name);
@@ -91,7 +92,7 @@ export function standstill(
   // A person who looks into the hang, or a progress file, has the last word. Neither makes the job move.
   const isOverruled = signals.some(({ state, reading }) => state !== 'quiet' && reading?.signal !== 'CPU');
   if (!isFlat || isOverruled || now - since < policy.stuckAfter) return { marks };
-  const names = [...new Set(holders.map(({ program }) => program))].slice(0, 3).join(', ');
+  const names = listed(holders.map(({ program }) => program));
   const reasons = [
     `${counted(active.length, 'GPU')} at ${Math.min(...active.map(({ percent }) => percent))}% or more, ` +
       `with no sign of progress for ${formatDuration(Math.floor((now - since) / MINUTE) * MINUTE)}`,

@@ -190,7 +190,11 @@ describe('background', () => {
     const slurmd = processOf('/usr/sbin/slurmd -D', { pid: 50 });
     const verdictOf = (answer, ...others) => judge([slurmd, ...others], { answers: { 50: answer } }).verdict;
     const failed = 'unasked squeue failed\n';
-    expect(['jobs 0\nend\n', 'jobs 1\nend\n', failed].map((each) => verdictOf(each))).toEqual(['idle', 'busy', 'quiet']);
+    expect(['jobs 0\nend\n', 'jobs 1\nend\n', failed].map((each) => verdictOf(each))).toEqual([
+      'idle',
+      'busy',
+      'quiet',
+    ]);
     expect(verdictOf(failed, processOf(['slurmstepd: [12.0]']))).toBe('busy');
   });
 

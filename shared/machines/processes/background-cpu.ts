@@ -1,4 +1,6 @@
+import { sumBy } from '../../model/collections.ts';
 import type { CpuTime, Running } from '../observation.ts';
+import type { Marks } from '../signals.ts';
 import type { Named, Sorted } from './sort.ts';
 
 /** In cores. What cannot be traced to background counts as work. */
@@ -6,10 +8,12 @@ export interface BackgroundCpu {
   /** Within the pair, and since the last look. */
   now: number;
   before: number;
-  marks: Record<string, number>;
+  marks: Marks;
   /** By the host's uptime: until when network and disk traffic may be that of `beforeStop`. */
   hookUntil?: number;
 }
+
+const isAgentOrHook = ({ role }: Named) => role === 'agent' || role === 'agent-command' || role === 'hook';
 
 /** So many are remembered from one look to the next. One that burns a core is soon among them. */
 const MOST_REMEMBERED = 12;
@@ -29,8 +33,9 @@ interface Account {
  * An agent answers for the commands that it runs, also those that have ended. What a runner's children used is never its
  * own. A shell's time is a loop's, and an unknown service's may be a client's, so both stay work.
  */
-function share({ role, testimony }: Named, { own, reaped }: CpuTime): number {
-  if (role === 'agent' || role === 'errand' || role === 'hook') return own + reaped;
+function share(process: Named, { own, reaped }: CpuTime): number {
+  if (isAgentOrHook(process)) return own + reaped;
+  const { role, testimony } = process;
   return role === 'runner' || role === 'viewer' || (role === 'unused' && !testimony?.cpuCounts) ? own : 0;
 }
 
@@ -39,7 +44,7 @@ export function backgroundCpu(
   running: Running,
   sorted: Sorted,
   listedAt: number | undefined,
-  marks: Record<string, number>,
+  marks: Marks,
 ): BackgroundCpu {
   const { uptimeSeconds = NaN, earlierUptimeSeconds = NaN } = running;
   const accounts = accountsOf(running, sorted);
@@ -54,7 +59,7 @@ export function backgroundCpu(
     const used = accounts.map(
       (account) => account.seconds - (earlier(account) ?? (account.startSeconds >= since ? 0 : NaN)),
     );
-    const total = used.reduce((sum, seconds) => (seconds > 0 ? sum + seconds : sum), 0);
+    const total = sumBy(used, (seconds) => (seconds > 0 ? seconds : 0));
     return uptimeSeconds > since ? total / (uptimeSeconds - since) : 0;
   };
   const rank = ({ key, startSeconds, seconds }: Account) =>
@@ -81,14 +86,13 @@ function accountsOf(running: Running, { background }: Sorted): Account[] {
   const ofAgent = new Map<Named | undefined, Account>();
   for (const process of background) {
     const { pid, startSeconds, role, above, cpu, earlierCpu } = process;
-    const isAgents = role === 'agent' || role === 'errand' || role === 'hook';
-    let account = isAgents ? ofAgent.get(above) : undefined;
+    let account = isAgentOrHook(process) ? ofAgent.get(above) : undefined;
     if (!account) {
       const key = role === 'hook' ? hookKey(startSeconds) : `cpu:${pid}@${Math.floor(startSeconds)}`;
       account = { key, startSeconds, seconds: 0, earlierSeconds: 0 };
       accounts.push(account);
     }
-    if (isAgents) ofAgent.set(process, account);
+    if (isAgentOrHook(process)) ofAgent.set(process, account);
     account.seconds += share(process, cpu);
     account.earlierSeconds += earlierCpu ? share(process, earlierCpu) : startSeconds >= earlierUptimeSeconds ? 0 : NaN;
   }

@@ -2,13 +2,14 @@
 import { counted } from '../../model/text.ts';
 import { DAY, type Instant } from '../../model/time.ts';
 import type { ListeningPort, Running } from '../observation.ts';
+import type { Marks } from '../signals.ts';
 import { AGENT_PORTS, SERVER_PORTS } from './background.ts';
 import type { Named, Sorted } from './sort.ts';
 
 interface Dependants {
   /** One phrase for each way in which the machine is depended on. */
   uses: string[];
-  marks: Record<string, number>;
+  marks: Marks;
 }
 
 const MOST_PORTS_NAMED = 3;
@@ -16,7 +17,7 @@ const MOST_PORTS_NAMED = 3;
 /** The machines behind a NAT instance may need it only now and then. */
 const FORWARDING_LASTS = DAY;
 
-export function dependants(running: Running, sorted: Sorted, now: Instant, marks: Record<string, number>): Dependants {
+export function dependants(running: Running, sorted: Sorted, now: Instant, marks: Marks): Dependants {
   const { nfsMounts } = running;
   const forwarding = forwardingMarks(running, sorted, now, marks);
   const uses = [
@@ -33,8 +34,7 @@ export function dependants(running: Running, sorted: Sorted, now: Instant, marks
  * Only root can see which process holds a port, so a port is traced by its owner. Ray's nodes keep connections to each
  * other on ports of their own choosing, so their user's ports are left to the witness.
  */
-function clientsOf({ ports = [], sshPort }: Running, { work, background }: Sorted): string[] {
-  const all = [...work, ...background];
+function clientsOf({ ports = [], sshPort }: Running, { all }: Sorted): string[] {
   const uidsOf = (test: (process: Named) => boolean) => new Set(all.filter(test).map(({ uid }) => uid));
   const services = uidsOf(({ role }) => role === 'service');
   const rays = uidsOf(({ program }) => program === 'raylet');
@@ -58,14 +58,9 @@ function clientsOf({ ports = [], sshPort }: Running, { work, background }: Sorte
 }
 
 /** A machine also forwards for its own containers and guests, so with those about, its count says nothing. */
-function forwardingMarks(
-  { forwardedPackets }: Running,
-  { work, background }: Sorted,
-  now: Instant,
-  marks: Record<string, number>,
-): Record<string, number> {
+function forwardingMarks({ forwardedPackets }: Running, { all }: Sorted, now: Instant, marks: Marks): Marks {
   if (!forwardedPackets) return {};
-  const runs = (name: RegExp) => [...work, ...background].some(({ program }) => name.test(program));
+  const runs = (name: RegExp) => all.some(({ program }) => name.test(program));
   if (runs(/^(containerd-shim|conmon|qemu-system|lxc-start|lxd$|incusd$)/)) return {};
   const { forwarded = runs(/^(dockerd|containerd|libvirtd)$/) ? forwardedPackets : 0 } = marks;
   const forwardedAt = forwardedPackets > forwarded ? now : marks.forwardedAt;

@@ -66,7 +66,7 @@ export function commandOf({ name, args: line }: Pick<Process, 'name' | 'args'>):
   const [path = ''] = first.split(/\s/);
   const [short, long] = [nameIn(name), nameIn(baseName(path))];
   const isWhole = isApplet || name.startsWith('?') || (short !== undefined && long?.startsWith(short));
-  return { program: shown((isWhole ? long : short) ?? 'unnamed'), path, args, isScript: false };
+  return { program: shortened((isWhole ? long : short) ?? 'unnamed'), path, args, isScript: false };
 }
 
 function interpret(interpreter: Interpreter, bare: Command): Command {
@@ -82,7 +82,7 @@ function interpret(interpreter: Interpreter, bare: Command): Command {
   if (path && !path.startsWith('-')) {
     const program = /^\/(dev|proc)\//.test(path) ? '' : baseName(path).replace(/[^\p{L}\p{N}_.+-]/gu, '?');
     return {
-      program: shown(program || bare.program),
+      program: shortened(program || bare.program),
       path,
       args: rest,
       isScript: true,
@@ -95,7 +95,7 @@ function interpret(interpreter: Interpreter, bare: Command): Command {
 }
 
 /** Cut by bytes, which are what a heartbeat's size is counted in. */
-export function shown(name: string): string {
+export function shortened(name: string): string {
   if (Buffer.byteLength(name) <= LONGEST_NAME_BYTES) return name;
   return Buffer.from(name)
     .subarray(0, LONGEST_NAME_BYTES)

@@ -2,8 +2,9 @@
 import type { AssessContext, Assessment } from '../../model/observation.ts';
 import { formatDuration, HOUR, MINUTE } from '../../model/time.ts';
 import type { Running } from '../observation.ts';
+import type { Marks } from '../signals.ts';
 import { SUPERVISORS } from './background.ts';
-import { shown } from './command.ts';
+import { shortened } from './command.ts';
 import { knownList } from './match.ts';
 import { isBackgroundUnit, type Named, type Sorted } from './sort.ts';
 
@@ -11,7 +12,7 @@ interface Restarts {
   /** The units that have no process just now, but are about to. */
   waiting: string[];
   notice?: Assessment['notice'];
-  marks: Record<string, number>;
+  marks: Marks;
 }
 
 const supervisors = knownList(SUPERVISORS);
@@ -27,19 +28,19 @@ const SINCE = 'restarts:';
 /** The name that it is followed by from one start to the next, if something would start it again. */
 function supervisedName({ program, unit, parent, above }: Named): string | undefined {
   if (above && supervisors.hasName(above.program)) return program;
-  return unit && !unit.packaged && parent === 1 ? shown(unit.name) : undefined;
+  return unit && !unit.packaged && parent === 1 ? shortened(unit.name) : undefined;
 }
 
 export function restartsOf(
   running: Running,
   { work }: Sorted,
   listedAt: number | undefined,
-  marks: Record<string, number>,
+  marks: Marks,
   { now, policy }: AssessContext,
 ): Restarts {
   const waiting = (running.restartingUnits ?? [])
     .filter((unit) => !isBackgroundUnit(unit, policy.background))
-    .map(shown);
+    .map(shortened);
   const fresh = work.filter(({ startSeconds }) => startSeconds > (listedAt ?? Infinity));
   const started = new Set([...waiting, ...fresh.flatMap((process) => supervisedName(process) ?? [])]);
   const followed = Object.keys(marks).flatMap((key) => (key.startsWith(SINCE) ? [key.slice(SINCE.length)] : []));

@@ -1,7 +1,7 @@
 // Only what is recognised is background. Everything else is work.
 import type { Process, Running, Testimony } from '../observation.ts';
 import { AGENTS, CONTAINER_CLIENTS, NEVER_BACKGROUND, REPORTS, RUNNERS, VIEWERS, WRAPPERS } from './background.ts';
-import { type Command, commandOf, shown } from './command.ts';
+import { type Command, commandOf, shortened } from './command.ts';
 import { knownList, matcher } from './match.ts';
 
 export type Role =
@@ -11,7 +11,7 @@ export type Role =
   | 'hook'
   /** A known agent, or one named in `policy.background`; and a command that it runs. */
   | 'agent'
-  | 'errand'
+  | 'agent-command'
   | 'runner'
   /** Packaged, and otherwise unknown. */
   | 'service'
@@ -30,15 +30,16 @@ export interface Named extends Process {
   command: Command;
   role: Role;
   /** It is a wrapper, though it may have turned out to be work. */
-  wraps?: boolean;
+  isWrapper?: boolean;
   above?: Named;
   children: Named[];
   testimony?: Testimony;
 }
 
+/** In each list, parents come before their children. */
 export interface Sorted {
+  all: Named[];
   work: Named[];
-  /** Parents come before their children. */
   background: Named[];
 }
 
@@ -51,7 +52,7 @@ const reports = knownList(REPORTS);
 const neverBackground = knownList(NEVER_BACKGROUND);
 
 /** An agent's child that outlives this is a job that it was asked to run. */
-const LONGEST_ERRAND_SECONDS = 120;
+const LONGEST_AGENT_COMMAND_SECONDS = 120;
 
 /** A longer sleep is no pause between two steps. */
 const LONGEST_PAUSE_SECONDS = 30 * 86_400;
@@ -77,10 +78,11 @@ export function sortProcesses(running: Running, testimonies: Testimony[], backgr
   };
   for (const process of processes) process.role = roleOf(process, surroundings);
   for (const process of processes.toReversed()) {
-    process.wraps = process.role === 'wrapper';
-    if (process.wraps && !onlyWaits(process)) process.role = 'work';
+    process.isWrapper = process.role === 'wrapper';
+    if (process.isWrapper && !onlyWaits(process)) process.role = 'work';
   }
   return {
+    all: processes,
     work: processes.filter(({ role }) => role === 'work'),
     background: processes.filter(({ role }) => role !== 'work'),
   };
@@ -107,7 +109,7 @@ function asTree(processes: Process[], testimonies: Testimony[]): Named[] {
     const command = (args.length > 0 && commands.get(args)) || commandOf(process);
     commands.set(args, command);
     const testimony = spokenFor.get(pid);
-    const program = testimony?.program === undefined ? command.program : shown(testimony.program);
+    const program = testimony?.program === undefined ? command.program : shortened(testimony.program);
     return { ...process, program, command, role: 'work', children: [], testimony };
   });
   const byPid = new Map<number, Named>();
@@ -136,9 +138,9 @@ function roleOf(process: Named, surroundings: Surroundings): Role {
   if (isOwnUnit && namesOf(unit.name).some(isNamed)) return 'agent';
   if (agents.hasUnit(unit?.name) || (agents.has(command) && !isByHand)) return 'agent';
   if (neverBackground.hasName(program)) return 'work';
-  if (above?.role === 'agent' || above?.role === 'errand') {
-    const isBrief = uptimeSeconds - process.startSeconds < LONGEST_ERRAND_SECONDS;
-    if (isBrief || program === 'sleep' || (process.forked && program === above.program)) return 'errand';
+  if (above?.role === 'agent' || above?.role === 'agent-command') {
+    const isBrief = uptimeSeconds - process.startSeconds < LONGEST_AGENT_COMMAND_SECONDS;
+    if (isBrief || program === 'sleep' || (process.forked && program === above.program)) return 'agent-command';
   }
   if (isKeepAlive(process)) return 'keep-alive';
   if (isViewer(process) || (hasContainers && containerClients.has(command))) return 'viewer';
@@ -155,14 +157,16 @@ const onlyWaits = (wrapper: Named) =>
 /** A shell may act on what a viewer prints, or go on to its next step when the viewer ends. */
 function isOnlyShown({ program, command, group }: Named, wrapper: Named): boolean {
   const { shell, args } = wrapper.command;
-  if (!shell || program === 'ssh' || containerClients.has(command) || (program === 'tail' && isEntry(wrapper))) return true;
+  if (!shell || program === 'ssh' || containerClients.has(command) || (program === 'tail' && isEntry(wrapper)))
+    return true;
   if (shell === 'input') return group !== wrapper.group;
   const lastStep = stepsOf(args[0])?.findLast(Boolean) ?? '';
   return shell === 'text' && /^(exec )?(\S*\/)?(\S+)/.exec(lastStep)?.[3] === program;
 }
 
 /** The commands of a shell's text, with each pipeline as one. Absent if the probe has cut the text short. */
-const stepsOf = (text = '') => (text.endsWith('...') ? undefined : text.split(/[;&\n]|\|\|/).map((step) => step.trim()));
+const stepsOf = (text = '') =>
+  text.endsWith('...') ? undefined : text.split(/[;&\n]|\|\|/).map((step) => step.trim());
 
 /** A container's own command, or a subshell of it. */
 function isEntry({ pid, above, forked, command }: Named): boolean {

@@ -1,12 +1,13 @@
 // Would anything be interrupted? The processes' half of a verdict.
+import { sumBy } from '../../model/collections.ts';
 import type { AssessContext, Assessment, Work } from '../../model/observation.ts';
 import { counted } from '../../model/text.ts';
 import { formatDuration, type Instant, MINUTE, SECOND } from '../../model/time.ts';
 import { type Running, TERMINAL_CLOCK_STEP_SECONDS, type Testimony } from '../observation.ts';
-import type { Signal } from '../signals.ts';
+import { listed, type Marks, type Signal, unread } from '../signals.ts';
 import { type BackgroundCpu, backgroundCpu } from './background-cpu.ts';
 import { dependants } from './clients.ts';
-import { shown } from './command.ts';
+import { shortened } from './command.ts';
 import { restartsOf } from './restarts.ts';
 import { type Named, type Sorted, sortProcesses } from './sort.ts';
 
@@ -15,15 +16,15 @@ interface Survey {
   signals: Signal[];
   backgroundCpu?: BackgroundCpu;
   findings: Pick<Assessment, 'work' | 'moreWork' | 'workReason' | 'closes' | 'objections' | 'notice'>;
-  marks: Record<string, number>;
+  marks: Marks;
 }
 
 // These keep a heartbeat small, however many processes there are.
-const MOST_WORK = 6;
+export const MOST_WORK = 6;
 const MOST_NAMED = 3;
 const MOST_CLOSES = 4;
 
-const unread = (text: string, cause = 'processes unread'): Signal => ({ state: 'unread', cause, text });
+const CAUSE = 'processes unread';
 
 /** `context.previous` has to be of the same boot. */
 export function surveyProcesses(
@@ -35,8 +36,8 @@ export function surveyProcesses(
   const { now, policy, previous } = context;
   if (!running) {
     return {
-      sorted: { work: [], background: [] },
-      signals: [unread('its processes were not read')],
+      sorted: { all: [], work: [], background: [] },
+      signals: [unread(CAUSE, 'its processes were not read')],
       findings: {},
       marks: {},
     };
@@ -61,8 +62,8 @@ export function surveyProcesses(
     ...testimonies.flatMap((testimony) => testimonySignal(testimony, sorted)),
     ...uses.map((text) => ({ state: 'alive', text }) as const),
     ...(running.hasAtJob ? [{ state: 'alive', text: 'a job is queued with at' } as const] : []),
-    ...(running.unread ? [unread(`its processes could not all be read: ${running.unread}`)] : []),
-    ...(running.unread || running.ports ? [] : [unread('its connections could not be read', 'connections unread')]),
+    ...(running.unread ? [unread(CAUSE, `its processes could not all be read: ${running.unread}`)] : []),
+    ...(running.unread || running.ports ? [] : [unread('connections unread', 'its connections could not be read')]),
   ];
   const closes = closesOf(sorted, testimonies);
   const message = `Others depend on it: ${uses[0]}. Move them elsewhere first.`;
@@ -97,17 +98,16 @@ function testimonySignal(testimony: Testimony, { background }: Sorted): Signal[]
 }
 
 /** A shell at its prompt never wakes by itself. One that does is running a loop that was typed there. */
-function loopsAtPrompts(
-  { background }: Sorted,
-  earlier: Record<string, number>,
-): { shells: Named[]; marks: Record<string, number> } {
+function loopsAtPrompts({ background }: Sorted, earlier: Marks): { shells: Named[]; marks: Marks } {
   const prompts = background.filter(
     ({ role, command, wakeups, forked }) =>
       (role === 'prompt' || role === 'wrapper') && command.shell === 'input' && wakeups !== undefined && !forked,
   );
   if (prompts.length === 0) return { shells: [], marks: {} };
-  const sum = (field: 'pid' | 'wakeups') => prompts.reduce((total, shell) => total + (shell[field] ?? 0), 0);
-  const marks = { prompts: sum('pid'), promptWakeups: sum('wakeups') };
+  const marks = {
+    prompts: sumBy(prompts, ({ pid }) => pid),
+    promptWakeups: sumBy(prompts, ({ wakeups = 0 }) => wakeups),
+  };
   const woke = marks.prompts === earlier.prompts && marks.promptWakeups !== earlier.promptWakeups;
   return { shells: woke ? prompts.sort((a, b) => (b.wakeups ?? 0) - (a.wakeups ?? 0)).slice(0, 1) : [], marks };
 }
@@ -117,7 +117,7 @@ function listWork(processes: Named[], uptimeSeconds: number | undefined, now: In
   const programs = new Map<string, Work & { cpuSeconds: number }>();
   for (const process of processes.filter(isWorthNaming)) {
     const { program, cpu, startSeconds } = process;
-    const user = shown(process.user);
+    const user = shortened(process.user);
     const since = now - Math.max(0, Math.round((uptimeSeconds ?? 0) - startSeconds)) * SECOND;
     const entry = programs.get(`${user} ${program}`) ?? { program, user, since, cpuSeconds: 0 };
     entry.since = Math.min(entry.since, since);
@@ -133,7 +133,7 @@ function listWork(processes: Named[], uptimeSeconds: number | undefined, now: In
 function isWorthNaming(process: Named): boolean {
   const { command, above, children } = process;
   if (command.program === 'sleep') return !(above?.role === 'work' && above.command.isScript && isWorthNaming(above));
-  if (!process.wraps || !children.some(({ role }) => role === 'work')) return true;
+  if (!process.isWrapper || !children.some(({ role }) => role === 'work')) return true;
   // A script that also holds up part of the machine, as a container's entry does, is not the job.
   return command.isScript && !children.some(({ role }) => role === 'runner');
 }
@@ -147,9 +147,7 @@ function describe(work: Work[], now: Instant): string {
 }
 
 function closesOf({ background }: Sorted, testimonies: Testimony[]): string[] {
-  const names = (test: (process: Named) => boolean) => [
-    ...new Set(background.filter(test).map(({ program }) => program)),
-  ];
+  const names = (test: (process: Named) => boolean) => background.filter(test).map(({ program }) => program);
   const shells = background.filter(
     ({ role, hasTerminal, forked }) => role === 'prompt' && hasTerminal && !forked,
   ).length;
@@ -160,7 +158,7 @@ function closesOf({ background }: Sorted, testimonies: Testimony[]): string[] {
       (name) => `${name}'s sessions`,
     ),
     ...(shells > 0 ? [counted(shells, 'open shell')] : []),
-    ...(viewers.length > 0 ? [viewers.slice(0, MOST_NAMED).join(', ')] : []),
+    ...(viewers.length > 0 ? [listed(viewers)] : []),
   ];
   return [...new Set(closes)].slice(0, MOST_CLOSES);
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { word } from '../probe/blocks.ts';
-import { commandOf, program, witness } from './witness.ts';
+import { commandLine, program, witness } from './witness.ts';
 
 const RUNNER = program('dstack-runner');
 
@@ -22,7 +22,7 @@ export const dstackShim = witness({
   forms: { task: z.tuple([word]) },
   judge({ answer, running }) {
     const unfinished = answer.task.flat().filter((status) => status !== 'terminated');
-    const runners = running.processes.filter((process) => new RegExp(RUNNER).test(commandOf(process)));
+    const runners = running.processes.filter((process) => new RegExp(RUNNER).test(commandLine(process)));
     // A runner that can be seen speaks for its own job.
     const starting = unfinished.length > runners.length || unfinished.some((status) => status !== 'running');
     return { doing: starting ? 'is starting or running a job' : undefined };
@@ -40,7 +40,7 @@ export const dstackRunner = witness({
     const family = under(process);
     const shell = family.filter(({ parent, name }) => parent === process.pid && name !== 'sshd');
     const own = [process, ...shell].map(({ pid }) => pid);
-    const keepAlive = family.find((it) => own.includes(it.parent) && commandOf(it) === 'tail -f /dev/null');
+    const keepAlive = family.find((it) => own.includes(it.parent) && commandLine(it) === 'tail -f /dev/null');
     if (!keepAlive) return { doing: 'is running a job' };
     const parts = [keepAlive, ...shell.filter(({ pid }) => pid === keepAlive.parent)];
     return { parts, closes: 'a dstack dev environment' };

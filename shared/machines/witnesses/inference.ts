@@ -2,9 +2,19 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count } from '../probe/blocks.ts';
-import { commandOf, program, witness } from './witness.ts';
+import { commandLine, program, witness } from './witness.ts';
 
-const forms = { served: z.tuple([count]), open: z.tuple([count]) };
+/** `served` and `open` match the series that count finished requests and those under way. */
+const byMetrics = (portFlag: string, defaultPort: number, series: Record<'served' | 'open', string>) => ({
+  about: '`/metrics`. Use is a request that is open, or was answered since the last check.',
+  ask: `
+    locate "$(option ${portFlag})" ${defaultPort}
+    get /metrics
+    total served '${series.served}'
+    total open '${series.open}'`,
+  forms: { served: z.tuple([count]), open: z.tuple([count]) },
+  used: 'answered a request',
+});
 
 const answering = (open: [number][]) => {
   const [[requests] = [0]] = open;
@@ -15,16 +25,12 @@ const answering = (open: [number][]) => {
 export const vllm = witness({
   id: 'vllm',
   name: 'vLLM',
-  about: '`/metrics`. Use is a request that is open, or was answered since the last check.',
   command: program('vllm serve|vllm[.]entrypoints[.]openai[.]api_server'),
   clues: ['vllm'],
-  ask: `
-    locate "$(option --port)" 8000
-    get /metrics
-    total served 'vllm:(request_success|prompt_tokens|generation_tokens)_total'
-    total open 'vllm:num_requests_(running|waiting|swapped)'`,
-  forms,
-  used: 'answered a request',
+  ...byMetrics('--port', 8000, {
+    served: 'vllm:(request_success|prompt_tokens|generation_tokens)_total',
+    open: 'vllm:num_requests_(running|waiting|swapped)',
+  }),
   judge({ process, answer: { served, open }, under }) {
     if (open.length === 0) return undefined;
     return { doing: answering(open), parts: under(process), counters: served.flat(), closes: 'vLLM, with its model' };
@@ -37,18 +43,11 @@ const TGI_LAUNCHER = new RegExp(program('text-generation-launcher'));
 export const tgi = witness({
   id: 'tgi',
   name: 'TGI',
-  about: 'As vLLM.',
   command: program('text-generation-router(-v[0-9])?'),
   clues: ['text-generation-router'],
-  ask: `
-    locate "$(option --port)" 3000
-    get /metrics
-    total served 'tgi_request_(count|success)'
-    total open tgi_batch_current_size`,
-  forms,
-  used: 'answered a request',
+  ...byMetrics('--port', 3000, { served: 'tgi_request_(count|success)', open: 'tgi_batch_current_size' }),
   judge({ process, answer: { served, open }, running, under }) {
-    const launcher = running.processes.find((it) => it.pid === process.parent && TGI_LAUNCHER.test(commandOf(it)));
+    const launcher = running.processes.find((it) => it.pid === process.parent && TGI_LAUNCHER.test(commandLine(it)));
     const parts = launcher ? [launcher, ...under(launcher)] : [];
     return { doing: answering(open), parts, counters: served.flat(), closes: 'TGI, with its model' };
   },
@@ -58,16 +57,12 @@ export const tgi = witness({
 export const triton = witness({
   id: 'triton',
   name: 'Triton',
-  about: 'As vLLM.',
   command: program('tritonserver'),
   clues: ['tritonserver'],
-  ask: `
-    locate "$(option --metrics-port)" 8002
-    get /metrics
-    total served 'nv_inference_request_(success|failure)'
-    total open nv_inference_pending_request_count`,
-  forms,
-  used: 'answered a request',
+  ...byMetrics('--metrics-port', 8002, {
+    served: 'nv_inference_request_(success|failure)',
+    open: 'nv_inference_pending_request_count',
+  }),
   judge({ process, answer: { served, open }, under }) {
     if (served.length === 0) return undefined;
     const computing = [process, ...under(process)];

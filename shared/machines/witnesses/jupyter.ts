@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count, word } from '../probe/blocks.ts';
-import { commandOf, program, witness } from './witness.ts';
+import { commandLine, program, witness } from './witness.ts';
 
 const LANGUAGE_SERVER = new RegExp(program('pylsp|pyls|[a-z-]+-lang(uage-)?server'));
 
@@ -65,10 +65,10 @@ export const jupyter = witness({
     const children = under(process);
     // What a kernel forks has its command line too, and is a job.
     const ofKernel = children.filter((child) =>
-      kernels.some(({ id }) => commandOf(child).includes(`kernel-${id}.json`)),
+      kernels.some(({ id }) => commandLine(child).includes(`kernel-${id}.json`)),
     );
     const computing = ofKernel.filter(({ forked }) => !forked);
-    const parts = children.filter((child) => LANGUAGE_SERVER.test(commandOf(child)) && child.parent === process.pid);
+    const parts = children.filter((child) => LANGUAGE_SERVER.test(commandLine(child)) && child.parent === process.pid);
     if (kernels.some(({ state }) => state === 'busy')) return { doing: 'is running a cell', parts, computing };
     if (answer.requests.length === 0) return undefined;
     const unseenEdits = answer.shared.length > 0 && kernels.some(({ tabs }) => tabs !== '0');

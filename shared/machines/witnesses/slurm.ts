@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count } from '../probe/blocks.ts';
-import { commandOf, program, witness } from './witness.ts';
+import { commandLine, program, witness } from './witness.ts';
 
 /** `slurmstepd infinity` runs with no job. */
 const STEP = /^slurmstepd: \[\d/;
@@ -22,7 +22,7 @@ export const slurmSteps = witness({
   command: program('slurmd'),
   forms: {},
   judge({ running }) {
-    const steps = running.processes.filter((process) => STEP.test(commandOf(process)));
+    const steps = running.processes.filter((process) => STEP.test(commandLine(process)));
     return { doing: steps.length > 0 ? 'is running a job' : undefined, parts: steps };
   },
 });

@@ -1,16 +1,15 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { groupBy } from '../../model/collections.ts';
+import { groupBy, sumBy } from '../../model/collections.ts';
 import type { AssessContext } from '../../model/observation.ts';
 import { SECOND } from '../../model/time.ts';
 import type { MachineObservation, Process, Running, Testimony } from '../observation.ts';
 import { count, excerpt, readLines } from '../probe/blocks.ts';
+import type { Marks } from '../signals.ts';
 import { WITNESSES } from './registry.ts';
-import { commandOf, type Statement, type Witness } from './witness.ts';
+import { commandLine, type Statement, type Witness } from './witness.ts';
 
-type Marks = Record<string, number>;
-
-interface Heard {
+interface Answered {
   process: Process;
   ports: number[];
   statement: Statement;
@@ -32,28 +31,33 @@ export function testify(
   const testimonies: Testimony[] = [];
   const marks: Marks = {};
   if (!running) return { testimonies, marks };
-  const commands = running.processes.map(commandOf);
+  const commands = running.processes.map(commandLine);
   for (const { witness, pattern } of COMMANDS) {
     const matching = running.processes.filter((_, index) => pattern.test(commands[index] ?? ''));
     const pids = new Set(matching.map(({ pid }) => pid));
-    const heard: Heard[] = [];
+    const answered: Answered[] = [];
     for (const process of matching.filter(({ parent }) => !pids.has(parent))) {
-      const result = hear(witness, process, answers[process.pid], running);
-      if ('statement' in result) heard.push(result);
+      const result = readAnswer(witness, process, answers[process.pid], running);
+      if ('statement' in result) answered.push(result);
       else {
         const text = `${witness.name} could not be asked: ${result.why}`;
         testimonies.push({ state: 'unasked', pids: [process.pid], text });
       }
     }
-    const own = marksOf(witness, heard);
-    const change = compare(witness, heard, own, context);
+    const own = marksOf(witness, answered);
+    const change = compare(witness, answered, own, context);
     Object.assign(marks, own);
-    testimonies.push(...heard.flatMap((one) => testimoniesOf(witness, one, change)));
+    testimonies.push(...answered.flatMap((one) => testimoniesOf(witness, one, change)));
   }
   return { testimonies, marks };
 }
 
-function hear(witness: Witness, process: Process, said: string | undefined, running: Running): Heard | { why: string } {
+function readAnswer(
+  witness: Witness,
+  process: Process,
+  said: string | undefined,
+  running: Running,
+): Answered | { why: string } {
   const forms = { ...witness.forms, port: z.tuple([count]), unasked: z.array(z.string()), end: z.tuple([]) };
   const answer = readLines(witness.ask === undefined ? 'end\n' : (said ?? ''), forms);
   const [refusal] = answer?.unasked ?? [];
@@ -61,7 +65,7 @@ function hear(witness: Witness, process: Process, said: string | undefined, runn
   if (answer?.end.length === 0) return { why: 'it did not answer in time' };
   const statement = answer && witness.judge({ process, answer, running, under: (top) => under(top, running) });
   if (!answer || !statement) return { why: 'its answer does not show whether it is used' };
-  const trackers = under(process, running).filter((it) => RESOURCE_TRACKER.test(commandOf(it)));
+  const trackers = under(process, running).filter((it) => RESOURCE_TRACKER.test(commandLine(it)));
   const parts = [...(statement.parts ?? []), ...trackers];
   return { process, statement: { ...statement, parts }, ports: answer.port.flat() };
 }
@@ -80,29 +84,29 @@ function under(top: Process, running: Running): Process[] {
 const fingerprint = (value: unknown) => createHash('sha256').update(JSON.stringify(value)).digest().readUInt32BE();
 
 /** At most three numbers for a kind of application, however many of them run. */
-function marksOf({ id }: Witness, heard: Heard[]): Marks {
-  const counted = heard.filter(({ statement }) => statement.counters).sort((a, b) => a.process.pid - b.process.pid);
+function marksOf({ id }: Witness, answered: Answered[]): Marks {
+  const counted = answered.filter(({ statement }) => statement.counters).sort((a, b) => a.process.pid - b.process.pid);
   if (counted.length === 0) return {};
   const traffic = counted.flatMap(({ statement }) => statement.traffic ?? []);
   return {
     [`${id}.who`]: fingerprint(counted.map(({ process }) => [process.pid, process.startSeconds])),
     [`${id}.use`]: fingerprint(counted.map(({ statement }) => statement.counters)),
-    ...(traffic.length > 0 && { [`${id}.bytes`]: traffic.reduce((sum, { bytes }) => sum + bytes, 0) }),
+    ...(traffic.length > 0 && { [`${id}.bytes`]: sumBy(traffic, ({ bytes }) => bytes) }),
   };
 }
 
 type Change = 'used' | 'none' | 'new';
 
-function compare({ id }: Witness, heard: Heard[], marks: Marks, { previous, now }: AssessContext): Change {
+function compare({ id }: Witness, answered: Answered[], marks: Marks, { previous, now }: AssessContext): Change {
   const earlier = previous?.marks ?? {};
   const moved = (key: string) => Math.abs((marks[`${id}.${key}`] ?? 0) - (earlier[`${id}.${key}`] ?? 0));
   if (!previous || moved('who') > 0) return 'new';
-  const idleRate = heard.reduce((sum, { statement }) => sum + (statement.traffic?.idleRate ?? 0), 0);
+  const idleRate = sumBy(answered, ({ statement }) => statement.traffic?.idleRate ?? 0);
   const idleBytes = STRAY_BYTES + (idleRate * (now - previous.at)) / SECOND;
   return moved('use') > 0 || moved('bytes') > idleBytes ? 'used' : 'none';
 }
 
-function testimoniesOf(witness: Witness, { process, ports, statement }: Heard, change: Change): Testimony[] {
+function testimoniesOf(witness: Witness, { process, ports, statement }: Answered, change: Change): Testimony[] {
   const { doing, holding, parts = [], computing = [], counters, closes } = statement;
   const pids = [...new Set([process, ...parts, ...computing].map(({ pid }) => pid))];
   const says = (state: Testimony['state'], words: string): Testimony => ({

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { sumBy } from '../../model/collections.ts';
 import { count } from '../probe/blocks.ts';
-import { commandOf, program, witness } from './witness.ts';
+import { commandLine, program, witness } from './witness.ts';
 
 /** The command-line tool that Remote-SSH starts, the server itself, its launcher, and code-server. */
 const SERVER =
@@ -58,10 +59,10 @@ export const vscode = witness({
   forms: { received: z.tuple([count]), uncounted: z.tuple([]), saved: z.tuple([count]) },
   judge({ process, answer, under }) {
     const family = [process, ...under(process)];
-    const own = family.filter((it) => PART.test(commandOf(it)));
-    const hosts = own.filter((it) => commandOf(it).includes('--type=extensionHost'));
-    const languageServers = hosts.flatMap(under).filter((it) => LANGUAGE_SERVER.test(commandOf(it)));
-    const servers = own.filter((it) => !commandOf(it).includes('--type='));
+    const own = family.filter((it) => PART.test(commandLine(it)));
+    const hosts = own.filter((it) => commandLine(it).includes('--type=extensionHost'));
+    const languageServers = hosts.flatMap(under).filter((it) => LANGUAGE_SERVER.test(commandLine(it)));
+    const servers = own.filter((it) => !commandLine(it).includes('--type='));
     const received = answer.received.flat();
     const unseen = answer.uncounted.length > 0 && received.length === 0;
     return {
@@ -71,7 +72,7 @@ export const vscode = witness({
       computing: hosts,
       // A window is a child process, so one that came and went between two looks shows too.
       counters: [...hosts.map(({ pid }) => pid), ...servers.map((it) => it.reapedFaults), ...answer.saved.flat()],
-      traffic: { bytes: received.reduce((a, b) => a + b, 0), idleRate: IDLE_BYTES_PER_SECOND * received.length },
+      traffic: { bytes: sumBy(received, Number), idleRate: IDLE_BYTES_PER_SECOND * received.length },
       closes: "VS Code's server",
     };
   },

@@ -5,7 +5,7 @@ import type { Lines } from '../probe/blocks.ts';
 type Forms = Record<string, z.ZodType>;
 
 /** One running application, and what it said. */
-interface Hearing<F extends Forms> {
+interface Application<F extends Forms> {
   process: Process;
   answer: Lines<F>;
   running: Running;
@@ -49,7 +49,7 @@ export interface Witness<F extends Forms = Forms> {
   /** It has a table of jobs, which shows at first sight that there are none. Counters need two looks. */
   knowsItsJobs?: boolean;
   /** Gives nothing if the answer lacks what it takes to tell. */
-  judge(hearing: Hearing<F>): Statement | undefined;
+  judge(hearing: Application<F>): Statement | undefined;
 }
 
 /** Lets `judge` take its answer's type from `forms`. */
@@ -59,7 +59,7 @@ export const witness = <F extends Forms>(definition: Witness<F>): Witness<F> => 
 export const program = (names: string): string => `^([^ ]*(python|node)[^ /]* (-[^ ]+ )*)?([^ ]*/)?(${names})( |$)`;
 
 /** A process that renames itself pads the rest of its command line, which is then cut short. */
-export const commandOf = ({ args }: Process): string =>
+export const commandLine = ({ args }: Process): string =>
   args
     .join(' ')
     .replace(/ \.\.\.$/, '')
