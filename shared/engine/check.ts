@@ -75,7 +75,7 @@ async function sortByPresence(run: Run, leased: LeasedSubject[]) {
   for (const subject of leased) {
     const { lease, previous: stored, target } = subject;
     const previous = stored && inherits(run, stored) ? { ...stored, scope: run.scope.name } : stored;
-    const answer = answerFor(target);
+    const answer = answerFor(target.id);
     if (answer.state === 'present' && owns(run, answer.target)) {
       present.push({ ...subject, target: answer.target });
     } else if (previous?.scope === run.scope.name && stoppedAt(previous) && answer.state !== 'cannot-tell') {

@@ -3,7 +3,7 @@ import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Item } from '../model/heartbeat.ts';
 import type { Log } from '../model/log.ts';
-import type { Provider, Scope } from '../model/provider.ts';
+import type { ByTarget, Provider, Scope } from '../model/provider.ts';
 import type { Store } from '../model/store.ts';
 import type { Target } from '../model/target.ts';
 import { type Duration, SECOND } from '../model/time.ts';
@@ -64,9 +64,11 @@ export function owns({ engine, scope }: Pick<Run, 'engine' | 'scope'>, target: T
   return scope.provider.matches(target) && !isClaimedEarlier(engine, scope, target);
 }
 
+export const isOfUnknownScope = ({ scopes }: Engine, item: Item) => !scopes.some(({ name }) => name === item.scope);
+
 /** No listing brings a stopped machine or an open action to a renamed scope, so they pass to the one that selects them. */
 export function inherits(run: Run, item: Item): boolean {
-  if (run.engine.scopes.some(({ name }) => name === item.scope)) return false;
+  if (!isOfUnknownScope(run.engine, item)) return false;
   const isStopped = item.type === 'target' && stoppedAt(item) !== undefined;
   const target = isStopped ? item.target : item.decision.open?.members[0]?.target;
   return target !== undefined && owns(run, target);
@@ -85,4 +87,29 @@ const BOOKKEEPING = 20 * SECOND;
 /** A look, a patient second look, an action, and the calls between them. */
 export function checkDuration({ timing }: Pick<Provider, 'timing'>): Duration {
   return (1 + PATIENT) * timing.observe + timing.act + BOOKKEEPING;
+}
+
+/** One provider call, which settles in time even if the provider does not keep its word. */
+export function call<T>(
+  run: Run,
+  what: string,
+  work: (deadline: Deadline) => Promise<T>,
+  allowed = CALL_TIME,
+): Promise<T> {
+  const outer = run.deadline.leaving(WRITE_TIME).atMost(allowed + WRITE_TIME);
+  // The provider's own deadline falls first, so that its more telling error wins.
+  return outer.run(what, () => work(outer.leaving(WRITE_TIME / 3)));
+}
+
+/** A call's answer for each target. Where it failed, or left a target out, `otherwise` makes one from the reason. */
+export async function answersOf<T>(
+  asking: Promise<ByTarget<T> | undefined> | false,
+  otherwise: (message: string) => T,
+): Promise<(id: string) => T> {
+  try {
+    const answers = asking ? await asking : undefined;
+    return (id) => answers?.get(id) ?? otherwise('the provider gave no answer for it');
+  } catch (error) {
+    return () => otherwise(messageOf(error));
+  }
 }

@@ -2,8 +2,7 @@ import type { Deadline } from '../model/deadline.ts';
 import type { CheckJob, Queue } from '../model/job.ts';
 import type { Hint } from '../model/provider.ts';
 import { SECOND } from '../model/time.ts';
-import { type Engine, isolated, owns, type ScopeError, startRun } from './engine.ts';
-import { call } from './observe.ts';
+import { call, type Engine, isolated, owns, type ScopeError, startRun } from './engine.ts';
 
 /** One target gets a check at most this often, however many events speak of it. */
 const SPACING = 3 * SECOND;

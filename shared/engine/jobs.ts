@@ -1,11 +1,21 @@
 import pLimit from 'p-limit';
+import { chunks } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
-import { type CheckJob, type Job, LONGEST_DELAY, type Queue } from '../model/job.ts';
+import { type CheckJob, type GroupJob, type Job, LONGEST_DELAY, type Queue } from '../model/job.ts';
+import type { Target } from '../model/target.ts';
 import { SECOND } from '../model/time.ts';
 import { checkGroups, checkTargets } from './check.ts';
-import { checkDuration, type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
+import { BATCH_SIZE, checkDuration, type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
 import { wakeForWorkingHours } from './wake.ts';
+
+export function checkJobs(targets: Target[], about: Omit<CheckJob, 'type' | 'targets'>): Job[] {
+  return chunks(targets, BATCH_SIZE).map((batch) => ({ type: 'check', ...about, targets: batch }));
+}
+
+export function groupJobs(groups: GroupJob['groups'], about: Omit<GroupJob, 'type' | 'groups'>): Job[] {
+  return chunks(groups, BATCH_SIZE).map((batch) => ({ type: 'groups', ...about, groups: batch }));
+}
 
 /** Runs one job within its own check's deadline. Never rejects. */
 export async function runJob(engine: Engine, job: Job, queue: Queue, deadline: Deadline): Promise<ScopeError[]> {
@@ -33,15 +43,8 @@ async function followUp(run: Run, { target, decision, observedAt }: Heartbeat, q
   if (!waiting) return;
   const delay = Math.min(Math.max(0, waiting.dueAt - now) + SECOND, LONGEST_DELAY);
   // Follow-ups for the same moment carry the same time, so the first to run makes the others stale.
-  const job: CheckJob = {
-    type: 'check',
-    scope: run.scope.name,
-    issuedAt: now + delay - SECOND,
-    targets: [target],
-    reread: true,
-    fromEvent: true,
-  };
-  await queue.send([job], run.deadline, delay);
+  const about = { scope: run.scope.name, issuedAt: now + delay - SECOND, reread: true, fromEvent: true };
+  await queue.send(checkJobs([target], about), run.deadline, delay);
 }
 
 /** A batch waits for its slowest target, so many must be under way for stalls to overlap. */

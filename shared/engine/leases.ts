@@ -72,8 +72,9 @@ export async function readUnit<Read extends Pick<Unit, 'members'>>(
   );
 }
 
-export async function readItems(run: Run, ids: string[]): Promise<Map<string, Item>> {
-  if (ids.length === 0) return new Map();
+export async function readItems(run: Run, wanted: (string | { id: string })[]): Promise<Map<string, Item>> {
+  if (wanted.length === 0) return new Map();
+  const ids = [...new Set(wanted.map((each) => (typeof each === 'string' ? each : each.id)))];
   const { items } = await run.engine.store.items(ids, run.deadline);
   return new Map(items.map((item) => [item.id, item]));
 }

@@ -4,9 +4,8 @@ import { type Block, groupsOf, type Target } from '../model/target.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { isIn, type Unit, veto } from '../policy/units.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
-import { checkDuration, owns, type Run } from './engine.ts';
+import { call, checkDuration, owns, type Run } from './engine.ts';
 import { heartbeatOf, readItems } from './leases.ts';
-import { call } from './observe.ts';
 
 type Roster = Pick<Unit, 'members' | 'linked' | 'vetoes'>;
 
@@ -30,8 +29,7 @@ export async function listRelatives(run: Run, unit: Rooted): Promise<Target[]> {
 /** The complete listing, with each target's own evidence. */
 export async function wholeRoster(run: Run, unit: Rooted, evidence?: Map<string, Item>): Promise<Roster> {
   const listed = (await listRelatives(run, unit)).filter(({ id }) => id !== unit.id);
-  const ids = listed.map(({ id }) => id);
-  const items = evidence ?? (await readItems(run, ids));
+  const items = evidence ?? (await readItems(run, listed));
   const oldest = run.deadline.clock.now() - longestGap(run.scope) - checkDuration(run.scope.provider);
   const members = unit.group ? [] : unit.members;
   const linked: Heartbeat[] = [];
@@ -49,7 +47,6 @@ export async function wholeRoster(run: Run, unit: Rooted, evidence?: Map<string,
 }
 
 /** As stored, for members that may no longer be listed. */
-export async function storedMembers(run: Run, targets: { id: string }[]): Promise<Heartbeat[]> {
-  const items = await readItems(run, [...new Set(targets.map(({ id }) => id))]);
-  return [...items.values()].flatMap((item) => heartbeatOf(item) ?? []);
+export async function storedMembers(run: Run, targets: (string | { id: string })[]): Promise<Heartbeat[]> {
+  return [...(await readItems(run, targets)).values()].filter((item) => item.type === 'target');
 }

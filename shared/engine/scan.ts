@@ -16,7 +16,7 @@ import { wholeRoster } from './roster.ts';
 /** What a sweep would store for these targets. It takes no lease, writes nothing, warns nobody and ends nothing. */
 export async function scan(run: Run, targets: Target[], onProgress?: (looked: number) => void): Promise<Item[]> {
   const groupIds = targets.flatMap(({ group }) => group?.id ?? []);
-  const stored = await readItems(run, [...targets.map(({ id }) => id), ...groupIds]);
+  const stored = await readItems(run, [...targets, ...groupIds]);
   const limit = pLimit(BATCHES_AT_ONCE);
   const batches = await limit.map(chunks(targets, BATCH_SIZE), async (batch) => {
     const subjects = batch.map((target) => ({ target, previous: heartbeatOf(stored.get(target.id)) }));

@@ -24,7 +24,7 @@ export async function wakeForWorkingHours(run: Run, { group, ids }: WakeJob): Pr
 
 async function wakeLeased(run: Run, leased: Leased, group: GroupRef | undefined, request: WakeRequest) {
   const unit = await readUnit(run, leased, group, async (beingEnded) => {
-    const members = await storedMembers(run, [...request.ids.map((id) => ({ id })), ...beingEnded]);
+    const members = await storedMembers(run, [...request.ids, ...beingEnded]);
     return members.length > 0 ? { members, controls: (await readSituation(run, members)).controls } : undefined;
   });
   const [state] = unit ? await drive(run, [unit], { type: 'wake', request, controls: unit.controls }) : [];

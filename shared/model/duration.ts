@@ -1,4 +1,4 @@
-import { DAY, type Duration, HOUR, MINUTE, SECOND } from './time.ts';
+import { DAY, type Duration, HOUR, MINUTE, NEVER, SECOND } from './time.ts';
 import { type Parsed, parsedText } from './values.ts';
 
 interface DurationRules {
@@ -8,7 +8,6 @@ interface DurationRules {
 }
 
 const LONGEST_TEXT = 100;
-export const LONGEST_DURATION = 36_500 * DAY;
 
 const UNITS: [RegExp, Duration][] = [
   [/^(ms|msecs?|milliseconds?)$/, 1],
@@ -42,7 +41,7 @@ export function parseDuration(written: string, rules: DurationRules = {}): Parse
 
   const sum = sumOfTerms(text);
   if ('problem' in sum) return sum;
-  if (sum.value > LONGEST_DURATION) return { problem: `is over 100 years. Write a shorter duration${orOff}.` };
+  if (sum.value > NEVER) return { problem: `is over 100 years. Write a shorter duration${orOff}.` };
   if (sum.value === 0 && !rules.zero) return { problem: `is zero. Write a positive duration, such as 15m${orOff}.` };
   return sum;
 }

@@ -29,9 +29,10 @@ export type Reread =
   | { state: 'present'; target: Target }
   /**
    * The provider has shown that it no longer runs. `stopped` means that it still exists, and could be started.
+   * `byOthers` means that someone has stopped it anew since lastcall did.
    * `released` is the share of a paused workload whose nodes have gone.
    */
-  | { state: 'gone'; stopped?: true; released?: number }
+  | { state: 'gone'; stopped?: true; byOthers?: true; released?: number }
   | { state: 'cannot-tell'; message: string };
 
 export const OrderedMember = z.object({
@@ -68,8 +69,8 @@ export type Confirmation =
   | { state: 'ended' }
   /** Something else ended it, or it began a new life. The action is closed as not done, with these words in the history. */
   | { state: 'overtaken'; message: string }
-  /** The action has had no effect. A retry looks again first. */
-  | { state: 'running' }
+  /** The action has had no effect. A retry looks again first. `failure` is that of a call which had been accepted. */
+  | { state: 'running'; failure?: string }
   /**
    * It is on its way out. With `resume`, `act` has more to do (an escalation, the next step) and is called again through
    * the gate with no new look, so it must make any check that the step needs.

@@ -12,7 +12,7 @@ export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
-/** A window is stored as JSON, which has no Infinity. */
+/** The longest duration that can be written. It stands for no end in JSON, which has no Infinity. */
 export const NEVER = 36_500 * DAY;
 
 export interface Clock {

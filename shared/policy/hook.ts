@@ -15,9 +15,8 @@ type Failure = Decision['hookFailure'];
 
 /** A pod that never started, or has finished, has nothing to save and nowhere to run it. */
 export function needsHook({ target, verdict }: Heartbeat, { rules }: Situation): boolean {
-  return (
-    rules.beforeStop !== undefined && TRAITS[target.kind].machine && verdict !== 'pending' && verdict !== 'orphaned'
-  );
+  const runs = verdict !== 'pending' && verdict !== 'orphaned';
+  return rules.beforeStop !== undefined && TRAITS[target.kind].machine === true && runs;
 }
 
 export const awaitsHook = ({ hook }: OpenMember) => hook !== undefined && !hook.over;

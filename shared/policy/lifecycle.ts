@@ -70,6 +70,8 @@ export interface State extends Unit, Situation {
   /** Why a wake has to be tried again: the stop has yet to end. */
   waitsFor?: string;
   woken?: Target[];
+  /** By member: why a call failed after it had been accepted. */
+  lateFailures?: Record<string, string>;
 }
 
 export interface Move {
@@ -532,15 +534,18 @@ function noteOutcome(state: State, notice: Notice, outcome: Outcome): Move {
     const about = member.announced ? [] : [{ ...notice, note }];
     return move(deciding(state, { open: { ...open, members } }), { type: 'announce', step: 'acted', about });
   }
-  const reason = outcome.state === 'failed' ? outcome.message : outcome.block.message;
-  const message = `could not ${member.action} ${fullName(member.target)}: ${reason}`;
-  // Once for each action: the retries have their own entries.
-  const entry = audit('failed', open.id, [{ ...member, reasons: [reason] }]);
-  if (outcome.state === 'failed') return move(troubled(state, message), { type: 'error', message }, entry);
+  if (outcome.state === 'failed') return noteFailure(state, member, outcome.message);
   return then(
-    move(troubled(state, message, [outcome.block]), entry),
+    noteFailure(state, member, outcome.block.message, [outcome.block]),
     ifReaping((next) => refuseFor(next, [outcome.block])),
   );
+}
+
+/** It is entered once for each action, since the retries have their own entries. A block is no error. */
+function noteFailure(state: State, member: OpenMember, reason: string, blocks?: Block[]): Move {
+  const message = `could not ${member.action} ${fullName(member.target)}: ${reason}`;
+  const entry = audit('failed', state.decision.open?.id ?? '', [{ ...member, reasons: [reason] }]);
+  return move(troubled(state, message, blocks), ...(blocks ? [] : [{ type: 'error', message } as const]), entry);
 }
 
 function troubled(state: State, trouble: string | undefined, blocks = state.decision.blocks): State {
@@ -619,7 +624,10 @@ function withdraw(state: State, members: OpenMember[], reason: string): Move {
   const { open } = state.decision;
   if (!open || members.length === 0) return move(state);
   const ids = new Set(idsOf(members));
-  const about = members.map((member) => ({ ...member, reasons: [reason] }));
+  const about = members.map((member) => {
+    const failure = state.lateFailures?.[member.target.id];
+    return { ...member, reasons: failure ? [reason, `the ${member.action} had failed: ${failure}`] : [reason] };
+  });
   const rest = withMembers(state, (member) => (ids.has(member.target.id) ? [] : member));
   const heartbeats = state.members.filter(({ id }) => ids.has(id));
   const told = about.filter(({ announced }) => announced ?? open.warnedAt !== undefined);
@@ -635,12 +643,22 @@ function pursue(state: State, purpose: Purpose | 'wake', standings: Standing[]):
   const cleared = verdicts.reduce(
     (sofar, { standing, dropped }) =>
       dropped ? then(sofar, (next) => withdraw(next, [standing.member], dropped)) : sofar,
-    move(state),
+    noteLateFailures(state, purpose === 'retry' ? standings : []),
   );
   const rest = verdicts.flatMap(({ standing, dropped }) => (dropped ? [] : standing));
   if (purpose === 'act') return cleared;
   if (purpose === 'wake') return then(cleared, (next) => giveWayToWake(next, rest));
   return then(cleared, (next) => (purpose === 'reap' ? lookBeforeReaping(next) : lookBeforeRetrying(next, rest)));
+}
+
+/** Told at once, since the machine may have begun to shut down, which starts a new window and so rules out a retry. */
+function noteLateFailures(state: State, standings: Standing[]): Move {
+  return standings.reduce((sofar, { member, ...standing }) => {
+    const failure = standing.state === 'running' && standing.failure;
+    if (!failure) return sofar;
+    const lateFailures = { ...sofar.state.lateFailures, [member.target.id]: failure };
+    return then(sofar, (next) => noteFailure({ ...next, lateFailures }, member, failure));
+  }, move(state));
 }
 
 function whyDropped(standing: Standing, { decision, now }: State, purpose: Purpose | 'wake'): string | undefined {
@@ -657,7 +675,8 @@ function lookBeforeRetrying(state: State, standings: Standing[]): Move {
   const [first] = standings;
   if (!open || !first) return move(state);
   const name = fullName(first.member.target);
-  const trouble = 'message' in first ? `${name}: ${first.message}` : `${name} is still running`;
+  const said = 'message' in first ? first.message : state.lateFailures?.[first.member.target.id];
+  const trouble = said === undefined ? `${name} is still running` : `${name}: ${said}`;
   if (tooSoonToRetry(open, state)) return move(troubled(state, open.trouble ?? trouble));
 
   // One that may still run would get no look, and could be at work.

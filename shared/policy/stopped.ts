@@ -27,7 +27,7 @@ const startableSince = (heartbeat: Heartbeat) =>
 
 /** The same for a cloud's machine, whose disks and addresses go on billing. */
 export function stillBillsSince(heartbeat: Heartbeat): Instant | undefined {
-  return heartbeat.target.kind === 'instance' ? stoppedAt(heartbeat) : undefined;
+  return TRAITS[heartbeat.target.kind].billsWhileStopped ? stoppedAt(heartbeat) : undefined;
 }
 
 /** Whether a look at a machine that lastcall has just stopped shows only that the listing lags: no new start, and no answer. */
@@ -58,7 +58,7 @@ export function isOwedReread(heartbeat: Heartbeat, now: Instant): boolean {
 
 /** After it has been read again, and is not running in its scope. */
 export function afterReread(heartbeat: Heartbeat, answer: Reread, now: Instant): Heartbeat {
-  if (answer.state !== 'gone' || !answer.stopped) return { ...heartbeat, stopEndedAt: now };
+  if (answer.state !== 'gone' || !answer.stopped || answer.byOthers) return { ...heartbeat, stopEndedAt: now };
   const { released: share = 0 } = answer;
   const { released = [] } = heartbeat;
   return {

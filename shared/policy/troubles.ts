@@ -246,7 +246,8 @@ function sightTroubles(heartbeat: Heartbeat, rules: ScopeRules, lastSweptAt: Ins
   if (notice) {
     const kind = verdict === 'unknown' ? 'blind' : 'review';
     const summary = `Needs a look: ${notice.cause}.`;
-    const priced = target.kind === 'node' ? { scope: heartbeat.scope, target } : undefined;
+    const { onlyReported, pricedBy } = TRAITS[target.kind];
+    const priced = onlyReported && pricedBy === 'provider' ? { scope: heartbeat.scope, target } : undefined;
     found.push({ kind, cause: notice.cause, summary, since: notice.since, reasons: [notice.message], priced });
   } else if (verdict === 'unknown') {
     const cause = heartbeat.cause ?? 'unknown';

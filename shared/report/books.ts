@@ -10,6 +10,7 @@ import {
   type Totals,
 } from '../model/ledger.ts';
 import { type Duration, HOUR, type Instant } from '../model/time.ts';
+import { TRAITS } from '../policy/kinds.ts';
 import { exact, savingOf } from './money.ts';
 import type { PeriodAmount, PeriodRow, Savings } from './reply.ts';
 
@@ -111,7 +112,7 @@ export class DayBook {
       if (span.kind === 'idle' || span.kind === 'hung') add({ wasted: amountOf(time, hourly) });
       if (span.kind === 'blocked') add({ blocked: amountOf(time, hourly) });
       if (span.kind === 'deleted') add({ saved: amountOf(time, netSaving(heartbeat, span.cause, hourly)) });
-      if (span.kind === 'stopped' && target.kind === 'workload') {
+      if (span.kind === 'stopped' && TRAITS[target.kind].pauses) {
         add(pauseTotals(span, part, hourly));
       } else if (span.kind === 'stopped') {
         const saved = amountOf(time, netSaving(heartbeat, span.cause, hourly, stopped));

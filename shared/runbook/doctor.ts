@@ -1,8 +1,8 @@
 import { relative } from 'node:path';
 import pLimit from 'p-limit';
-import { ALERT_TIME, BATCH_SIZE, CALL_TIME, checkDuration, type Run, startRun } from '../engine/engine.ts';
+import { ALERT_TIME, BATCH_SIZE, call, CALL_TIME, checkDuration, type Run, startRun } from '../engine/engine.ts';
 import { heartbeatOf, readItems } from '../engine/leases.ts';
-import { call, observe } from '../engine/observe.ts';
+import { observe } from '../engine/observe.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
 import { groupBy } from '../model/collections.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
@@ -164,8 +164,7 @@ async function knownHeartbeats(run: Run, machines: Target[], sampled: Heartbeat[
 
 /** The store's own finding tells of a failure here, and a probe does without the pinned key. */
 function storedOf(run: Run, targets: Target[]) {
-  const ids = targets.map(({ id }) => id);
-  return readItems({ ...run, deadline: run.deadline.atMost(CALL_TIME) }, ids).catch(() => undefined);
+  return readItems({ ...run, deadline: run.deadline.atMost(CALL_TIME) }, targets).catch(() => undefined);
 }
 
 function listingFinding(count: number, hasMore: boolean): Finding {
@@ -181,7 +180,7 @@ function teamFindings({ scope: { teamBy } }: Run, targets: Target[]): Finding[] 
 
 async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<{ finding: Finding; seen?: Heartbeat }> {
   const [{ kind, place, owner }] = candidates;
-  const check = [kind === 'workload' ? 'evidence' : 'ssh', place && `(${place})`, owner && `for ${owner}`]
+  const check = [TRAITS[kind].reachedByApi ? 'evidence' : 'ssh', place && `(${place})`, owner && `for ${owner}`]
     .filter(Boolean)
     .join(' ');
   const tried = candidates.slice(0, TRIES);
@@ -218,7 +217,7 @@ function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): 
   if (contact === 'answered' && verdict !== 'unknown') {
     return { state: 'ok', message: `${fullName(target)} answered, and is ${verdict}` };
   }
-  if (target.kind === 'workload') {
+  if (TRAITS[target.kind].reachedByApi) {
     const fix = 'Mend that, or wait if it has only just started. Until then it is never idle.';
     return { state: 'warning', message: `${fullName(target)} is unknown: ${reasons.join('; ')}`, fix };
   }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { pauseKey, readPauses, SCOPE_NAMES } from '../engine/controls.ts';
 import { ALERT_TIME } from '../engine/engine.ts';
+import { pauseKey, readPauses, SCOPE_NAMES } from '../engine/pauses.ts';
 import type { AuditEntry } from '../model/audit.ts';
 import type { Pause, Records, Reprieve } from '../model/records.ts';
 import { fullName, identityOf } from '../model/target.ts';
@@ -139,7 +139,8 @@ async function resumeScope(context: CommandContext, scope: string): Promise<bool
   const { installation, deadline } = context;
   const now = deadline.clock.now();
   const stands = (pause: Pause | undefined): pause is Pause => lasts(pause, now) && binds(pause, scope);
-  const pause = (await readPauses(await installation.store(), settingsOf(context), deadline)).pauses.find(stands);
+  const configured = { store: await installation.store(), scopes: settingsOf(context) };
+  const pause = (await readPauses(configured, deadline, scope)).pauses.find(stands);
   if (!pause) return false;
   // First, since this is what voids the warnings from before the pause.
   await change(context, 'pause', pauseKey(scope), () => ({ since: pause.since, until: now, scope }));

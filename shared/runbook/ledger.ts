@@ -13,12 +13,13 @@ import {
 } from '../model/ledger.ts';
 import { pagesOf } from '../model/store.ts';
 import { DAY, HOUR, type Instant, MINUTE } from '../model/time.ts';
+import { TRAITS } from '../policy/kinds.ts';
 import { spansOf } from '../policy/spans.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
 import { REGRET_GAP, Replay } from '../report/arming.ts';
 import { DayBook, netSaving, type Range, type Rates } from '../report/books.ts';
 import type { CommandContext } from './installation.ts';
-import { PriceBook, UNPRICED_KINDS } from './prices.ts';
+import { isUnpriced, PriceBook } from './prices.ts';
 import { heartbeatsAmong, settingsOf } from './views.ts';
 
 const BOOKING_TIME = 4 * MINUTE;
@@ -134,7 +135,7 @@ async function enterSpans(
   for await (const page of pagesOf(store, deadline)) {
     const found = heartbeatsAmong(page.items).flatMap((heartbeat) => {
       const rules = scopes.get(heartbeat.scope);
-      if (!rules || UNPRICED_KINDS.includes(heartbeat.target.kind)) return [];
+      if (!rules || isUnpriced(heartbeat)) return [];
       const spans = spansOf(heartbeat, sweptAt(rules.name), rules).filter(isUnbooked);
       return spans.length > 0 || !isEnded(heartbeat) ? { heartbeat, rules, spans } : [];
     });
@@ -154,13 +155,12 @@ async function enterSpans(
       const rates = prices.ratesOf(heartbeat);
       enter(heartbeat, spans, rates);
       // Nobody knows whether a workload's nodes would have gone.
-      const saving =
-        heartbeat.target.kind === 'workload' ? undefined : netSaving(heartbeat, 'idle', rates.running.at(-1)?.[1]);
+      const saving = TRAITS[heartbeat.target.kind].pauses
+        ? undefined
+        : netSaving(heartbeat, 'idle', rates.running.at(-1)?.[1]);
       replay.add(heartbeat, spans, rules, saving);
     }
-    const byId = new Map(
-      members.filter(({ target }) => !UNPRICED_KINDS.includes(target.kind)).map((each) => [each.id, each]),
-    );
+    const byId = new Map(members.filter((each) => !isUnpriced(each)).map((each) => [each.id, each]));
     for (const span of ofGroups) {
       for (const member of span.members?.flatMap((id) => byId.get(id) ?? []) ?? [])
         enter(member, [span], prices.ratesOf(member));

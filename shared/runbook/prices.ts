@@ -6,8 +6,8 @@ import { messageOf } from '../model/errors.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { Power, Price, Provider } from '../model/provider.ts';
 import type { Records } from '../model/records.ts';
-import type { TargetKind } from '../model/target.ts';
 import { DAY, type Duration, HOUR, type Instant, SECOND } from '../model/time.ts';
+import { TRAITS } from '../policy/kinds.ts';
 import type { Quote } from '../report/money.ts';
 import { isoTime } from '../report/view.ts';
 import type { CommandContext } from './installation.ts';
@@ -19,14 +19,10 @@ const LIFETIMES = { listed: 7 * DAY, fluctuating: HOUR, none: DAY, failure: HOUR
 const OLDEST_PRICE = 30 * DAY;
 const LOOKUPS_AT_ONCE = 4;
 
-/** A jump pod or a scheduler is not the machine that `hourlyCost` speaks of. */
-export const UNPRICED_KINDS: TargetKind[] = ['jump', 'scheduler'];
-
-/** No provider is opened for the others. */
-const PRICED_BY_PROVIDER: TargetKind[] = ['instance', 'workload', 'node'];
-
 type Cached = Records['price'];
 type Priceable = Pick<Heartbeat, 'scope' | 'target'>;
+
+export const isUnpriced = ({ target }: Priceable) => TRAITS[target.kind].pricedBy === 'nobody';
 
 interface Lookup {
   key: string;
@@ -54,7 +50,7 @@ export class PriceBook {
 
   /** Makes `quote` ready for these. */
   async load(subjects: Priceable[], power: Power = 'running'): Promise<void> {
-    const instances = subjects.filter(({ target }) => PRICED_BY_PROVIDER.includes(target.kind));
+    const instances = subjects.filter(({ target }) => TRAITS[target.kind].pricedBy === 'provider');
     if (instances.length === 0 || this.#trouble !== undefined) return;
     const { installation, deadline } = this.#context;
     try {
@@ -83,19 +79,20 @@ export class PriceBook {
   quote(subject: Priceable, power: Power = 'running'): Quote {
     const { installation, deadline } = this.#context;
     const { kind, settings } = subject.target;
-    const own = UNPRICED_KINDS.includes(kind) ? undefined : settings.hourlyCost;
+    const { pricedBy, onlyReported } = TRAITS[kind];
+    const own = isUnpriced(subject) ? undefined : settings.hourlyCost;
     if (own !== undefined && power === 'running') return { hourly: own, source: 'its own hourly cost' };
     const key = this.#lookupFor(subject, power)?.key;
     const record = key === undefined ? undefined : this.#known.get(key);
     if (record?.price && deadline.clock.now() - record.at < OLDEST_PRICE) {
       return { hourly: record.price.hourly, source: record.price.source, pricedAt: isoTime(record.at) };
     }
-    if (UNPRICED_KINDS.includes(kind)) return { whyUnknown: 'it has no price of its own' };
+    if (isUnpriced(subject)) return { whyUnknown: 'it has no price of its own' };
     const hourly = installation.config.scopes.find((scope) => scope.settings.name === subject.scope)?.hourlyCost;
-    if (hourly !== undefined && power === 'running' && kind !== 'node')
+    if (hourly !== undefined && power === 'running' && !onlyReported)
       return { hourly, source: 'hourlyCost in the config' };
     if (record?.failure) return { whyUnknown: `the lookup failed: ${record.failure.message}` };
-    if (PRICED_BY_PROVIDER.includes(kind) && this.#trouble !== undefined) return { whyUnknown: this.#trouble };
+    if (pricedBy === 'provider' && this.#trouble !== undefined) return { whyUnknown: this.#trouble };
     const isPending = key !== undefined && (!record || record.price !== undefined);
     if (isPending) return { whyUnknown: 'it has not been looked up yet' };
     const setting = subject.target.gpus ? 'workloads.nodeHourlyCost' : "the scope's hourlyCost";

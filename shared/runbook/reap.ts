@@ -1,6 +1,6 @@
-import type { Run } from '../engine/engine.ts';
-import { call } from '../engine/observe.ts';
+import { call, type Run } from '../engine/engine.ts';
 import { reap } from '../engine/reap.ts';
+import { storedMembers } from '../engine/roster.ts';
 import { holdCommands } from '../model/alert.ts';
 import { UsageError } from '../model/errors.ts';
 import { fullName, type Target } from '../model/target.ts';
@@ -23,12 +23,7 @@ export async function reapCommand(
   const { targets, apart } = await membersToReap(run, found);
   const blocks = await reap(run, { targets, ...options });
 
-  const { store } = run.engine;
-  const { items } = await store.items(
-    targets.map(({ id }) => id),
-    run.deadline,
-  );
-  const views = (await viewsOf(context, items)).map((view) =>
+  const views = (await viewsOf(context, await storedMembers(run, targets))).map((view) =>
     blocks.length > 0 ? { ...view, blocks, blockedBy: [...new Set(blocks.map(({ code }) => code))] } : view,
   );
   const isConfirmed = views.every(({ step }) => step === 'confirmed');
@@ -36,7 +31,7 @@ export async function reapCommand(
   const subject = apart.length > 0 ? `Part of ${fullName(found)}` : fullName(found);
   const message = run.errors.length > 0 ? undefined : `${subject} ${outcome}`;
   const details = [...stillOpen(run, targets, views), ...(apart.length > 0 ? [leftOut(found, apart)] : [])];
-  return { targets: views, errors: run.errors, message, details, store: store.name };
+  return { targets: views, errors: run.errors, message, details, store: run.engine.store.name };
 }
 
 /** A member that lives and dies with another group vetoes this reap, and is left to a reap of its own. */

@@ -1,4 +1,4 @@
-import { readPauses } from '../engine/controls.ts';
+import { readPauses } from '../engine/pauses.ts';
 import { scan } from '../engine/scan.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { UnreadableItem } from '../model/store.ts';
@@ -60,13 +60,13 @@ function isCurrent(heartbeat: Heartbeat, now: number): boolean {
   if (stillBillsSince(heartbeat) !== undefined) return true;
   // A member that is no longer listed may be one that its group's open action is ending.
   if (decision.confirmedAt === undefined) return goneAt === undefined || target.group !== undefined;
-  return now - decision.confirmedAt < DAY || (TRAITS[target.kind].static && now - decision.confirmedAt < 30 * DAY);
+  return now - decision.confirmedAt < (TRAITS[target.kind].static ? 30 * DAY : DAY);
 }
 
 /** Those that last. */
 export async function pausesOf(context: CommandContext): Promise<Pauses> {
   const { installation, deadline } = context;
-  const { pauses } = await readPauses(await installation.store(), settingsOf(context), deadline);
+  const { pauses } = await readPauses({ store: await installation.store(), scopes: settingsOf(context) }, deadline);
   const all = pauses
     .filter((pause) => lasts(pause, deadline.clock.now()))
     .map(({ alertAtEnd: _, ...pause }) => ({

@@ -1,6 +1,6 @@
-import { CALL_TIME, checkDuration, isolated, reportError, type Run } from '../engine/engine.ts';
+import { call, CALL_TIME, checkDuration, isolated, reportError, type Run } from '../engine/engine.ts';
 import { readItems } from '../engine/leases.ts';
-import { call, reread } from '../engine/observe.ts';
+import { reread } from '../engine/observe.ts';
 import { storedMembers } from '../engine/roster.ts';
 import { wake } from '../engine/wake.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
@@ -87,7 +87,7 @@ async function wakeUnit(run: Run, targets: [Target, ...Target[]], args: WakeArgu
   const { id } = first.group ?? first;
   const name = fullName(first.group ?? first);
   const ids = targets.map((target) => target.id);
-  const items = [...(await readItems(run, [...new Set([id, ...ids])])).values()];
+  const items = [...(await readItems(run, [id, ...ids])).values()];
   // Most knocks find it running, and need not wait for a check's lease.
   const isUnwarned = items.every(
     (item) => item.decision.step === 'watching' && (item.type === 'group' || stoppedAt(item) === undefined),
@@ -109,7 +109,8 @@ async function wakeUnit(run: Run, targets: [Target, ...Target[]], args: WakeArgu
 
 async function refuseWhatIsOff(run: Run, { targets, ...found }: Found): Promise<void> {
   const name = fullName(found);
-  const answers = targets.map(await reread(run, targets));
+  const answerFor = await reread(run, targets);
+  const answers = targets.map(({ id }) => answerFor(id));
   if (answers.some(({ state }) => state === 'present')) return;
   const [answer] = answers;
   const why = answer?.state === 'gone' && answer.stopped ? 'lastcall did not stop it. Start it yourself' : 'it is gone';
@@ -137,7 +138,7 @@ async function untilAllAnswer(run: Run, targets: Target[], heartbeats: Heartbeat
     const isLastTry = patience.expired;
     const answerFor = await reread(run, waiting);
     const silent = waiting.map(async (target) => {
-      const answer = answerFor(target);
+      const answer = answerFor(target.id);
       const off = answer.state === 'cannot-tell' ? answer.message : 'it is not running';
       const why = answer.state === 'present' ? await whySilent(answer.target).catch(messageOf) : off;
       if (why === undefined) return [];

@@ -8,7 +8,7 @@ import type { Instant } from '../model/time.ts';
 import { inParallel } from './dynamodb-rows.ts';
 import { auditFormat, decode, encode } from './format.ts';
 import { absent, anyOf, expired, type Row, type Rows } from './rows.ts';
-import { AUDIT_RETENTION, digest, entryKey, historyPartition, ttlAt } from './table.ts';
+import { AUDIT_RETENTION, entryKey, historyPartition, sha256, ttlAt } from './table.ts';
 
 const PARALLEL_ENTRIES = 8;
 const ROWS_PER_QUERY = 1000;
@@ -21,7 +21,7 @@ let lastSerial = 0;
 /** Sorts by time; entries of one millisecond keep the order in which they were written. */
 function placeOf({ id, at }: AuditEntry): string {
   lastSerial = Math.max(lastSerial + 1, Date.now() * 1000);
-  return `${sortable(at)}#${lastSerial.toString(36)}#${digest(id).slice(0, 16)}`;
+  return `${sortable(at)}#${lastSerial.toString(36)}#${sha256(id).slice(0, 16)}`;
 }
 
 export function audit(rows: Rows): Pick<Store, 'audit' | 'history'> {

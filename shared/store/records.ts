@@ -25,14 +25,11 @@ export function records(rows: Rows, storeName: string): Pick<Store, 'records' | 
 
   return {
     async records(kind, keys, deadline) {
-      const found = await rows.get(
-        keys.map((key) => recordKey(kind, key)),
-        deadline,
-      );
-      const byPartition = new Map(found.map((row) => [row.pk, row]));
+      const rowKeys = new Map(keys.map((key) => [key, recordKey(kind, key)]));
+      const found = new Map((await rows.get([...rowKeys.values()], deadline)).map((row) => [row.pk, row]));
       return new Map(
-        keys.flatMap((key) => {
-          const record = read(kind, key, byPartition.get(recordKey(kind, key).pk), deadline.clock.now());
+        [...rowKeys].flatMap(([key, { pk }]) => {
+          const record = read(kind, key, found.get(pk), deadline.clock.now());
           return record ? [[key, record] as const] : [];
         }),
       );

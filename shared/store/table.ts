@@ -9,6 +9,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { RECORD_KINDS, type RecordKind, type Records } from '../model/records.ts';
 import { DAY, type Instant, SECOND } from '../model/time.ts';
+
 export const PARTITION_KEY = 'pk';
 export const SORT_KEY = 'sk';
 const TTL_ATTRIBUTE = 'ttl';
@@ -29,11 +30,13 @@ export const tableDefinition = {
 /** CloudFormation's `TimeToLiveSpecification`. */
 export const timeToLive = { AttributeName: TTL_ATTRIBUTE, Enabled: true };
 
-/** All that `scan` needs on the table. */
-const storeReadActions = ['dynamodb:BatchGetItem', 'dynamodb:Query'] as const;
-
 /** All that the store needs on the table. It deletes nothing there: DynamoDB's TTL does. */
-export const storeActions = [...storeReadActions, 'dynamodb:PutItem', 'dynamodb:UpdateItem'] as const;
+export const storeActions = [
+  'dynamodb:BatchGetItem',
+  'dynamodb:Query',
+  'dynamodb:PutItem',
+  'dynamodb:UpdateItem',
+] as const;
 
 // Every key here is part of the format.
 
@@ -46,17 +49,17 @@ export const ITEM_PARTITIONS = Array.from({ length: 16 }, (_, shard) => `item#${
 /** Half of what DynamoDB allows in a sort key. */
 const LONGEST_PLAIN_ID = 512;
 
-export function digest(text: string): string {
+export function sha256(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
 /** The id itself, unless it is too long for a key or could be taken for the digest of another. */
 function keyPart(id: string): string {
-  return Buffer.byteLength(id) > LONGEST_PLAIN_ID || id === '' || id.startsWith('#') ? `#${digest(id)}` : id;
+  return Buffer.byteLength(id) > LONGEST_PLAIN_ID || id === '' || id.startsWith('#') ? `#${sha256(id)}` : id;
 }
 
 export function itemKey(id: string): Key {
-  return { pk: `item#${digest(id).charAt(0)}`, sk: keyPart(id) };
+  return { pk: `item#${sha256(id).charAt(0)}`, sk: keyPart(id) };
 }
 
 export function recordKey(kind: RecordKind, key: string): Key {

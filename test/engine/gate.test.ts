@@ -226,7 +226,7 @@ describe('the call', () => {
   const failed = (message) => ({ state: 'failed', message });
 
   test('a member with no outcome has failed', async () => {
-    expect(await outcomes()).toEqual([{ state: 'called' }, failed('the provider reported no outcome')]);
+    expect(await outcomes()).toEqual([{ state: 'called' }, failed('the provider gave no answer for it')]);
   });
 
   test('a throw fails every member', async () => {

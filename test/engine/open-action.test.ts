@@ -70,6 +70,20 @@ describe('a slow stop', () => {
     expect(watchdog.calls()).toHaveLength(calls);
   });
 
+  test.each([
+    ['5m', ['failed', 'retried'], []],
+    ['20m', ['failed', 'withdrawn'], ['the stop had failed: the host was unwell']],
+  ])('that fails after %s has its cause told, and leads to %j', async (stopping, events, told) => {
+    const { watchdog, a } = await afterTheFirstCall(slow);
+    await watchdog.sweepFor(stopping);
+    Object.assign(a, { power: 'on', standing: { state: 'running', failure: 'the host was unwell' } });
+    expect((await watchdog.sweepFor('5m')).errors).toMatchObject([
+      { message: 'could not stop a: the host was unwell' },
+    ]);
+    expect(await watchdog.events('a')).toEqual(['warned', 'acted', ...events]);
+    expect(watchdog.alerts('withdrawn').map(({ targets }) => targets[0].reasons.at(-1))).toEqual(told);
+  });
+
   test('is not resumed while its tags cannot be read', async () => {
     const { watchdog } = await afterTheFirstCall({ ...slow, resume: true });
     watchdog.provider.reread = () => Promise.reject(new Error('throttled'));

@@ -30,6 +30,18 @@ describe('nothing bills in silence', () => {
     expect(watchdog.alerts('blind')).toHaveLength(4);
   });
 
+  test('an answer that cannot be judged is alerted, and spares the rest of its batch', async () => {
+    const watchdog = standInWatchdog({ a: { state: 'idle' }, odd: { state: 'idle' } });
+    const { assess } = watchdog.provider;
+    watchdog.provider.assess = (seen, context) => {
+      if (context.target.name === 'odd') throw new RangeError('Invalid time value');
+      return assess(seen, context);
+    };
+    await watchdog.sweepFor('80m');
+    expect(watchdog.calls()).toEqual(['stop a']);
+    expect(watchdog.alerts('blind')).toMatchObject([{ targets: [{ name: 'odd', reasons: ['Invalid time value'] }] }]);
+  });
+
   test('a further target with a known cause does not wait for the next day', async () => {
     const watchdog = standInWatchdog({ a: { state: 'refused' }, b: { state: 'busy' } });
     await watchdog.sweepFor('1h');

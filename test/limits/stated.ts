@@ -9,8 +9,7 @@ import { MOST_YAML_BYTES } from '../../shared/config/yaml.ts';
 import * as lambda from '../../shared/lambda/contract.ts';
 import { MOST_OUTPUT_CHARACTERS } from '../../shared/providers/ec2/ssm/envelope.ts';
 import { LONGEST_TERMINAL_WARNING } from '../../shared/machines/probe/errands.ts';
-import { LONGEST_DURATION } from '../../shared/model/duration.ts';
-import { formatDuration } from '../../shared/model/time.ts';
+import { formatDuration, NEVER } from '../../shared/model/time.ts';
 import { LARGEST_PAGE } from '../../shared/providers/dask/scheduler.ts';
 import { LONGEST_PATTERN, MOST_TAG_FILTERS, MOST_TAG_VALUES } from '../../shared/providers/ec2/schema.ts';
 import { LARGEST_EVENT, MOST_HINTS } from '../../shared/providers/events.ts';
@@ -42,7 +41,7 @@ export const LIMITS = {
     ['Its aliases', count(yaml.MOST_YAML_ALIASES)],
     ['Its values, with aliases expanded', count(yaml.MOST_YAML_VALUES)],
     ['Scopes', count(MOST_SCOPES)],
-    ['A duration', formatDuration(LONGEST_DURATION)],
+    ['A duration', formatDuration(NEVER)],
     ['An address', characters(LONGEST_ADDRESS)],
     ['Jump hosts in a chain', count(MOST_JUMPS), 'exit status 2; in an OpenSSH config, that host is refused by name'],
     ['Tags in an EC2 filter', count(MOST_TAG_FILTERS)],

@@ -27,10 +27,11 @@ async function cloudWith(own, machine = {}, { tags = {}, groupBy, teamBy } = {})
   const [target] = (await provider.list(undefined, within())).targets;
   const order = { id: 'order', members: [{ target, action: 'stop' }], startedAt: Date.now() };
   const save = async (progress) => void (order.progress = structuredClone(progress));
+  const standing = async () => (await provider.confirm(order, within())).get(target.id);
   return {
-    ...{ vm, calls, target, order },
+    ...{ vm, calls, target, order, standing },
     act: async () => (await provider.act(order, within(), save)).get(target.id),
-    confirm: async () => (await provider.confirm(order, within())).get(target.id).state,
+    confirm: async () => (await standing()).state,
     observe: async () => (await provider.observe([{ target, pair: true, patience: 1 }], within())).get(target.id),
   };
 }
@@ -48,17 +49,28 @@ test("keys and values are read in the cloud's own spelling, and a typo is answer
 
 test('a slow operation is followed across checks, and one that fails late is made again', async () => {
   const operations = { 'op-1': { done: false }, 'op-2': { done: false } };
-  const { vm, calls, act, confirm } = await cloudWith({ follow: async (name) => operations[name] });
+  const { vm, calls, act, confirm, standing } = await cloudWith({ follow: async (name) => operations[name] });
   expect(await act()).toEqual({ state: 'called' });
   expect([await confirm(), (await act()).state]).toEqual(['underway', 'called']);
   expect(calls).toEqual([{ region: 'lab', id: vm.id }]);
 
   operations['op-1'] = { done: true, failure: 'The zone is busy.' };
-  expect(await confirm()).toBe('running');
-  expect(await act()).toEqual({ state: 'failed', message: 'The zone is busy. It has been sent again.' });
+  expect(await standing()).toEqual({ state: 'running', failure: 'The zone is busy.' });
+  expect([await act(), calls.length]).toEqual([{ state: 'called' }, 2]);
   expect(await confirm()).toBe('underway');
   vm.state = 'stopped';
   expect(await confirm()).toBe('ended');
+});
+
+test.each([
+  [undefined, 'ended'],
+  ['The disk is busy.', 'running'],
+])('with a later start time and the failure %s, an accepted stop has left it %s', async (failure, state) => {
+  const follow = async () => ({ done: true, failure });
+  const { vm, order, act, confirm } = await cloudWith({ follow }, { launchedAt: 1000 });
+  await act();
+  [order.members[0].called, vm.launchedAt] = [true, 2000];
+  expect(await confirm()).toBe(state);
 });
 
 test('a machine that is off and still bills is a target with a witness, and has not ended', async () => {

@@ -1,4 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
+import { readControls } from '../../shared/engine/controls.ts';
+import { Deadline } from '../../shared/model/deadline.ts';
 import { DAY, HOUR, MINUTE } from '../../shared/model/time.ts';
 import { outlookOf } from '../../shared/report/money.ts';
 import { pricedWatchdog } from '../report/priced-fleet.ts';
@@ -175,6 +177,20 @@ describe('with two scopes', () => {
     watchdog.scope.name = 'vision';
     await watchdog.sweepFor('30m');
     expect(watchdog.calls()).toEqual(['stop a', 'stop b']);
+  });
+
+  test("a renamed scope is paused for a check that reads its pause before a sweep's writes, and the names after", async () => {
+    const watchdog = await twoScopes(['pause', 'lab']);
+    watchdog.scope.name = 'research';
+    const { store, scopes } = watchdog.engine;
+    const records = async (kind, ...rest) => {
+      if (kind === 'scopeNames') await watchdog.sweep();
+      return store.records(kind, ...rest);
+    };
+    const deadline = Deadline.after(watchdog.clock, Infinity);
+    expect((await readControls({ store: { records }, scopes }, 'research', [], deadline)).pause).toMatchObject({
+      by: 'ana',
+    });
   });
 
   test('a renamed scope can be resumed before a sweep has met it', async () => {

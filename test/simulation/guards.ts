@@ -127,7 +127,7 @@ export const GUARDS = {
   "an action's own end state": guard('confirmation', [
     GATE,
     '    member,\n    inScope',
-    "    ...(answers.get(member.target.id)?.state === 'overtaken' && { state: 'ended' }),\n    member,\n    inScope",
+    "    ...(answerFor(member.target.id).state === 'overtaken' && { state: 'ended' }),\n    member,\n    inScope",
   ]),
   'a stop command that ran': guard('confirmation', [
     LIFECYCLE,

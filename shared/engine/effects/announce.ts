@@ -8,9 +8,9 @@ import { toldOf, toldOfStop } from '../../model/link.ts';
 import { type Action, DONE, freesText, fullName, gpusFreed, identityOf } from '../../model/target.ts';
 import { formatDuration, formatInstant, HOUR, type Instant } from '../../model/time.ts';
 import type { Answer, Mention, Notice, Question } from '../../policy/effects.ts';
+import { TRAITS } from '../../policy/kinds.ts';
 import { keepOffer } from '../../policy/rules/objections.ts';
-import { ALERT_TIME, reportError, type Run, WRITE_TIME } from '../engine.ts';
-import { call } from '../observe.ts';
+import { ALERT_TIME, call, reportError, type Run, WRITE_TIME } from '../engine.ts';
 
 const UNDERWAY: Record<Action, string> = { stop: 'Stopping', terminate: 'Terminating', delete: 'Deleting' };
 const SUGGESTED_HOLD = 8 * HOUR;
@@ -35,25 +35,23 @@ function summaryOf(step: Step, cause: Cause, action: Action): string {
 
 function alertFor(run: Run, step: Step, notice: Notice, actAt?: Instant): Alert {
   const { cause, action } = notice;
-  const targets = [entryFor(run, step, notice, actAt)];
-  const summary = summaryOf(step, cause, action);
   return {
     kind: step,
     scope: run.scope.name,
     cause: step === 'blocked' ? 'hook-failed' : `${cause} ${action}`,
-    summary,
+    summary: summaryOf(step, cause, action),
     at: run.deadline.clock.now(),
-    targets,
+    targets: [entryFor(run, step, notice, actAt)],
   };
 }
 
-function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertTarget {
+function entryFor({ engine, scope, deadline }: Run, step: Step, notice: Notice, actAt?: Instant): AlertTarget {
   const { target, cause, action, reasons, note, seen } = notice;
+  const now = deadline.clock.now();
   const remains =
     step === 'confirmed' && target.stillBills?.length && `Still billing: ${target.stillBills.join(', ')}.`;
   const closes = step === 'warned' && seen?.closes?.length && `This will close: ${seen.closes.join('; ')}.`;
   const gpus = step === 'warned' || step === 'confirmed' ? gpusFreed(target) : undefined;
-  const mayWake = step === 'confirmed' && action === 'stop' && run.scope.provider.start !== undefined;
   return {
     ...identityOf(target),
     group: target.group?.name,
@@ -64,16 +62,9 @@ function entryFor(run: Run, step: Step, notice: Notice, actAt?: Instant): AlertT
     moreWork: seen?.moreWork,
     workReason: seen?.workReason,
     note: [remains, note, closes, gpus && `The pause ${freesText(gpus)}.`].filter(Boolean).join(' ') || undefined,
-    ...(step === 'warned' && seen && keepOffer(seen, cause, run.scope.policy)),
-    told: mayWake
-      ? toldOfStop(target, run.deadline.clock.now())
-      : step === 'warned' && seen
-        ? toldOf(seen, action)
-        : undefined,
-    holdWith:
-      step === 'warned'
-        ? holdCommands(run.engine.command, target, actAt ?? run.deadline.clock.now(), SUGGESTED_HOLD)
-        : undefined,
+    ...(step === 'warned' && { holdWith: holdCommands(engine.command, target, actAt ?? now, SUGGESTED_HOLD) }),
+    ...(step === 'warned' && seen && { ...keepOffer(seen, cause, scope.policy), told: toldOf(seen, action) }),
+    ...(step === 'confirmed' && action === 'stop' && scope.provider.start && { told: toldOfStop(target, now) }),
   };
 }
 
@@ -107,7 +98,7 @@ export async function tellTerminals(run: Run, about: Notice[], actAt: Instant | 
   const tellOne = async (notice: Notice) => {
     const { target, action, reasons, seen } = notice;
     const { note, holdWith = [], keepWith, keepFor = 0 } = entryFor(run, 'warned', notice, actAt);
-    const due = `lastcall: this ${target.kind === 'workload' ? 'workload' : 'machine'} is due for a ${action} at ${formatInstant(actAt)}: ${reasons[0] ?? ''}.`;
+    const due = `lastcall: this ${TRAITS[target.kind].noun ?? 'machine'} is due for a ${action} at ${formatInstant(actAt)}: ${reasons[0] ?? ''}.`;
     const keep = keepWith && `To keep it for ${formatDuration(keepFor)}, run here: ${keepWith}`;
     const text = [due, keep, note, 'To hold it, run one of:', ...holdWith].filter(Boolean).join('\n');
     const look = { target, pair: false, patience: 1, hostKey: seen?.hostKey };
@@ -117,8 +108,9 @@ export async function tellTerminals(run: Run, about: Notice[], actAt: Instant | 
       run.engine.log.warn(`${fullName(target)}: ${messageOf(error)}`, { scope: run.scope.name });
     }
   };
-  // A workload is told through its API, which needs no answer from inside.
-  const reachable = about.filter(({ target, seen }) => seen?.contact === 'answered' || target.kind === 'workload');
+  const reachable = about.filter(
+    ({ target, seen }) => seen?.contact === 'answered' || TRAITS[target.kind].reachedByApi,
+  );
   await Promise.all(reachable.map(tellOne));
 }
 
@@ -147,19 +139,8 @@ export function audit(
     const { id, name, label, owner, team, group, otherGroups } = target;
     const groups = { group: group?.id, otherGroups: otherGroups?.map((other) => other.id) };
     const about = { scope: run.scope.name, target: id, name, label, ...groups, owner, team };
-    return {
-      id: `${event} ${episode} ${id}`,
-      at,
-      event,
-      ...about,
-      cause,
-      action,
-      blockedBy,
-      verdict,
-      gap,
-      reasons,
-      by,
-    };
+    const what = { cause, action, blockedBy, verdict, gap, reasons, by };
+    return { id: `${event} ${episode} ${id}`, at, event, ...about, ...what };
   });
   return entries.length > 0 ? run.engine.store.audit(entries, run.deadline) : Promise.resolve();
 }

@@ -16,9 +16,8 @@ import {
   withEnd,
 } from '../../policy/rules/objections.ts';
 import { readSituation } from '../controls.ts';
-import { CALL_TIME, checkDuration, type Run, WRITE_TIME } from '../engine.ts';
+import { answersOf, call, CALL_TIME, checkDuration, type Run, WRITE_TIME } from '../engine.ts';
 import { type HeldUnit, save } from '../leases.ts';
-import { call } from '../observe.ts';
 import { audit } from './announce.ts';
 
 function orderOf(open: OpenAction, members: OpenMember[]): Order {
@@ -93,18 +92,13 @@ export async function act(run: Run, unit: HeldUnit, request: GateRequest): Promi
     progress = latest;
     return save(run, { ...unit, decision: withProgress(acting, progress) }, 'keep');
   };
-  let outcomes = new Map<string, Outcome>();
-  let message = 'the provider reported no outcome';
-  try {
-    const callDeadline = deadline.atMost(scope.provider.timing.act);
-    const outer = deadline.atMost(scope.provider.timing.act + WRITE_TIME / 3);
-    outcomes = await outer.run('the call', () =>
-      scope.provider.act(orderOf(open, members), callDeadline, saveProgress),
-    );
-  } catch (error) {
-    message = messageOf(error);
-  }
-  return { state: 'called', progress, outcomeOf: (id) => outcomes.get(id) ?? { state: 'failed', message } };
+  const callDeadline = deadline.atMost(scope.provider.timing.act);
+  const outer = deadline.atMost(scope.provider.timing.act + WRITE_TIME / 3);
+  const outcomeOf = await answersOf(
+    outer.run('the call', () => scope.provider.act(orderOf(open, members), callDeadline, saveProgress)),
+    (message): Outcome => ({ state: 'failed', message }),
+  );
+  return { state: 'called', progress, outcomeOf };
 }
 
 async function objections(run: Run, about: Notice[]): Promise<Block[]> {
@@ -148,16 +142,13 @@ async function noteEnds({ engine, deadline }: Run, open: OpenAction, members: Op
 
 export async function confirm(run: Run, _unit: HeldUnit, { open, members }: Question<'confirm'>): Promise<Standing[]> {
   const { provider } = run.scope;
-  let answers = new Map<string, Confirmation>();
-  let message = 'the provider gave no answer for it';
-  try {
-    const allowed = Math.max(CALL_TIME, provider.timing.observe);
-    answers = await call(run, 'confirming', (by) => provider.confirm(orderOf(open, members), by), allowed);
-  } catch (error) {
-    message = messageOf(error);
-  }
+  const allowed = Math.max(CALL_TIME, provider.timing.observe);
+  const answerFor = await answersOf(
+    call(run, 'confirming', (by) => provider.confirm(orderOf(open, members), by), allowed),
+    (message): Confirmation => ({ state: 'cannot-tell', message }),
+  );
   return members.map((member) => ({
-    ...(answers.get(member.target.id) ?? { state: 'cannot-tell', message }),
+    ...answerFor(member.target.id),
     member,
     inScope: provider.matches(member.target),
   }));

@@ -1,6 +1,6 @@
 // What is read about a unit before it is warned, and again before it is ended.
 import type { Heartbeat } from '../../model/heartbeat.ts';
-import { fullName, type Target } from '../../model/target.ts';
+import { fullName } from '../../model/target.ts';
 import type { Answer, Question, SecondLook } from '../../policy/effects.ts';
 import { everyoneIn, type Unit } from '../../policy/units.ts';
 import { isEnded, patienceFor, PATIENT } from '../../policy/window.ts';
@@ -46,7 +46,7 @@ export async function lookAgain(run: Run, unit: Unit, question: Question<'look'>
   );
   const missing: SecondLook['missing'] = new Map();
   const listed = members.flatMap((previous) => {
-    const answer = answerFor(previous.target);
+    const answer = answerFor(previous.id);
     const isOurs = answer.state === 'present' && owns(run, answer.target);
     if (isOurs && answer.target.group?.id === unit.group?.id) return { target: answer.target, previous };
     const unsure = answer.state === 'cannot-tell';
@@ -77,7 +77,7 @@ export async function lookAgain(run: Run, unit: Unit, question: Question<'look'>
     relatives: relatives.flatMap((heartbeat) =>
       isEnded(heartbeat) ? [] : { heartbeat, owned: owns(run, heartbeat.target) },
     ),
-    resumed: new Map(underway.map((target) => [target.id, tagsOf(target)])),
+    resumed: new Map(underway.map(({ id }) => [id, tagsOf(id)])),
     controls: (await readSituation(run, [...fresh, ...relatives])).controls,
   };
 }
@@ -85,10 +85,7 @@ export async function lookAgain(run: Run, unit: Unit, question: Question<'look'>
 async function restOfTheGroups(run: Run, unit: Unit, { members, relativesExcept }: Question<'look'>) {
   if (unit.group?.pool || !relativesExcept) return [];
   const known = new Set([...relativesExcept, ...members.map(({ id }) => id)]);
-  const rest: Target[] = (await listRelatives(run, unit)).filter(({ id }) => !known.has(id));
-  const stored = await readItems(
-    run,
-    rest.map(({ id }) => id),
-  );
+  const rest = (await listRelatives(run, unit)).filter(({ id }) => !known.has(id));
+  const stored = await readItems(run, rest);
   return rest.map((target) => ({ target, previous: heartbeatOf(stored.get(target.id)) }));
 }

@@ -1,11 +1,10 @@
 // The one way to start a machine. It keeps the gate's order: the mode, the audit entry, the fenced write, the call.
-import { messageOf } from '../../model/errors.ts';
 import type { Started } from '../../model/provider.ts';
 import type { Answer, Question } from '../../policy/effects.ts';
 import { withWake } from '../../policy/rules/objections.ts';
-import { type Run, WRITE_TIME } from '../engine.ts';
+import { answersOf, call, type Run, WRITE_TIME } from '../engine.ts';
 import { type HeldUnit, save } from '../leases.ts';
-import { call, unseen } from '../observe.ts';
+import { unseen } from '../observe.ts';
 import { audit } from './announce.ts';
 
 export async function start(run: Run, unit: HeldUnit, question: Question<'start'>): Promise<Answer<'start'>> {
@@ -20,18 +19,13 @@ export async function start(run: Run, unit: HeldUnit, question: Question<'start'
   await save(run, unit, 'keep');
   if (deadline.leaving(WRITE_TIME).remaining < provider.timing.act) throw new Error('too little time was left');
 
-  let message = 'the provider reported no outcome';
-  const ask = async (within: Run['deadline']) => provider.start?.(targets, within);
-  const outcomes = await call(run, 'starting it', ask, provider.timing.act).catch((error: unknown) => {
-    message = messageOf(error);
-    return undefined;
-  });
-  return members.map((previous) => {
-    const outcome: Started = outcomes?.get(previous.id) ?? { state: 'failed', message };
-    return {
-      outcome,
-      stopped: previous,
-      woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting'),
-    };
-  });
+  const outcomeOf = await answersOf(
+    call(run, 'starting it', async (within) => provider.start?.(targets, within), provider.timing.act),
+    (message): Started => ({ state: 'failed', message }),
+  );
+  return members.map((previous) => ({
+    outcome: outcomeOf(previous.id),
+    stopped: previous,
+    woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting'),
+  }));
 }

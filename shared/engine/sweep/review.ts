@@ -1,5 +1,5 @@
 import { recentFailures, SINKS_KEY } from '../../model/alert.ts';
-import { chunks, groupBy, uniqueBy } from '../../model/collections.ts';
+import { groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Heartbeat, Item } from '../../model/heartbeat.ts';
@@ -26,10 +26,11 @@ import {
 } from '../../policy/troubles.ts';
 import { isEnded, longestGap } from '../../policy/window.ts';
 import { readControls } from '../controls.ts';
-import { BATCH_SIZE, type Engine, inherits, isolated, reportError, type Run } from '../engine.ts';
+import { type Engine, inherits, isOfUnknownScope, isolated, reportError, type Run } from '../engine.ts';
+import { checkJobs, groupJobs } from '../jobs.ts';
 import { heartbeatOf, readItems } from '../leases.ts';
-import { call } from '../observe.ts';
-import { reviewPauses } from './pauses.ts';
+import { reread } from '../observe.ts';
+import { reviewPauses } from '../pauses.ts';
 import { type Prices, TroubleTally } from './trouble-tally.ts';
 
 export interface ScopeSweep {
@@ -85,7 +86,8 @@ export async function review(
       reviews[0]?.troubles.add(sinkTrouble(failure));
     }
     for await (const page of pagesOf(engine.store, deadline)) {
-      await Promise.all(reviews.map((each) => reviewPage(each, page.items, queue, startedAt)));
+      const strays = page.items.filter((item) => isOfUnknownScope(engine, item));
+      await Promise.all(reviews.map((each) => reviewPage(each, page.items, strays, queue, startedAt)));
       for (const { id, message } of page.unreadable) {
         const summary = 'A stored item cannot be read, so its target is not checked.';
         const target = { id, name: id, reasons: [message] };
@@ -106,24 +108,21 @@ function isBlind({ onceSeen, stillSeen, listed, listingErrors, watchesNothing }:
   return watchesNothing || (onceSeen > 0 && stillSeen === 0) || (listed === 0 && listingErrors.length > 0);
 }
 
-async function reviewPage(review: ScopeReview, page: Item[], queue: Queue, startedAt: Instant): Promise<void> {
+async function reviewPage(review: ScopeReview, page: Item[], strays: Item[], queue: Queue, startedAt: Instant) {
   const { run } = review;
   const { scope, deadline } = run;
   const isOwn = (item: Item) => item.scope === scope.name;
   let items = page.filter(isOwn);
   const missed = [
     ...items.filter((item) => wasMissed(review, item, startedAt)),
-    ...page.filter((item) => inherits(run, item) && !review.handedOut?.has(item.id)),
+    ...strays.filter((item) => inherits(run, item) && !review.handedOut?.has(item.id)),
   ];
   if (missed.length > 0) {
     await isolated(run, 'handing out checks', async () => {
       await queue.send(jobsFor(missed, scope.name, startedAt), deadline);
       // In the CLI those checks have run by now, and may have closed what was open.
-      const fresh = await run.engine.store.items(
-        missed.map(({ id }) => id),
-        deadline,
-      );
-      items = [...items.filter((item) => !missed.includes(item)), ...fresh.items.filter(isOwn)];
+      const fresh = [...(await readItems(run, missed)).values()];
+      items = [...items.filter((item) => !missed.includes(item)), ...fresh.filter(isOwn)];
     });
   }
   const now = deadline.clock.now();
@@ -155,7 +154,10 @@ async function addTroubles({ run, last, troubles }: ScopeReview, items: Item[]):
     const members = item.type === 'group' ? due.map(({ id }) => id) : [];
     return troublesOf(item, scope, last?.sweptAt ?? 0, deadline.clock.now()).map((trouble) => ({ trouble, members }));
   });
-  const stored = await readItems(run, [...new Set(found.flatMap(({ members }) => members))]);
+  const stored = await readItems(
+    run,
+    found.flatMap(({ members }) => members),
+  );
   for (const { trouble, members } of found) {
     // A group has no owner or team. It goes by its first member's, and every other hears of a member of their own.
     const targets = members.flatMap((id) => heartbeatOf(stored.get(id))?.target ?? []);
@@ -213,19 +215,17 @@ async function addLongStopped({ run, troubles }: ScopeReview, heartbeats: Heartb
 /** One that left may have been meant to, and is told of once. Those that left the scope empty are, for as long as they run. */
 async function addVanished(review: ScopeReview, vanished: Heartbeat[]): Promise<void> {
   const { run, last, listed, troubles } = review;
-  const { scope, deadline } = run;
   const isAmongLast = ({ goneAt = 0 }: Heartbeat) => listed === 0 && goneAt >= (last?.matched?.at ?? 0);
   const asked = vanished.filter((each) => isAmongLast(each) && !TRAITS[each.target.kind].static);
-  const targets = asked.map(({ target }) => target);
-  const answers =
-    asked.length > 0
-      ? await call(run, 'the reread', (by) => scope.provider.reread(targets, by)).catch(() => undefined)
-      : undefined;
+  const answerFor = await reread(
+    run,
+    asked.map(({ target }) => target),
+  );
   for (const heartbeat of vanished) {
-    if (answers?.get(heartbeat.id)?.state === 'gone') continue;
+    if (answerFor(heartbeat.id).state === 'gone') continue;
     const trouble = vanishedTrouble(heartbeat);
     review.watchesNothing ||= isAmongLast(heartbeat);
-    if (isAmongLast(heartbeat) || deadline.clock.now() - trouble.since < DAY) troubles.add(trouble);
+    if (isAmongLast(heartbeat) || run.deadline.clock.now() - trouble.since < DAY) troubles.add(trouble);
   }
 }
 
@@ -240,16 +240,7 @@ function wasMissed({ handedOut, run }: ScopeReview, item: Item, startedAt: Insta
 function jobsFor(items: Item[], scope: string, issuedAt: Instant): Job[] {
   const targets = items.flatMap((item) => (item.type === 'target' ? [item.target] : []));
   const groups = items.flatMap((item) => (item.type === 'group' ? [{ group: item.group, members: [] }] : []));
-  return [
-    ...chunks(targets, BATCH_SIZE).map((batch): Job => ({
-      type: 'check',
-      scope,
-      issuedAt,
-      targets: batch,
-      reread: true,
-    })),
-    ...chunks(groups, BATCH_SIZE).map((batch): Job => ({ type: 'groups', scope, issuedAt, groups: batch })),
-  ];
+  return [...checkJobs(targets, { scope, issuedAt, reread: true }), ...groupJobs(groups, { scope, issuedAt })];
 }
 
 async function handOutWakes({ run: { scope, deadline }, dueToWake }: ScopeReview, queue: Queue): Promise<void> {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import { chunks, groupBy, uniqueBy } from '../../model/collections.ts';
+import { groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import type { Job, Queue } from '../../model/job.ts';
+import type { Queue } from '../../model/job.ts';
 import type { Target } from '../../model/target.ts';
 import { type Instant, MINUTE } from '../../model/time.ts';
 import {
   BATCH_SIZE,
+  call,
   checkDuration,
   type Engine,
   isClaimedEarlier,
@@ -16,8 +17,9 @@ import {
   type ScopeError,
   startRun,
 } from '../engine.ts';
-import { call } from '../observe.ts';
-import { review, type ScopeSweep } from './review.ts';
+import { checkJobs, groupJobs } from '../jobs.ts';
+import { readItems } from '../leases.ts';
+import { review } from './review.ts';
 import type { Prices } from './trouble-tally.ts';
 
 /** Targets are sorted and handed out this many at a time, which keeps memory flat. */
@@ -25,6 +27,7 @@ const SLICE_SIZE = 2000;
 /** Past this many, the review tells what was not listed by its age alone. */
 const REMEMBERED_IDS = 20_000;
 const REVIEW_TIME = 2 * MINUTE;
+const PAGE_TIME = MINUTE;
 
 /** Where a sweep that outgrew one invocation goes on. */
 export const SweepCursor = z.object({
@@ -95,42 +98,23 @@ async function sweepScope(run: Run, queue: Queue, from: SweepCursor['scopes'][st
     isDone = cursor === undefined || run.deadline.remaining <= PAGE_TIME;
   }
   const listingErrors = [...(from?.errors ?? []), ...run.errors.map(({ message }) => message)].slice(0, BATCH_SIZE);
-  return { run, cursor, listed, handedOut, listingErrors, refused } satisfies ScopeSweep & {
-    cursor?: string;
-    refused: string[];
-  };
+  return { run, cursor, listed, handedOut, listingErrors, refused };
 }
 
-async function handOut({ engine, scope, deadline }: Run, queue: Queue, targets: Target[], issuedAt: Instant) {
+async function handOut(run: Run, queue: Queue, targets: Target[], issuedAt: Instant) {
   if (targets.length === 0) return;
-  const { items } = await engine.store.items(
-    targets.map(({ id }) => id),
-    deadline,
-  );
-  const observedAt = new Map(items.map((item) => [item.id, item.observedAt]));
-  const oldestFirst = targets.toSorted((one, other) => (observedAt.get(one.id) ?? 0) - (observedAt.get(other.id) ?? 0));
-  const checks = chunks(oldestFirst, BATCH_SIZE).map((batch): Job => ({
-    type: 'check',
-    scope: scope.name,
-    issuedAt,
-    targets: batch,
-  }));
-  await queue.send(checks, deadline);
+  const { scope, deadline } = run;
+  const stored = await readItems(run, targets);
+  const lastLook = ({ id }: Target) => stored.get(id)?.observedAt ?? 0;
+  const oldestFirst = targets.toSorted((one, other) => lastLook(one) - lastLook(other));
+  await queue.send(checkJobs(oldestFirst, { scope: scope.name, issuedAt }), deadline);
 
   const groups = [...groupBy(targets, ({ group }) => group?.id).values()].flatMap((members) => {
     const [{ group }] = members;
     return group ? [{ group, members: members.map(({ id }) => id) }] : [];
   });
-  const decisions = chunks(groups, BATCH_SIZE).map((batch): Job => ({
-    type: 'groups',
-    scope: scope.name,
-    issuedAt,
-    groups: batch,
-  }));
-  await queue.send(decisions, deadline, checkDuration(scope.provider));
+  await queue.send(groupJobs(groups, { scope: scope.name, issuedAt }), deadline, checkDuration(scope.provider));
 }
-
-const PAGE_TIME = MINUTE;
 
 interface Slice {
   targets: Target[];

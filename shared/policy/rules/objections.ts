@@ -157,9 +157,9 @@ export function keptUntil({ keep }: Pick<Heartbeat, 'keep'>, cause: Cause): Inst
 /** For an alert. Each user gets a file of their own, since nobody may touch another's in /tmp. */
 export function keepOffer(seen: Heartbeat, cause: Cause, policy: Policy): Pick<AlertTarget, 'keepWith' | 'keepFor'> {
   const keepFor = Math.min(policy.keepFor, policy.maxKeep);
-  // Metrics answer for a workload without a look inside it.
-  const isProbed = seen.contact === 'answered' && (seen.target.kind !== 'workload' || seen.work !== undefined);
-  const wouldWork = TRAITS[seen.target.kind].machine && isProbed && reasonFor(cause)?.yieldsToKeep;
+  const { machine, reachedByApi } = TRAITS[seen.target.kind];
+  const isProbed = seen.contact === 'answered' && (!reachedByApi || seen.work !== undefined);
+  const wouldWork = machine && isProbed && reasonFor(cause)?.yieldsToKeep;
   return wouldWork && keepFor > 0 ? { keepWith: 'touch /tmp/lastcall-keep-$USER', keepFor } : {};
 }
 

@@ -82,6 +82,8 @@ function confirmation(cloud: VmCloud, order: Order, member: Member, now: Instant
   }
   const isBeingDeleted = isStoppedOnItsWay(action, vm) && operation && !operation.failure;
   if (hasEnded(vm) && !isBeingDeleted) return endedAs(vm.state);
+  // First, since a stop that got half way may have moved the time that stands for its start.
+  if (isUp(vm) && operation?.failure) return { state: 'running', failure: operation.failure };
   if (sinceDecided > 0) {
     // Only a stopped machine can be started, so a stop that the cloud had accepted did reach its end.
     return action === 'stop' && called ? { state: 'ended' } : overtaken(action, 'it was stopped and started again');
@@ -118,7 +120,7 @@ function nextStep(member: Member, standing: Confirmation): Outcome | Call {
   }
 }
 
-async function send(cloud: VmCloud, { target, action, force, operation }: Call, deadline: Deadline): Promise<Sent> {
+async function send(cloud: VmCloud, { target, action, force }: Call, deadline: Deadline): Promise<Sent> {
   const vm = refOf(target);
   try {
     const sent = await (action === 'terminate'
@@ -126,9 +128,6 @@ async function send(cloud: VmCloud, { target, action, force, operation }: Call, 
       : action === 'stop' && cloud.stop?.(vm, deadline, force));
     if (!sent) return { state: 'failed', message: `${cloud.words.service} cannot ${action} an instance` };
     if (sent.state !== 'called') return sent;
-    // Only now is it known that the call before this one failed.
-    if (operation?.failure)
-      return { ...sent, state: 'failed', message: `${operation.failure} It has been sent again.` };
     return force ? { note: 'the stop was stuck, and has been forced', ...sent } : sent;
   } catch (error) {
     return { state: 'failed', message: explain(cloud, error) };
