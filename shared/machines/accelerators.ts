@@ -51,7 +51,7 @@ function loadSignals(gpuReading: GpuReading, busyAbove: number): Signal[] {
   const reading = { signal: 'GPU', value, busyAbove, unit: '%' };
   if (value > busyAbove) return [{ state: 'busy', text: `${name} ${above(value, busyAbove, '%')}`, reading }];
   const waking = gpus.some(({ percent }) => percent > busyAbove) ? ' (apart from waking up, with no process)' : '';
-  return [{ state: 'quiet', text: `${counted(gpus.length, 'GPU')} at ${value}% or less${waking}`, reading }];
+  return [{ state: 'low', text: `${counted(gpus.length, 'GPU')} at ${value}% or less${waking}`, reading }];
 }
 
 /** A process whose files are closed to us needs no word here: it is either known background, or work in any case. */
@@ -68,5 +68,5 @@ function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { all }: S
   }
   if (!opaque) return [];
   if (mayHold === 'all') return [unread(CAUSE, `${opaque} tells no utilisation, and who holds it could not be read`)];
-  return [{ state: 'quiet', text: `no job holds ${opaque}` }];
+  return [{ state: 'low', text: `no job holds ${opaque}` }];
 }

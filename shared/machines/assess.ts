@@ -11,7 +11,7 @@ import { progressSignals, sessionSignal, type Marks, type Signal } from './signa
 import { findStuckJob } from './stuck.ts';
 import { testify } from './witnesses/testify.ts';
 
-/** `idle` only if the whole probe arrived, every signal was read and is quiet, and nothing but background is alive. */
+/** `idle` only if the whole probe arrived, every signal was read and is low, and nothing but background is alive. */
 export function assessMachine(observation: MachineObservation, given: AssessContext): Assessment {
   const { samples, gpu, failure, witness, greeted } = observation;
   const last = samples.at(-1);
@@ -68,7 +68,7 @@ function weigh(signals: Signal[], { samples, failure, witness }: MachineObservat
   const cause = (unread.find(({ wantsPair }) => !wantsPair) ?? unread[0])?.cause;
   if (cause === undefined) {
     const alive = said('alive');
-    return { verdict: alive.length > 0 ? 'quiet' : 'idle', reasons: [...alive, said('quiet').join(', ')] };
+    return { verdict: alive.length > 0 ? 'quiet' : 'idle', reasons: [...alive, said('low').join(', ')] };
   }
   const wantsPair = samples.length < 2 && unread.some((signal) => signal.wantsPair);
   return { verdict: 'unknown', reasons: said('unread'), cause, wantsPair: wantsPair || undefined };
@@ -98,37 +98,29 @@ function assessFailure(failure: ProbeFailure, witness: string | undefined): Asse
     contact,
     witnessed: witness !== undefined || undefined,
   });
+  const unknown = (cause: string, reasons: string[], contact?: Assessment['contact']): Assessment => ({
+    verdict: 'unknown',
+    reasons,
+    cause,
+    contact,
+  });
   switch (failure.kind) {
-    case 'stalled':
-      if (witness || !failure.inLogin) {
+    case 'stalled': {
+      if (witness || !failure.inLogin)
         return hung(`accepted the connection, then stalled in ${failure.phase}`, 'stalled');
-      }
-      return {
-        verdict: 'unknown',
-        reasons: [
-          `accepted the key, then stalled in ${failure.phase} before the probe began`,
-          "the login may be slow, or a shell's start-up file may prompt or start tmux; " +
-            'raise ssh.timeout, or do that in interactive shells only',
-        ],
-        cause: 'stalled in the login or a start-up file',
-        contact: 'stalled',
-      };
+      const reasons = [
+        `accepted the key, then stalled in ${failure.phase} before the probe began`,
+        "the login may be slow, or a shell's start-up file may prompt or start tmux; " +
+          'raise ssh.timeout, or do that in interactive shells only',
+      ];
+      return unknown('stalled in the login or a start-up file', reasons, 'stalled');
+    }
     case 'silent':
       if (witness) return hung(failure.message, failure.undialled ? undefined : 'silent');
-      return {
-        verdict: 'unknown',
-        reasons: [failure.message, 'no second witness says that it is down'],
-        cause: 'no answer',
-        contact: 'silent',
-      };
+      return unknown('no answer', [failure.message, 'no second witness says that it is down'], 'silent');
     case 'refused':
-      return {
-        verdict: 'unknown',
-        reasons: [failure.message, ...seconded],
-        cause: 'connection refused',
-        contact: 'refused',
-      };
+      return unknown('connection refused', [failure.message, ...seconded], 'refused');
     case 'unseen':
-      return { verdict: 'unknown', reasons: [failure.message, ...seconded], cause: failure.cause };
+      return unknown(failure.cause, [failure.message, ...seconded]);
   }
 }

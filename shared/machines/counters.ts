@@ -129,27 +129,23 @@ function judge(
 
   const reading = { signal, value: amount(highest.value), busyAbove, unit };
   if (highest.value > busyAbove) {
+    const shown = `${reading.value} ${unit}`;
     if (meter === NETWORK && networkIsShared) {
-      const text = `the pod shares its node's network, which shows ${reading.value} ${unit}`;
-      return unread('network unread', text);
+      return unread('network unread', `the pod shares its node's network, which shows ${shown}`);
     }
     if (meter === DISK && disksAreShared) {
-      const text = `the pod's cgroup has no disk counters, and its node's show ${reading.value} ${unit}`;
-      return unread('disk unread', text);
+      return unread('disk unread', `the pod's cgroup has no disk counters, and its node's show ${shown}`);
     }
     const over = formatDuration(Math.round(highest.seconds * SECOND));
     const denied = highest.starved > 1.1 ? ', counting time that was stolen or throttled' : '';
-    return {
-      state: 'busy',
-      text: `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}${denied}`,
-      reading,
-    };
+    const text = `${signal} ${above(highest.value, busyAbove, ` ${unit}`)}, over ${over}${denied}`;
+    return { state: 'busy', text, reading };
   }
   if (!now && samples.length > 1) return unmeasured(samples, meter);
   // A job could hide in a login's allowance; a pair has next to none.
   if (!now && highest.gross > busyAbove) return undecided(`${signal} use since the last look may be lastcall's own`);
   const besides = highest.background > busyAbove / 2 ? ` (and ${amount(highest.background)} for background)` : '';
-  return { state: 'quiet', text: `${signal} ${reading.value} ${unit}${besides}`, reading };
+  return { state: 'low', text: `${signal} ${reading.value} ${unit}${besides}`, reading };
 }
 
 function spanOf(from: Sample | undefined, to: Sample | undefined): Span | undefined {

@@ -6,7 +6,7 @@ import { TERMINAL_CLOCK_STEP_SECONDS } from './observation.ts';
 
 /** What one signal says by itself. `alive`: nothing is happening, yet something would be interrupted. */
 export type Signal = { text: string; reading?: Reading } & (
-  { state: 'busy' | 'typing' | 'alive' | 'quiet' | 'stale' } | { state: 'unread'; cause: string; wantsPair?: boolean }
+  { state: 'busy' | 'typing' | 'alive' | 'low' | 'stale' } | { state: 'unread'; cause: string; wantsPair?: boolean }
 );
 
 /** The numbers that one look leaves for the next to compare with. */
@@ -30,13 +30,13 @@ export function sessionSignal(sample: Sample, unseenSeconds: number, { sessionGr
   if (inputAgeSeconds !== undefined && inputAgeSeconds <= unseenSeconds + TERMINAL_CLOCK_STEP_SECONDS) {
     return { state: 'typing', text: `terminal input ${ago(inputAgeSeconds)} ago` };
   }
-  if (sessionIdleSeconds.length === 0) return { state: 'quiet', text: 'no session' };
+  if (sessionIdleSeconds.length === 0) return { state: 'low', text: 'no session' };
 
   const latest = Math.min(...sessionIdleSeconds);
   const text = `${counted(sessionIdleSeconds.length, 'session')} with no input for ${ago(latest)}`;
   return latest * SECOND < sessionGrace
     ? { state: 'busy', text: `${text}, within sessionGrace (${formatDuration(sessionGrace)})` }
-    : { state: 'quiet', text: `${text}, past sessionGrace (${formatDuration(sessionGrace)})` };
+    : { state: 'low', text: `${text}, past sessionGrace (${formatDuration(sessionGrace)})` };
 }
 
 /** A file server's clock may run a little ahead of its client's. */
@@ -56,7 +56,7 @@ export function progressSignals({ progressFile }: Sample, unseenSeconds: number,
   const { hungAfter } = context.policy;
   const text = `${name} was touched ${ago(ageSeconds)} ago`;
   // With hungAfter off nothing goes stale, and the file is a signal like any other.
-  if (hungAfter === Infinity) return [{ state: ageSeconds <= unseenSeconds + 1 ? 'busy' : 'quiet', text }];
+  if (hungAfter === Infinity) return [{ state: ageSeconds <= unseenSeconds + 1 ? 'busy' : 'low', text }];
   if (ageSeconds * SECOND <= hungAfter) return [{ state: 'busy', text }];
   return [{ state: 'stale', text: `${text}, longer than hungAfter (${formatDuration(hungAfter)})` }];
 }

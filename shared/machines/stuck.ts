@@ -55,9 +55,9 @@ export function findStuckJob(
   const holders = all.filter(({ pid }) => pids.has(pid));
   const isAllRead =
     !failure && !running.unread && !gpu.opaque && !gpu.unread && pids.size > 0 && holders.length === pids.size;
-  const isQuiet = (name: string) => signals.some(({ state, reading }) => state === 'quiet' && reading?.signal === name);
+  const isLow = (name: string) => signals.some(({ state, reading }) => state === 'low' && reading?.signal === name);
   const isStill = ({ memoryPercent, videoPercent = 0 }: Gpu) => memoryPercent === 0 && videoPercent === 0;
-  if (!isAllRead || !isQuiet('network') || !isQuiet('disk') || !active.every(spins) || !gpu.gpus.every(isStill)) {
+  if (!isAllRead || !isLow('network') || !isLow('disk') || !active.every(spins) || !gpu.gpus.every(isStill)) {
     return { marks: {} };
   }
 
@@ -90,7 +90,7 @@ export function findStuckJob(
   const marks = { ...current, 'flat:since': isFlat ? since : now, 'flat:watts': isFlat ? firstWatts : watts };
 
   // A person who looks into the hang, or a progress file, has the last word. Neither makes the job move.
-  const isOverruled = signals.some(({ state, reading }) => state !== 'quiet' && reading?.signal !== 'CPU');
+  const isOverruled = signals.some(({ state, reading }) => state !== 'low' && reading?.signal !== 'CPU');
   if (!isFlat || isOverruled || now - since < policy.stuckAfter) return { marks };
   const names = listed(holders.map(({ program }) => program));
   const reasons = [

@@ -25,7 +25,7 @@ function isUnderThresholds(observation, previous) {
   return (
     gpu.gpus.every(({ percent }) => percent <= policy.busyAbove.gpuPercent) &&
     [...signals, sessionSignal(samples.at(-1), unseenSeconds, policy)].every(
-      ({ state, wantsPair }) => state === 'quiet' || wantsPair,
+      ({ state, wantsPair }) => state === 'low' || wantsPair,
     )
   );
 }

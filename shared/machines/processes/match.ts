@@ -7,12 +7,6 @@ export function matcher(patterns: string[]): (text: string) => boolean {
   return (text) => patterns.length > 0 && expression.test(text);
 }
 
-interface KnownList {
-  has(command: Command): boolean;
-  hasName(program: string): boolean;
-  hasUnit(unit: string | undefined): boolean;
-}
-
 /** Where packages and vendors' installers put things, and users do not. */
 const INSTALLED = /^\/(usr\/(?!local\/|src\/)|s?bin\/|lib(64)?\/|snap\/|var\/lib\/waagent\/|opt\/.*\/s?bin\/[^/.]*$)/;
 
@@ -25,26 +19,24 @@ function isGenuine({ program, path, isScript }: Command): boolean {
   return !isScript && (!path.includes('/') || SHARED_BIN.test(path) || /[-_:]/.test(program));
 }
 
+function kindOf(entry: string) {
+  if (entry.includes(' ')) return 'line';
+  if (/\/|^module:|\.egg$/.test(entry)) return 'path';
+  return entry.endsWith('.service') ? 'unit' : 'name';
+}
+
 /** Reads one of the lists in `background.ts`. */
-export function knownList(lines: Record<string, string | string[]>): KnownList {
+export function knownList(lines: Record<string, string | string[]>) {
   const entries = Object.values(lines).flatMap((line) => (typeof line === 'string' ? line.split(' ') : line));
-  const kindOf = (entry: string) =>
-    entry.includes(' ')
-      ? 'line'
-      : /\/|^module:|\.egg$/.test(entry)
-        ? 'path'
-        : entry.endsWith('.service')
-          ? 'unit'
-          : 'name';
   const only = (kind: ReturnType<typeof kindOf>) => matcher(entries.filter((entry) => kindOf(entry) === kind));
   const [hasName, hasPath, hasLine, hasUnit] = [only('name'), only('path'), only('line'), only('unit')];
   return {
-    has(command) {
+    has(command: Command) {
       const { program, path, args } = command;
       if (hasPath(path) || hasPath(`module:${path}`)) return true;
       return (hasName(program) || hasLine([program, ...args].join(' '))) && isGenuine(command);
     },
     hasName,
-    hasUnit: (unit) => unit !== undefined && hasUnit(unit),
+    hasUnit: (unit: string | undefined) => unit !== undefined && hasUnit(unit),
   };
 }

@@ -35,12 +35,8 @@ export function surveyProcesses(
 ): Survey {
   const { now, policy, previous } = context;
   if (!running) {
-    return {
-      sorted: { all: [], work: [], background: [] },
-      signals: [unread(CAUSE, 'its processes were not read')],
-      findings: {},
-      marks: {},
-    };
+    const sorted = { all: [], work: [], background: [] };
+    return { sorted, signals: [unread(CAUSE, 'its processes were not read')], findings: {}, marks: {} };
   }
   const { uptimeSeconds } = running;
   const earlier = previous?.marks ?? {};
@@ -91,7 +87,7 @@ export function surveyProcesses(
 
 function testimonySignal(testimony: Testimony, { background }: Sorted): Signal[] {
   const { state, text, pids } = testimony;
-  if (state === 'in-use' || state === 'unused') return [{ state: state === 'in-use' ? 'busy' : 'quiet', text }];
+  if (state === 'in-use' || state === 'unused') return [{ state: state === 'in-use' ? 'busy' : 'low', text }];
   const isAllNamed =
     pids.length > 0 && background.filter((each) => each.testimony === testimony).length === pids.length;
   return isAllNamed ? [] : [{ state: 'alive', text }];

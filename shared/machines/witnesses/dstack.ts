@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { word } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
+import { commandLine, program, runs, witness } from './witness.ts';
 
 const RUNNER = program('dstack-runner');
 
@@ -22,7 +22,7 @@ export const dstackShim = witness({
   forms: { task: z.tuple([word]) },
   judge({ answer, running }) {
     const unfinished = answer.task.flat().filter((status) => status !== 'terminated');
-    const runners = running.processes.filter((process) => new RegExp(RUNNER).test(commandLine(process)));
+    const runners = running.processes.filter(runs(new RegExp(RUNNER)));
     // A runner that can be seen speaks for its own job.
     const starting = unfinished.length > runners.length || unfinished.some((status) => status !== 'running');
     return { doing: starting ? 'is starting or running a job' : undefined };

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
+import { program, runs, witness } from './witness.ts';
 
 /** `served` and `open` match the series that count finished requests and those under way. */
 const byMetrics = (portFlag: string, defaultPort: number, series: Record<'served' | 'open', string>) => ({
@@ -47,7 +47,7 @@ export const tgi = witness({
   clues: ['text-generation-router'],
   ...byMetrics('--port', 3000, { served: 'tgi_request_(count|success)', open: 'tgi_batch_current_size' }),
   judge({ process, answer: { served, open }, running, under }) {
-    const launcher = running.processes.find((it) => it.pid === process.parent && TGI_LAUNCHER.test(commandLine(it)));
+    const launcher = running.processes.filter(({ pid }) => pid === process.parent).find(runs(TGI_LAUNCHER));
     const parts = launcher ? [launcher, ...under(launcher)] : [];
     return { doing: answering(open), parts, counters: served.flat(), closes: 'TGI, with its model' };
   },

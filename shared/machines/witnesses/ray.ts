@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count, word } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
+import { commandLine, program, runs, witness } from './witness.ts';
 
 /** Ray starts these actors for itself, and they outlive the jobs that needed them. */
 const OWN_ACTORS = '_StatsActor|_?Autoscaling(Requester|Coordinator)[A-Za-z]*|ActorLocationTracker';
@@ -29,12 +29,12 @@ export const rayNode = witness({
   command: program('raylet'),
   forms: {},
   judge({ process, under, running }) {
-    const workers = under(process).filter((it) => commandLine(it).startsWith('ray::'));
-    const own = workers.filter((it) => OWN_ACTOR.test(commandLine(it)));
+    const workers = under(process).filter(runs(/^ray::/));
+    const own = workers.filter(runs(OWN_ACTOR));
     const taken = workers.filter((it) => !own.includes(it) && !NO_JOB.test(commandLine(it)));
     const tasks = taken.filter((it) => !RESTING_ACTOR.test(commandLine(it)));
-    const launcher = running.processes.filter((it) => it.pid === process.parent && LAUNCHER.test(commandLine(it)));
-    const hasClient = running.processes.some((it) => CLIENT.test(commandLine(it)));
+    const launcher = running.processes.filter(({ pid }) => pid === process.parent).filter(runs(LAUNCHER));
+    const hasClient = running.processes.some(runs(CLIENT));
     const held =
       (taken.length > 0 && `holds ${counted(taken.length, 'actor')} here`) || (hasClient && 'has a client connected');
     return {

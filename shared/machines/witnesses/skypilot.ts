@@ -2,14 +2,14 @@ import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import type { Process } from '../observation.ts';
 import { count } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
+import { commandLine, program, runs, witness } from './witness.ts';
 
 /** On Kubernetes the pod's entry script loops for ever in a subshell, to copy the jobs' logs to the pod's own. */
 function logRelay(processes: Process[]): Process[] {
   const entry = processes.find((it) => it.pid === 1 && commandLine(it).startsWith('/bin/bash -c -- '));
   if (!entry) return [];
   const subshells = processes.filter((it) => it.forked && commandLine(it) === commandLine(entry));
-  const isStep = (it: Process) => /^(sleep (0\.1|1|5)$|(ls|grep|tail) )/.test(commandLine(it));
+  const isStep = runs(/^(sleep (0\.1|1|5)$|(ls|grep|tail) )/);
   return [
     entry,
     ...subshells,
@@ -45,7 +45,7 @@ print("jobs %d %d" % table.execute(query, ("INIT", "PENDING", "SETTING_UP", "RUN
     if (!jobs) return undefined;
     const [listed, latest] = jobs;
     // The table may be five minutes behind the drivers.
-    const driven = running.processes.some((process) => commandLine(process).includes('echo "SKYPILOT_JOB_ID <'));
+    const driven = running.processes.some(runs(/echo "SKYPILOT_JOB_ID </));
     const unfinished = Math.max(listed, Number(driven));
     return {
       doing: unfinished > 0 ? `has ${counted(unfinished, 'unfinished job')}` : undefined,

@@ -1,10 +1,7 @@
 import { z } from 'zod';
 import { counted } from '../../model/text.ts';
 import { count } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
-
-/** `slurmstepd infinity` runs with no job. */
-const STEP = /^slurmstepd: \[\d/;
+import { program, runs, witness } from './witness.ts';
 
 /** Sets `config`, with the login's own commands and configuration, never those that the process names. */
 const READ_CONFIG = `
@@ -14,7 +11,7 @@ const READ_CONFIG = `
       give_up it hides the jobs of other users from this login
     fi`;
 
-/** They show a job even while the controller does not answer. */
+/** They show a job even while the controller does not answer. `slurmstepd infinity` is no step. */
 export const slurmSteps = witness({
   id: 'slurmstep',
   name: 'Slurm',
@@ -22,7 +19,7 @@ export const slurmSteps = witness({
   command: program('slurmd'),
   forms: {},
   judge({ running }) {
-    const steps = running.processes.filter((process) => STEP.test(commandLine(process)));
+    const steps = running.processes.filter(runs(/^slurmstepd: \[\d/));
     return { doing: steps.length > 0 ? 'is running a job' : undefined, parts: steps };
   },
 });

@@ -7,7 +7,7 @@ import type { MachineObservation, Process, Running, Testimony } from '../observa
 import { count, excerpt, readLines } from '../probe/blocks.ts';
 import type { Marks } from '../signals.ts';
 import { WITNESSES } from './registry.ts';
-import { commandLine, type Statement, type Witness } from './witness.ts';
+import { commandLine, runs, type Statement, type Witness } from './witness.ts';
 
 interface Answered {
   process: Process;
@@ -65,7 +65,7 @@ function readAnswer(
   if (answer?.end.length === 0) return { why: 'it did not answer in time' };
   const statement = answer && witness.judge({ process, answer, running, under: (top) => under(top, running) });
   if (!answer || !statement) return { why: 'its answer does not show whether it is used' };
-  const trackers = under(process, running).filter((it) => RESOURCE_TRACKER.test(commandLine(it)));
+  const trackers = under(process, running).filter(runs(RESOURCE_TRACKER));
   const parts = [...(statement.parts ?? []), ...trackers];
   return { process, statement: { ...statement, parts }, ports: answer.port.flat() };
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { sumBy } from '../../model/collections.ts';
 import { count } from '../probe/blocks.ts';
-import { commandLine, program, witness } from './witness.ts';
+import { commandLine, program, runs, witness } from './witness.ts';
 
 /** The command-line tool that Remote-SSH starts, the server itself, its launcher, and code-server. */
 const SERVER =
@@ -58,10 +58,9 @@ export const vscode = witness({
     done | sort -n | sed -n '$s/^/saved /p'`,
   forms: { received: z.tuple([count]), uncounted: z.tuple([]), saved: z.tuple([count]) },
   judge({ process, answer, under }) {
-    const family = [process, ...under(process)];
-    const own = family.filter((it) => PART.test(commandLine(it)));
-    const hosts = own.filter((it) => commandLine(it).includes('--type=extensionHost'));
-    const languageServers = hosts.flatMap(under).filter((it) => LANGUAGE_SERVER.test(commandLine(it)));
+    const own = [process, ...under(process)].filter(runs(PART));
+    const hosts = own.filter(runs(/--type=extensionHost/));
+    const languageServers = hosts.flatMap(under).filter(runs(LANGUAGE_SERVER));
     const servers = own.filter((it) => !commandLine(it).includes('--type='));
     const received = answer.received.flat();
     const unseen = answer.uncounted.length > 0 && received.length === 0;

@@ -64,3 +64,5 @@ export const commandLine = ({ args }: Process): string =>
     .join(' ')
     .replace(/ \.\.\.$/, '')
     .trimEnd();
+
+export const runs = (command: RegExp) => (process: Process) => command.test(commandLine(process));
