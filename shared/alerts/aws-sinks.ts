@@ -6,14 +6,13 @@ import type { Deadline } from '../model/deadline.ts';
 import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from '../transport/aws.ts';
 import { secretPermissions } from '../transport/secrets.ts';
 import { EVENT_SOURCE, toEvent } from './event.ts';
-import { headline, messageLines } from './message.ts';
+import { headline, textOf } from './message.ts';
 import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
 
 /** Of 256 KiB, leaving room for the subject and the attributes. */
 const MESSAGE_BYTES = 250_000;
 const SUBJECT_CHARACTERS = 99;
 
-const textOf = (alert: Alert) => messageLines(alert).join('\n');
 const attribute = (value: string) => ({ DataType: 'String', StringValue: value });
 
 /** The SDK retries what may pass. */

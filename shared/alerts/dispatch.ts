@@ -102,7 +102,7 @@ export function* split(alert: Alert, fits: (alert: Alert) => boolean, mostParts:
   let start = 0;
   for (let number = 1; number <= mostParts; number++) {
     const isCut = number === mostParts;
-    const messageOf = (count: number): Alert => {
+    const partWith = (count: number): Alert => {
       const end = start + count;
       const linesLeft = isCut && end < details.length ? [`… and ${counted(details.length - end, 'more line')}.`] : [];
       return {
@@ -112,8 +112,8 @@ export function* split(alert: Alert, fits: (alert: Alert) => boolean, mostParts:
         omitted: isCut || end >= total ? omitted + targetsBetween(end, total).length : 0,
       };
     };
-    const count = largest(total - start, (candidate) => fits(messageOf(candidate)));
-    yield { message: messageOf(count), covers: targetsBetween(start, isCut ? total : start + count) };
+    const count = largest(total - start, (candidate) => fits(partWith(candidate)));
+    yield { message: partWith(count), covers: targetsBetween(start, isCut ? total : start + count) };
     start += count;
     if (start >= total) return;
   }

@@ -52,6 +52,8 @@ export function messageLines(alert: Alert): string[] {
   ];
 }
 
+export const textOf = (alert: Alert) => messageLines(alert).join('\n');
+
 /** The link that a line of the message ends in, for a format that has to mark it as one. */
 export function linkIn(text: string, { targets }: Alert): string | undefined {
   return targets.find(({ link }) => link !== undefined && text.endsWith(link))?.link;

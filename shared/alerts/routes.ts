@@ -3,6 +3,7 @@ import { type AlertSettings, sinkBlocksOf } from '../model/alert-settings.ts';
 import type { Alert, AlertTarget } from '../model/alert.ts';
 import { groupBy } from '../model/collections.ts';
 import type { Secrets } from '../model/secrets.ts';
+import { fitsWildcards } from '../model/text.ts';
 import { eventBridgeSink, snsSink } from './aws-sinks.ts';
 import type { Sink } from './sink.ts';
 import { webhookSink } from './webhook.ts';
@@ -28,18 +29,13 @@ export function routesOf(settings: AlertSettings, secrets: Secrets): Route[] {
     const [{ name, address, sink, only }] = uses;
     const id = createHash('sha256').update(address).digest('hex').slice(0, 8);
     if (!only) return { name, id, sink };
-    const tests = uses
-      .flatMap((use) => use.only ?? [])
-      .map(({ field, pattern }) => ({ field, expression: expressionOf(pattern) }));
+    const patterns = uses.flatMap((use) => use.only ?? []);
     const takes = (target: AlertTarget) =>
-      tests.some(({ field, expression }) => target[field] && expression.test(target[field]));
+      patterns.some(
+        ({ field, pattern }) => target[field] && fitsWildcards(pattern.toLowerCase(), target[field].toLowerCase()),
+      );
     return { name, id, sink, takes };
   });
-}
-
-function expressionOf(written: string): RegExp {
-  const literal = written.replace(/[\\^$.+()[\]{}|]/g, '\\$&');
-  return new RegExp(`^${literal.replaceAll('?', '.').replace(/\*+/g, '.*')}$`, 'isu');
 }
 
 /** An owner or a team gets their own targets, and nothing that speaks of the rest of the fleet. */

@@ -6,7 +6,7 @@ import type { Json } from '../model/target.ts';
 import { formatDuration, type Instant } from '../model/time.ts';
 import { networkCode, retryAfter } from '../transport/http.ts';
 import { toEvent } from './event.ts';
-import { clipped, linkIn, messageLines } from './message.ts';
+import { clipped, linkIn, messageLines, textOf } from './message.ts';
 import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
 
 const NETWORK_FIX = 'Check the URL and the network path; in a VPC, a webhook needs NAT.';
@@ -110,8 +110,6 @@ const TEAMS_CHARACTERS = 13_000;
 const JSON_BYTES = 200_000;
 
 const ZERO_WIDTH_SPACE = '\u200b';
-
-const textOf = (alert: Alert) => messageLines(alert).join('\n');
 
 /** Unescaped, a tag that holds `<!channel>` would ping everyone. */
 const slackText = (alert: Alert) =>

@@ -1,4 +1,5 @@
 import { constants } from 'node:os';
+
 export const DEFAULT_CONFIG = 'lastcall.yml';
 
 /** The options that every command takes. */

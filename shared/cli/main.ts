@@ -204,7 +204,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
   program.commandsGroup('Set up:');
   define('demo', DEMO, async (_args, invocation) => (await import('./demo.ts')).demoCommand(invocation));
   define('init', INIT, async ({ files, logIn }, invocation) =>
-    (await import('./init.ts')).initCommand(files as string[], logIn === true, invocation),
+    (await import('./setup.ts')).initCommand(files as string[], logIn === true, invocation),
   );
   defineRunbook('Set up');
 
@@ -236,7 +236,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
 
   program.commandsGroup('Kubernetes:');
   defineRunbook('Kubernetes');
-  define('rbac', RBAC, async (args, invocation) => (await import('./rbac.ts')).rbacCommand(args, invocation));
+  define('rbac', RBAC, async (args, invocation) => (await import('./setup.ts')).rbacCommand(args, invocation));
   define('forward', FORWARD, async (args, invocation) =>
     (await import('./forward.ts')).forwardCommand(args, invocation),
   );

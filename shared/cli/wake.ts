@@ -8,7 +8,7 @@ import type { Endpoint } from '../model/provider.ts';
 import type { JumpHost, SshSettings } from '../model/ssh.ts';
 import { printable, shellWord } from '../model/text.ts';
 import { SECOND } from '../model/time.ts';
-import { quoted } from '../model/values.ts';
+import { parseOrRefuse, parsePort } from '../model/values.ts';
 import type { Reply } from '../report/reply.ts';
 import { EXIT, Interrupted, type Invocation, unlessInterrupted } from './invocation.ts';
 import { note, print } from './output.ts';
@@ -38,8 +38,7 @@ export async function wakeCommand(args: Args, invocation: Invocation): Promise<n
 /** Standard output is the stream, so all else goes to standard error. */
 export async function connectCommand(args: Args, invocation: Invocation): Promise<number> {
   const { target, timeout } = args;
-  const port = /^\d{1,5}$/.test(String(args['port'])) ? Number(args['port']) : 0;
-  if (port < 1 || port > 65535) throw new UsageError(`The port is ${quoted(String(args['port']))}. Give 1 to 65535.`);
+  const port = parseOrRefuse('The port', String(args['port']), parsePort);
   if (process.env['LASTCALL_PROBING']) {
     throw new UsageError('A probe must not wake a machine. Give ssh.configFile a config without "lastcall connect".');
   }

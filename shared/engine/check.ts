@@ -1,6 +1,6 @@
 // A check: lease, look, and hand what was seen to the lifecycle.
 import { groupBy } from '../model/collections.ts';
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatOf, type Item } from '../model/heartbeat.ts';
 import type { CheckJob, GroupJob } from '../model/job.ts';
 import type { Lease } from '../model/store.ts';
 import { fullName, type Target } from '../model/target.ts';
@@ -12,7 +12,7 @@ import { isEnded, longestGap, observedSince, patienceFor } from '../policy/windo
 import { situationOf } from './controls.ts';
 import { drive } from './drive.ts';
 import { inherits, isClaimedEarlier, isolated, owns, type Run } from './engine.ts';
-import { heartbeatOf, type HeldUnit, readItems, readUnit, releaseLease, takeLease } from './leases.ts';
+import { type HeldUnit, readItems, readUnit, releaseLease, takeLease } from './leases.ts';
 import { observe, reread, type Subject, unseen } from './observe.ts';
 import { storedMembers, wholeRoster } from './roster.ts';
 

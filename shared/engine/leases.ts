@@ -79,10 +79,6 @@ export async function readItems(run: Run, wanted: (string | { id: string })[]): 
   return new Map(items.map((item) => [item.id, item]));
 }
 
-export function heartbeatOf(item: Item | undefined): Heartbeat | undefined {
-  return item?.type === 'target' ? item : undefined;
-}
-
 export function restartsIn(item: Item | undefined): Unit['restarts'] {
   return item?.type === 'group' ? item.restarts : undefined;
 }

@@ -5,7 +5,7 @@ import type { Look, Reread } from '../model/provider.ts';
 import { fullName, type Target } from '../model/target.ts';
 import { advance, type Sighting } from '../policy/heartbeat.ts';
 import { isEnded, longestGap, needsPair, ofSameLife, patienceFor, PATIENT, pinnedKey } from '../policy/window.ts';
-import { answersOf, call, type Run } from './engine.ts';
+import { answersOf, call, checkDuration, type Run } from './engine.ts';
 
 export interface Subject {
   target: Target;
@@ -44,6 +44,13 @@ export async function observe(
       });
     }
     return heartbeat;
+  });
+}
+
+/** For a command, whose own deadline is long: a fresh pair of samples, in the time that a check would have. */
+export function observeAfresh(run: Run, subjects: Subject[]): Promise<Heartbeat[]> {
+  return observe({ ...run, deadline: run.deadline.atMost(checkDuration(run.scope.provider)) }, subjects, {
+    pair: true,
   });
 }
 

@@ -1,11 +1,11 @@
 // Who is in a group, and in the groups that it shares members with.
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatOf, heartbeatsAmong, type Item } from '../model/heartbeat.ts';
 import { type Block, groupsOf, type Target } from '../model/target.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import { isIn, type Unit, veto } from '../policy/units.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
 import { call, checkDuration, owns, type Run } from './engine.ts';
-import { heartbeatOf, readItems } from './leases.ts';
+import { readItems } from './leases.ts';
 
 type Roster = Pick<Unit, 'members' | 'linked' | 'vetoes'>;
 
@@ -48,5 +48,5 @@ export async function wholeRoster(run: Run, unit: Rooted, evidence?: Map<string,
 
 /** As stored, for members that may no longer be listed. */
 export async function storedMembers(run: Run, targets: (string | { id: string })[]): Promise<Heartbeat[]> {
-  return [...(await readItems(run, targets)).values()].filter((item) => item.type === 'target');
+  return heartbeatsAmong([...(await readItems(run, targets)).values()]);
 }

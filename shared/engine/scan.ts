@@ -1,16 +1,16 @@
 import pLimit from 'p-limit';
 import { chunks, groupBy } from '../model/collections.ts';
-import type { Item } from '../model/heartbeat.ts';
+import { heartbeatOf, type Item } from '../model/heartbeat.ts';
 import type { Target } from '../model/target.ts';
 import { plan, WATCHING } from '../policy/lifecycle.ts';
 import { itemOf, type Unit, unitOf, withRestarts } from '../policy/units.ts';
 import { isEnded } from '../policy/window.ts';
 import { readSituation, situationOf } from './controls.ts';
 import { withProtection } from './effects/look.ts';
-import { BATCH_SIZE, checkDuration, isolated, type Run } from './engine.ts';
+import { BATCH_SIZE, isolated, type Run } from './engine.ts';
 import { BATCHES_AT_ONCE } from './jobs.ts';
-import { heartbeatOf, readItems, restartsIn } from './leases.ts';
-import { observe } from './observe.ts';
+import { readItems, restartsIn } from './leases.ts';
+import { observeAfresh } from './observe.ts';
 import { wholeRoster } from './roster.ts';
 
 /** What a sweep would store for these targets. It takes no lease, writes nothing, warns nobody and ends nothing. */
@@ -20,8 +20,7 @@ export async function scan(run: Run, targets: Target[], onProgress?: (looked: nu
   const limit = pLimit(BATCHES_AT_ONCE);
   const batches = await limit.map(chunks(targets, BATCH_SIZE), async (batch) => {
     const subjects = batch.map((target) => ({ target, previous: heartbeatOf(stored.get(target.id)) }));
-    const deadline = run.deadline.atMost(checkDuration(run.scope.provider));
-    const looked = await observe({ ...run, deadline }, subjects, { pair: true });
+    const looked = await observeAfresh(run, subjects);
     onProgress?.(looked.length);
     return looked;
   });

@@ -1,9 +1,7 @@
 import { z } from 'zod';
 import { sweep, SweepCursor } from '../engine/sweep/sweep.ts';
-import { sendDigestIfDue } from '../runbook/digest.ts';
-import { keepBooks } from '../runbook/ledger.ts';
 import { hourlyPrices } from '../runbook/prices.ts';
-import { pingDeadMan } from '../runbook/sweep.ts';
+import { afterSweep } from '../runbook/sweep.ts';
 import { functionName, invokeLater } from '../transport/lambda.ts';
 import { MOST_SWEEP_PARTS } from './contract.ts';
 import { count, type Invocation, requireFinished } from './invocation.ts';
@@ -31,9 +29,7 @@ export async function sweepPart(invocation: Invocation, { from, part }: z.output
   requireFinished(errors);
   if (!next) {
     count('SweepsFinished');
-    if (errors.length === 0) await pingDeadMan(invocation);
-    await sendDigestIfDue(invocation);
-    await keepBooks(invocation, errors.length === 0);
+    await afterSweep(invocation, errors);
   }
   return { finished: !next, listed, errors };
 }

@@ -159,3 +159,7 @@ export type GroupItem = z.infer<typeof GroupItem>;
 /** What a lease is taken on. */
 export const Item = z.discriminatedUnion('type', [Heartbeat, GroupItem]);
 export type Item = z.infer<typeof Item>;
+
+export const heartbeatOf = (item: Item | undefined) => (item?.type === 'target' ? item : undefined);
+
+export const heartbeatsAmong = (items: Item[]) => items.filter((item) => item.type === 'target');

@@ -2,7 +2,7 @@ import type { AuditEntry } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Decision, Heartbeat, Step } from '../model/heartbeat.ts';
 import { type Block, type BlockCode, DONE, identityOf, labelOf, type Target } from '../model/target.ts';
-import { type Instant, SECOND } from '../model/time.ts';
+import { formatDuration, formatInstant, type Instant, MINUTE, SECOND } from '../model/time.ts';
 import { nextFreeTime } from '../model/working-hours.ts';
 import { TRAITS } from '../policy/kinds.ts';
 import {
@@ -27,6 +27,18 @@ export function isoTime(instant: Instant): string {
 export function optionalTime(instant: Instant | undefined): string | undefined {
   return instant === undefined || !Number.isFinite(instant) ? undefined : isoTime(instant);
 }
+
+export function utc(time: string | Instant): string {
+  return `${formatInstant(new Date(time).getTime()).slice(0, 16).replace('T', ' ')} UTC`;
+}
+
+/** To the minute, once it is longer than one. */
+export function roughly(duration: number): string {
+  const unit = duration < MINUTE ? SECOND : MINUTE;
+  return formatDuration(Math.round(duration / unit) * unit);
+}
+
+export const ago = (time: string, now: Instant) => `${roughly(now - Date.parse(time))} ago`;
 
 /** A target that no check has written a heartbeat for. */
 export function unobservedView(target: Target, scope: string, reason: string): TargetView {

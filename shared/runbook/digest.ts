@@ -1,6 +1,7 @@
 import { ALERT_TIME, CALL_TIME, WRITE_TIME } from '../engine/engine.ts';
 import type { Alert } from '../model/alert.ts';
 import { messageOf } from '../model/errors.ts';
+import { heartbeatsAmong } from '../model/heartbeat.ts';
 import { pagesOf, type Store } from '../model/store.ts';
 import { gpusFreed } from '../model/target.ts';
 import { counted } from '../model/text.ts';
@@ -9,10 +10,10 @@ import { stoppedAt } from '../policy/stopped.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
 import { Digest } from '../report/digest.ts';
 import { historyEntryOf } from '../report/view.ts';
-import type { CommandContext } from './installation.ts';
+import { type CommandContext, settingsOf } from './installation.ts';
 import { PriceBook } from './prices.ts';
 import { pausesOf } from './status.ts';
-import { heartbeatsAmong, settingsOf, viewsOf, withSavings } from './views.ts';
+import { viewsOf, withSavings } from './views.ts';
 
 const SENT = 'digest';
 const TRIED = 'digest-attempt';

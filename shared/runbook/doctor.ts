@@ -1,12 +1,12 @@
 import { relative } from 'node:path';
 import pLimit from 'p-limit';
-import { ALERT_TIME, BATCH_SIZE, call, CALL_TIME, checkDuration, type Run, startRun } from '../engine/engine.ts';
-import { heartbeatOf, readItems } from '../engine/leases.ts';
-import { observe } from '../engine/observe.ts';
+import { ALERT_TIME, BATCH_SIZE, call, CALL_TIME, type Run, startRun } from '../engine/engine.ts';
+import { readItems } from '../engine/leases.ts';
+import { observeAfresh } from '../engine/observe.ts';
 import { listSlice } from '../engine/sweep/sweep.ts';
 import { groupBy } from '../model/collections.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatOf } from '../model/heartbeat.ts';
 import type { Finding } from '../model/provider.ts';
 import { BLOCK_CODES, fullName, labelOf, type Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
@@ -17,10 +17,9 @@ import { isEnded, longestGap } from '../policy/window.ts';
 import type { ScopedFinding } from '../report/reply.ts';
 import { pausesIn } from '../report/view.ts';
 import { commonWorkOf, commonWorkWords } from '../report/work.ts';
-import type { Answer, CommandContext } from './installation.ts';
+import { type Answer, chosenScopes, type CommandContext, settingsOf } from './installation.ts';
 import { linkFindings } from './link.ts';
-import { pausesOf } from './status.ts';
-import { chosenScopes } from './views.ts';
+import { pausesOf, timeSinceSweep } from './status.ts';
 
 const DIAGNOSIS_TIME = MINUTE;
 
@@ -63,21 +62,19 @@ function configFinding({ installation: { config } }: CommandContext): Finding {
 
 async function storeFindings(context: CommandContext): Promise<Finding[]> {
   const { installation } = context;
-  const { interval, scopes } = installation.config;
+  const { interval } = installation.config;
   const deadline = context.deadline.atMost(2 * CALL_TIME);
   try {
     const store = await installation.store();
-    const names = scopes.map(({ settings }) => settings.name);
-    const [records, pauses] = await Promise.all([
-      store.records('scope', names, deadline),
+    const [age, pauses] = await Promise.all([
+      timeSinceSweep({ installation, deadline }, settingsOf(context)),
       pausesOf({ installation, deadline }),
       store.history({ limit: 1 }, deadline),
     ]);
     await installation.tryStoreWrite(deadline);
 
     const findings: Finding[] = [{ check: 'store', state: 'ok', message: `${store.name} can be read and written` }];
-    const age = deadline.clock.now() - Math.max(...[...records.values()].map(({ sweptAt }) => sweptAt));
-    if (records.size > 0 && age > longestGap({ interval })) {
+    if (age < Infinity && age > longestGap({ interval })) {
       const message = `the last sweep was ${formatDuration(age)} ago, and the interval is ${formatDuration(interval)}`;
       const fix = 'Keep "lastcall sweep --watch" running, or check the schedule. A gap restarts every window.';
       findings.push({ check: 'sweeps', state: 'warning', message, fix });
@@ -97,10 +94,10 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
   }
 }
 
-function backgroundFindings({ installation }: CommandContext, seen: Heartbeat[]): Finding[] {
+function backgroundFindings(context: CommandContext, seen: Heartbeat[]): Finding[] {
   const common = commonWorkOf(
     seen.map(({ target, ...heartbeat }) => ({ ...heartbeat, name: labelOf(target), group: target.group?.id })),
-    installation.config.scopes.map(({ settings }) => settings.policy.background),
+    settingsOf(context).map(({ policy }) => policy.background),
   );
   if (!common) return [];
   const { finding, advice } = commonWorkWords(common);
@@ -157,9 +154,8 @@ async function knownHeartbeats(run: Run, machines: Target[], sampled: Heartbeat[
   const recalled = others.flatMap(({ id }) => heartbeatOf(stored?.get(id)) ?? []).filter((each) => !isEnded(each));
   if (!sampled.some(({ verdict }) => verdict === 'quiet')) return [...sampled, ...recalled];
   const unseen = others.filter(({ id }) => !stored?.has(id)).slice(0, BATCH_SIZE);
-  const deadline = run.deadline.atMost(checkDuration(run.scope.provider));
   const subjects = unseen.map((target) => ({ target, previous: undefined }));
-  return [...sampled, ...recalled, ...(await observe({ ...run, deadline }, subjects, { pair: true }))];
+  return [...sampled, ...recalled, ...(await observeAfresh(run, subjects))];
 }
 
 /** The store's own finding tells of a failure here, and a probe does without the pinned key. */
@@ -186,9 +182,7 @@ async function probeOne(run: Run, candidates: [Target, ...Target[]]): Promise<{ 
   const tried = candidates.slice(0, TRIES);
   const stored = await storedOf(run, tried);
   for (const target of tried) {
-    const deadline = run.deadline.atMost(checkDuration(run.scope.provider));
-    const subject = { target, previous: heartbeatOf(stored?.get(target.id)) };
-    const [seen] = await observe({ ...run, deadline }, [subject], { pair: true });
+    const [seen] = await observeAfresh(run, [{ target, previous: heartbeatOf(stored?.get(target.id)) }]);
     if (!seen || !couldBeProbed(seen)) continue;
     const finding = { check, ...probeFinding(seen) };
     if (finding.state !== 'failed') return { finding, seen };

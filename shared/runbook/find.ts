@@ -4,13 +4,13 @@ import { listSlice } from '../engine/sweep/sweep.ts';
 import { exactNameOf } from '../model/alert.ts';
 import { uniqueBy } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
+import { heartbeatsAmong } from '../model/heartbeat.ts';
 import { pagesOf } from '../model/store.ts';
 import { type GroupRef, groupsOf, type Identity, identityOf, type Target } from '../model/target.ts';
 import { printable } from '../model/text.ts';
 import { stoppedAt } from '../policy/stopped.ts';
 import { isEnded } from '../policy/window.ts';
 import type { CommandContext } from './installation.ts';
-import { heartbeatsAmong } from './views.ts';
 
 const SUGGESTED_FROM = 10_000;
 const MOST_OFFERED = 10;

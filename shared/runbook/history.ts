@@ -1,9 +1,8 @@
-import type { ScopeConfig } from '../config/load.ts';
 import { periodOf } from '../config/period.ts';
 import { CALL_TIME } from '../engine/engine.ts';
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatsAmong } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import type { UnreadableItem } from '../model/store.ts';
@@ -14,10 +13,10 @@ import { NOTHING, plus, savingOf } from '../report/money.ts';
 import type { DryRunSummary } from '../report/reply.ts';
 import { historyEntryOf, isoTime } from '../report/view.ts';
 import { find } from './find.ts';
-import type { Answer, CommandContext, Page } from './installation.ts';
+import { type Answer, type CommandContext, type Page, settingsOf } from './installation.ts';
 import { PriceBook } from './prices.ts';
 import { type Filters, reportCommand, NameFilter } from './report.ts';
-import { errorsOf, heartbeatsAmong, withSavings } from './views.ts';
+import { errorsOf, withSavings } from './views.ts';
 
 export const MOST_SUMMED_UP = 20_000;
 const HISTORY_LENGTH = 200;
@@ -88,10 +87,8 @@ async function readPage({ installation, deadline }: CommandContext, query: Query
 }
 
 async function armingOfDryRuns(context: CommandContext, args: Filters): Promise<Answer['arming']> {
-  const isRehearsing = ({ settings }: ScopeConfig) =>
-    settings.mode === 'dry-run' && settings.name === (args.scope ?? settings.name);
-  if ((args.team ?? args.owner) !== undefined || !context.installation.config.scopes.some(isRehearsing))
-    return undefined;
+  const isRehearsing = ({ name, mode }: ScopeRules) => mode === 'dry-run' && name === (args.scope ?? name);
+  if ((args.team ?? args.owner) !== undefined || !settingsOf(context).some(isRehearsing)) return undefined;
   return (await reportCommand(context, args)).arming?.filter(({ mode }) => mode === 'dry-run');
 }
 
@@ -151,11 +148,8 @@ function returnsOf(interrupted: AuditEntry[], all: AuditEntry[]): DryRunSummary[
     .sort((one, other) => (one.gapSeconds ?? 0) - (other.gapSeconds ?? 0));
 }
 
-async function stretchesOf(
-  { installation, deadline }: CommandContext,
-  entries: AuditEntry[],
-  end = Infinity,
-): Promise<Stretch[]> {
+async function stretchesOf(context: CommandContext, entries: AuditEntry[], end = Infinity): Promise<Stretch[]> {
+  const { installation, deadline } = context;
   const marks = entries.filter(({ event }) => event === 'would-be-blocked' || event === 'no-longer-due');
   const byTarget = groupBy(marks, ({ target = '' }) => target);
   const { items } = await (await installation.store()).items([...byTarget.keys()], deadline.atMost(CALL_TIME));
@@ -164,7 +158,7 @@ async function stretchesOf(
     own.flatMap((entry, index) => {
       if (entry.event !== 'would-be-blocked') return [];
       const [next, heartbeat] = [own[index - 1], heartbeats.get(id)];
-      const rules = installation.config.scopes.find(({ settings }) => settings.name === entry.scope)?.settings;
+      const rules = settingsOf(context).find(({ name }) => name === entry.scope);
       // One that is still open has lasted until the last look, unless its scope has been armed since.
       const seenAt = rules?.mode === 'dry-run' ? heartbeat?.observedAt : undefined;
       const then = next?.event === 'no-longer-due' ? next.verdict : undefined;

@@ -9,9 +9,9 @@ import { binds, lasts, resumeWith, signed } from '../policy/rules/objections.ts'
 import { longestGap } from '../policy/window.ts';
 import type { TargetView } from '../report/reply.ts';
 import { find, type Found } from './find.ts';
-import type { Answer, CommandContext } from './installation.ts';
-import { pausesOf } from './status.ts';
-import { chosenScopes, settingsOf, viewsOf } from './views.ts';
+import { type Answer, chosenScopes, type CommandContext, settingsOf } from './installation.ts';
+import { pausesOf, timeSinceSweep } from './status.ts';
+import { viewsOf } from './views.ts';
 
 /** However short the interval, a store counts as swept for this long, which leaves time for a restart. */
 const SWEPT_FOR_AT_LEAST = HOUR;
@@ -55,7 +55,7 @@ export async function holdUntil(
   return { ...answer, message: undefined, errors: [{ scope: found.scope, message: late }] };
 }
 
-function limitsOfHold({ installation }: CommandContext, { scope }: Found, views: TargetView[]): string[] {
+function limitsOfHold(context: CommandContext, { scope }: Found, views: TargetView[]): string[] {
   const limits = views.flatMap(({ step, intent, ...view }) =>
     step === 'acting' || step === 'confirmed'
       ? [
@@ -63,7 +63,7 @@ function limitsOfHold({ installation }: CommandContext, { scope }: Found, views:
         ]
       : [],
   );
-  if (installation.config.scopes.some(({ settings }) => settings.name === scope && settings.mode === 'dry-run')) {
+  if (settingsOf(context).some(({ name, mode }) => name === scope && mode === 'dry-run')) {
     limits.push(
       `Scope ${scope} is in dry-run here, and warns nobody. If you were warned, another lastcall did it: use the command in the warning.`,
     );
@@ -123,13 +123,8 @@ export async function resumeCommand(context: CommandContext, args: Scoped): Prom
     ...pausedScopes.map((own) => `Scope ${own.scope ?? ''} stays paused${signed(own)}; run: ${resumeWith(own)}`),
   ];
   if (wasPaused) {
-    return announce(
-      context,
-      'resumed',
-      `Resumed${scope ? ` ${scope}` : ''}. Each action now needs a fresh warning.`,
-      args,
-      others,
-    );
+    const resumed = `Resumed${scope ? ` ${scope}` : ''}. Each action now needs a fresh warning.`;
+    return announce(context, 'resumed', resumed, args, others);
   }
   const message = `${scope ? `Scope ${scope}` : 'lastcall'} was not paused${!scope && others.length > 0 ? ' as a whole' : ''}.`;
   return { ...(await auditAndAnswer(context, undefined, message, args)), details: others };
@@ -162,15 +157,8 @@ async function announce(
   const answer = await auditAndAnswer(context, kind, message, args);
   if (answer.errors) return answer;
   const summary = `${message}${signed(args) && ` Asked for${signed(args)}.`}`;
-  const alert = {
-    kind,
-    scope: args.scope,
-    cause: 'operator',
-    summary,
-    at: deadline.clock.now(),
-    targets: [],
-    details: others,
-  };
+  const at = deadline.clock.now();
+  const alert = { kind, scope: args.scope, cause: 'operator', summary, at, targets: [], details: others };
   const [pauses, { errors }] = await Promise.all([
     pausesOf(context),
     installation.alerts.send(alert, deadline.atMost(ALERT_TIME)),
@@ -219,22 +207,17 @@ export async function auditAndAnswer(
 }
 
 /** The write stands all the same, so that one made before the first sweep binds it. */
-async function whyNoSweepReads({ installation, deadline }: CommandContext, only?: string): Promise<string | undefined> {
-  const { config } = installation;
-  const store = await installation.store();
+async function whyNoSweepReads(context: CommandContext, only?: string): Promise<string | undefined> {
+  const { config } = context.installation;
+  const store = await context.installation.store();
   if (config.stack !== undefined) {
     // A stack sweeps its table by itself, from the day it is deployed.
     if ('table' in config.store) return undefined;
     return `Stack ${config.stack} does not hear of this, and goes on as before. Only sweeps with --local read ${store.name}. Run it again without --local.`;
   }
-  const scopes = config.scopes.map(({ settings }) => settings).filter(({ name }) => !only || name === only);
-  const records = await store.records(
-    'scope',
-    scopes.map(({ name }) => name),
-    deadline,
-  );
-  const age = deadline.clock.now() - Math.max(...[...records.values()].map(({ sweptAt }) => sweptAt));
+  const scopes = settingsOf(context).filter(({ name }) => !only || name === only);
+  const age = await timeSinceSweep(context, scopes);
   if (scopes.some((scope) => age <= Math.max(SWEPT_FOR_AT_LEAST, longestGap(scope)))) return undefined;
-  const state = records.size > 0 ? `has used ${store.name} for ${formatDuration(age)}` : `has ever used ${store.name}`;
+  const state = age < Infinity ? `has used ${store.name} for ${formatDuration(age)}` : `has ever used ${store.name}`;
   return `This has no effect yet: no sweep${only ? ` of scope ${only}` : ''} ${state}. It counts only for sweeps that you start with this config. ${ELSEWHERE}`;
 }

@@ -1,7 +1,10 @@
 import type { Config } from '../config/load.ts';
+import { didYouMean } from '../config/suggest.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Alerts } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
+import { UsageError } from '../model/errors.ts';
+import type { ScopeRules } from '../model/policy.ts';
 import type { Scope } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { Store } from '../model/store.ts';
@@ -38,4 +41,17 @@ export type Answer = Partial<Omit<Reply, 'command'>>;
 export interface Page {
   limit?: number;
   cursor?: string;
+}
+
+export const settingsOf = ({ installation }: CommandContext) =>
+  installation.config.scopes.map(({ settings }) => settings);
+
+/** All scopes, or the one that is named. */
+export function chosenScopes<Scope extends ScopeRules>(scopes: Scope[], name: string | undefined): Scope[] {
+  const chosen = scopes.filter((scope) => name === undefined || scope.name === name);
+  if (name === undefined || chosen.length > 0) return chosen;
+  const names = scopes.map((scope) => scope.name);
+  throw new UsageError(
+    `There is no scope called ${name}.${didYouMean(name, names)} The config has: ${names.join(', ')}.`,
+  );
 }

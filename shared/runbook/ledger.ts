@@ -1,7 +1,7 @@
 // Keeps the books, and reads them. shared/model/ledger.ts says how.
 import { chunks } from '../model/collections.ts';
 import { messageOf } from '../model/errors.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatsAmong } from '../model/heartbeat.ts';
 import {
   dateOf,
   LEDGER_HEAD,
@@ -18,9 +18,8 @@ import { spansOf } from '../policy/spans.ts';
 import { isEnded, longestGap } from '../policy/window.ts';
 import { REGRET_GAP, Replay } from '../report/arming.ts';
 import { DayBook, netSaving, type Range, type Rates } from '../report/books.ts';
-import type { CommandContext } from './installation.ts';
+import { type CommandContext, settingsOf } from './installation.ts';
 import { isUnpriced, PriceBook } from './prices.ts';
-import { heartbeatsAmong, settingsOf } from './views.ts';
 
 const BOOKING_TIME = 4 * MINUTE;
 /** Beyond this many, a change of price counts from the last booked moment. */

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatsAmong } from '../model/heartbeat.ts';
 import { type Link, linkKey, type LinkSettings, pageAddress } from '../model/link.ts';
 import type { Log } from '../model/log.ts';
 import type { Finding } from '../model/provider.ts';
@@ -10,16 +10,16 @@ import type { Secrets } from '../model/secrets.ts';
 import type { Action } from '../model/target.ts';
 import { counted, isLoopback } from '../model/text.ts';
 import { DAY, HOUR, type Instant, MINUTE, SECOND } from '../model/time.ts';
-import { changeSince, isLifeTold } from '../policy/told.ts';
 import { stoppedAt } from '../policy/stopped.ts';
+import { changeSince, isLifeTold } from '../policy/told.ts';
 import { isEnded } from '../policy/window.ts';
 import { type Button, linkPage, type Outcome, type PageResponse, plainPage } from '../report/html/link-page.ts';
-import { utc } from '../report/html/tables.ts';
 import type { TargetView } from '../report/reply.ts';
+import { utc } from '../report/view.ts';
 import { holdUntil } from './holds.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import { reapCommand } from './reap.ts';
-import { heartbeatsAmong, viewsOf } from './views.ts';
+import { viewsOf } from './views.ts';
 import { wakeCommand } from './wake.ts';
 
 export const LONGEST_FORM = 256;
@@ -98,8 +98,10 @@ async function viewAndOffers(context: CommandContext, link: Link) {
   const { items } = await (await context.installation.store()).items([link.id], context.deadline);
   const [heartbeat] = heartbeatsAmong(items);
   if (!heartbeat || !isLifeTold(heartbeat, link)) return undefined;
-  const [view] = await viewsOf(context, items);
-  if (!view) return undefined;
+  const [whole] = await viewsOf(context, items);
+  if (!whole) return undefined;
+  // The programs have a list of their own.
+  const view = { ...whole, reasons: whole.reasons.filter((reason) => reason !== heartbeat.workReason) };
   if (isEnded(heartbeat)) return { view, offers: await wakeOffers(context, heartbeat) };
   return {
     view,

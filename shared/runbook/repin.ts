@@ -1,7 +1,8 @@
 import type { Run } from '../engine/engine.ts';
-import { heartbeatOf, releaseLease, waitForLease } from '../engine/leases.ts';
+import { releaseLease, waitForLease } from '../engine/leases.ts';
 import { observe } from '../engine/observe.ts';
 import { UsageError } from '../model/errors.ts';
+import { heartbeatOf } from '../model/heartbeat.ts';
 import { fullName, type Target } from '../model/target.ts';
 import { find, runFor } from './find.ts';
 import { auditAndAnswer } from './holds.ts';

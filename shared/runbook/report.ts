@@ -1,6 +1,7 @@
 import { type Moment, periodOf } from '../config/period.ts';
 import { didYouMean } from '../config/suggest.ts';
 import { UsageError } from '../model/errors.ts';
+import { heartbeatsAmong } from '../model/heartbeat.ts';
 import { type LedgerDay, startOfDay } from '../model/ledger.ts';
 import { pagesOf } from '../model/store.ts';
 import { printable } from '../model/text.ts';
@@ -8,9 +9,8 @@ import { DAY } from '../model/time.ts';
 import { armingOf } from '../report/arming.ts';
 import { PeriodSum } from '../report/books.ts';
 import { isoTime } from '../report/view.ts';
-import type { Answer, CommandContext } from './installation.ts';
+import { type Answer, chosenScopes, type CommandContext, settingsOf } from './installation.ts';
 import { oldestDay, readDays, readHead } from './ledger.ts';
-import { chosenScopes, heartbeatsAmong, settingsOf } from './views.ts';
 
 const USUAL_PERIOD = 30 * DAY;
 const FIELDS = ['scope', 'team', 'owner'] as const;

@@ -5,8 +5,8 @@ import { listSlice } from '../engine/sweep/sweep.ts';
 import { decodeCursor, encodeCursor } from '../model/text.ts';
 import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
-import type { Answer, CommandContext, Page } from './installation.ts';
-import { chosenScopes, viewsOf } from './views.ts';
+import { type Answer, chosenScopes, type CommandContext, type Page } from './installation.ts';
+import { viewsOf } from './views.ts';
 
 /** The scopes whose listings go on, and where. */
 const positionSchema = z.record(z.string(), z.string());

@@ -1,6 +1,6 @@
 import { readPauses } from '../engine/pauses.ts';
 import { scan } from '../engine/scan.ts';
-import type { Heartbeat } from '../model/heartbeat.ts';
+import { type Heartbeat, heartbeatsAmong } from '../model/heartbeat.ts';
 import type { UnreadableItem } from '../model/store.ts';
 import { DAY } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
@@ -9,9 +9,9 @@ import { stillBillsSince } from '../policy/stopped.ts';
 import { longestGap } from '../policy/window.ts';
 import type { Pauses, TargetView } from '../report/reply.ts';
 import { historyEntryOf, isoTime, optionalTime } from '../report/view.ts';
-import { find, type Found, runFor } from './find.ts';
-import type { Answer, CommandContext, Page } from './installation.ts';
-import { chosenScopes, errorsOf, heartbeatsAmong, settingsOf, viewsOf } from './views.ts';
+import { find, runFor } from './find.ts';
+import { type Answer, chosenScopes, type CommandContext, type Page, settingsOf } from './installation.ts';
+import { errorsOf, viewsOf } from './views.ts';
 
 const EXPLAINED_HISTORY = 20;
 
@@ -63,6 +63,13 @@ function isCurrent(heartbeat: Heartbeat, now: number): boolean {
   return now - decision.confirmedAt < (TRAITS[target.kind].static ? 30 * DAY : DAY);
 }
 
+/** Since the last sweep of any of these scopes. `Infinity` if there has been none. */
+export async function timeSinceSweep({ installation, deadline }: CommandContext, scopes: { name: string }[]) {
+  const names = scopes.map(({ name }) => name);
+  const records = await (await installation.store()).records('scope', names, deadline);
+  return deadline.clock.now() - Math.max(...[...records.values()].map(({ sweptAt }) => sweptAt));
+}
+
 /** Those that last. */
 export async function pausesOf(context: CommandContext): Promise<Pauses> {
   const { installation, deadline } = context;
@@ -87,7 +94,7 @@ export async function explainCommand(context: CommandContext, args: { target: st
     store.items(ids, deadline),
     store.history({ id: found.id, limit: EXPLAINED_HISTORY }, deadline),
   ]);
-  const items = stored.items.length > 0 ? stored.items : await lookNow(context, found);
+  const items = stored.items.length > 0 ? stored.items : await scan(await runFor(context, found), found.targets);
   const targets = withTimelines(await viewsOf(context, items), heartbeatsAmong(items));
   return { targets, errors: errorsOf(stored.unreadable), history: entries.map(historyEntryOf), store: store.name };
 }
@@ -98,9 +105,4 @@ function withTimelines(views: TargetView[], heartbeats: Heartbeat[]): TargetView
     ...view,
     timeline: timelines.get(view.id)?.map(([at, verdict]) => ({ at: isoTime(at), verdict })),
   }));
-}
-
-/** No sweep has met it yet. */
-async function lookNow(context: CommandContext, found: Found) {
-  return scan(await runFor(context, found), found.targets);
 }

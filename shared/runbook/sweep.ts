@@ -1,13 +1,14 @@
 import { once } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { z } from 'zod';
+import type { ScopeError } from '../engine/engine.ts';
 import { LocalQueue } from '../engine/jobs.ts';
 import { sweep, type SweepCursor, type SweepResult } from '../engine/sweep/sweep.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Target } from '../model/target.ts';
 import { SECOND } from '../model/time.ts';
 import { unobservedView } from '../report/view.ts';
+import { networkCode } from '../transport/http.ts';
 import { sendDigestIfDue } from './digest.ts';
 import type { Answer, CommandContext } from './installation.ts';
 import { keepBooks } from './ledger.ts';
@@ -55,25 +56,27 @@ export async function sweepCommand(context: CommandContext): Promise<Answer> {
       return unobservedView(target, scope, why ?? 'no check of it has finished yet; another may hold its lease');
     });
   const views = await viewsOf(context, [...current, ...groups], new PriceBook(context, { stores: true }));
-  const errors = [...results.flatMap((result) => result.errors), ...queue.errors];
-  if (errors.length === 0) await pingDeadMan(context);
-  await sendDigestIfDue(context);
-  await keepBooks(
-    context,
-    results.every((result) => result.errors.length === 0),
-  );
+  const errors = results.flatMap((result) => result.errors);
+  await afterSweep(context, errors, queue.errors);
   return {
     targets: [...views, ...unchecked],
-    errors,
+    errors: [...errors, ...queue.errors],
     refused: results.flatMap(({ refused }) => refused),
     store: engine.store.name,
   };
 }
 
+/** `ofChecks` are known only where the checks have run in the sweep's own process. */
+export async function afterSweep(context: CommandContext, errors: ScopeError[], ofChecks: ScopeError[] = []) {
+  if (errors.length + ofChecks.length === 0) await pingDeadMan(context);
+  await sendDigestIfDue(context);
+  await keepBooks(context, errors.length === 0);
+}
+
 const PING_TIME = 10 * SECOND;
 
 /** Tells the config's `deadManUrl` that a sweep went well. A failure is only logged: the silence raises its alarm. */
-export async function pingDeadMan({ installation, deadline }: CommandContext): Promise<void> {
+async function pingDeadMan({ installation, deadline }: CommandContext): Promise<void> {
   const { deadManUrl } = installation.config;
   if (deadManUrl === undefined) return;
   const limit = deadline.atMost(PING_TIME);
@@ -92,10 +95,7 @@ async function get(url: string, signal: AbortSignal): Promise<number> {
     response.destroy();
     return response.statusCode ?? 0;
   } catch (error) {
-    // Only the code, since the message can quote the URL.
-    const { code } = z.object({ code: z.string() }).catch({ code: 'network error' }).parse(error);
-    throw new Error(signal.aborted ? 'it did not answer in time' : `it could not be reached (${code})`, {
-      cause: error,
-    });
+    const why = signal.aborted ? 'it did not answer in time' : `it could not be reached (${networkCode(error)})`;
+    throw new Error(why, { cause: error });
   }
 }

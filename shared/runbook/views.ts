@@ -1,35 +1,15 @@
-import { didYouMean } from '../config/suggest.ts';
 import { readControls } from '../engine/controls.ts';
 import { CALL_TIME } from '../engine/engine.ts';
 import { groupBy } from '../model/collections.ts';
-import { UsageError } from '../model/errors.ts';
-import type { Heartbeat, Item } from '../model/heartbeat.ts';
-import type { ScopeRules } from '../model/policy.ts';
+import { type Heartbeat, heartbeatsAmong, type Item } from '../model/heartbeat.ts';
 import type { UnreadableItem } from '../model/store.ts';
 import { gpusFreed, labelOf } from '../model/target.ts';
 import { stillBillsSince } from '../policy/stopped.ts';
 import { moneyOf, savesMoney, savingOf, stoppedMoney } from '../report/money.ts';
 import type { HistoryEntry, TargetView } from '../report/reply.ts';
 import { viewOf } from '../report/view.ts';
-import type { CommandContext } from './installation.ts';
+import { type CommandContext, settingsOf } from './installation.ts';
 import { PriceBook } from './prices.ts';
-
-export function heartbeatsAmong(items: Item[]): Heartbeat[] {
-  return items.filter((item) => item.type === 'target');
-}
-
-export const settingsOf = ({ installation }: CommandContext) =>
-  installation.config.scopes.map(({ settings }) => settings);
-
-/** All scopes, or the one that is named. */
-export function chosenScopes<Scope extends ScopeRules>(scopes: Scope[], name: string | undefined): Scope[] {
-  const chosen = scopes.filter((scope) => name === undefined || scope.name === name);
-  if (name === undefined || chosen.length > 0) return chosen;
-  const names = scopes.map((scope) => scope.name);
-  throw new UsageError(
-    `There is no scope called ${name}.${didYouMean(name, names)} The config has: ${names.join(', ')}.`,
-  );
-}
 
 /** The heartbeats among these items as operators see them, in the order of the config's scopes and then by name. */
 export async function viewsOf(
@@ -87,7 +67,7 @@ export async function withSavings(
   const read = await store.items(ids, context.deadline.atMost(CALL_TIME)).catch(() => undefined);
   const heartbeats = heartbeatsAmong(read?.items ?? []);
   await book.load(heartbeats);
-  const byId = new Map<string | undefined, (typeof heartbeats)[number]>(heartbeats.map((each) => [each.id, each]));
+  const byId = new Map<string | undefined, Heartbeat>(heartbeats.map((each) => [each.id, each]));
   return entries.map((entry) => {
     const heartbeat = savesMoney(entry) ? byId.get(entry.target) : undefined;
     if (!heartbeat) return entry;

@@ -76,6 +76,11 @@ test('a link reaches the sink, and neither the log nor the store', async () => {
   expect(kept).not.toContain(link.slice(-32));
 });
 
+test('the page names a program once', async () => {
+  const { request } = await alerted({ state: 'quiet' });
+  expect((await request('GET')).body.match(/poll\.py/g)).toHaveLength(1);
+});
+
 test('with a secret that is too short, the warning goes out without a link', async () => {
   const { link, log } = await alerted({}, { links: { secret: 'hunter2' } });
   expect([link, posted.at(-1).event.kind]).toEqual([undefined, 'warned']);

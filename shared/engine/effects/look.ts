@@ -1,12 +1,12 @@
 // What is read about a unit before it is warned, and again before it is ended.
-import type { Heartbeat } from '../../model/heartbeat.ts';
+import { type Heartbeat, heartbeatOf } from '../../model/heartbeat.ts';
 import { fullName } from '../../model/target.ts';
 import type { Answer, Question, SecondLook } from '../../policy/effects.ts';
 import { everyoneIn, type Unit } from '../../policy/units.ts';
 import { isEnded, patienceFor, PATIENT } from '../../policy/window.ts';
 import { readSituation } from '../controls.ts';
 import { isolated, owns, type Run } from '../engine.ts';
-import { heartbeatOf, readItems } from '../leases.ts';
+import { readItems } from '../leases.ts';
 import { observe, reread, type Subject, readProtection } from '../observe.ts';
 import { listRelatives, wholeRoster } from '../roster.ts';
 

@@ -2,7 +2,7 @@ import { recentFailures, SINKS_KEY } from '../../model/alert.ts';
 import { groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import type { Heartbeat, Item } from '../../model/heartbeat.ts';
+import { type Heartbeat, heartbeatOf, heartbeatsAmong, type Item } from '../../model/heartbeat.ts';
 import type { Job, Queue } from '../../model/job.ts';
 import type { ScopeRecord } from '../../model/records.ts';
 import { pagesOf } from '../../model/store.ts';
@@ -28,7 +28,7 @@ import { isEnded, longestGap } from '../../policy/window.ts';
 import { readControls } from '../controls.ts';
 import { type Engine, inherits, isOfUnknownScope, isolated, reportError, type Run } from '../engine.ts';
 import { checkJobs, groupJobs } from '../jobs.ts';
-import { heartbeatOf, readItems } from '../leases.ts';
+import { readItems } from '../leases.ts';
 import { reread } from '../observe.ts';
 import { reviewPauses } from '../pauses.ts';
 import { type Prices, TroubleTally } from './trouble-tally.ts';
@@ -126,7 +126,7 @@ async function reviewPage(review: ScopeReview, page: Item[], strays: Item[], que
     });
   }
   const now = deadline.clock.now();
-  const heartbeats = items.filter((item) => item.type === 'target');
+  const heartbeats = heartbeatsAmong(items);
   await Promise.all([
     isolated(run, 'the review', () => addTroubles(review, items)),
     isolated(run, 'the review', () => addStandstills(review, heartbeats)),

@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { printable } from '../../model/text.ts';
 import type { Instant } from '../../model/time.ts';
 import type { TargetView } from '../reply.ts';
+import { ago, roughly, utc } from '../view.ts';
 import { html, type Markup } from './listing.ts';
-import { ago, roughly, utc } from './tables.ts';
 
 /** In the form that a Lambda function URL takes. */
 export interface PageResponse {
@@ -96,10 +96,7 @@ export function linkPage(view: TargetView, buttons: Button[], now: Instant, outc
   const about = [label !== name && name, owner && `owner ${owner}`, group && `group ${group}`, place].filter(Boolean);
   const programs = work.map(({ program, user, since }) => `${program} (${user}, started ${ago(since, now)})`);
   const evidence = [
-    ...section(
-      `Last seen ${observedAt ? ago(observedAt, now) : ''}`,
-      view.reasons.filter((reason) => work.length === 0 || !reason.startsWith('running: ')),
-    ),
+    ...section(`Last seen ${observedAt ? ago(observedAt, now) : ''}`, view.reasons),
     ...section('Running', moreWork > 0 ? [...programs, `and ${moreWork} more`] : programs),
     ...section('Closes with it', view.closes),
     ...section('Cost', money?.hourly === undefined ? [] : [`about $${money.hourly.toFixed(2)} an hour`]),

@@ -1,5 +1,6 @@
 import { printable } from '../../model/text.ts';
 import { formatDollars } from '../money.ts';
+
 /** Text that is already HTML. */
 export interface Markup {
   readonly markup: string;

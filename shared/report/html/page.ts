@@ -14,22 +14,17 @@ import {
   totalsOf,
 } from '../money.ts';
 import type { MoneyTotals, Sum } from '../reply.ts';
-import { pausesIn } from '../view.ts';
+import { ago, pausesIn, utc } from '../view.ts';
 import { html, listing, type Markup } from './listing.ts';
 import { savingsSections } from './savings.ts';
 import {
-  ago,
   auditTrail,
   type Facts,
   fleet,
-  hasTeams,
   stoppedInstances,
   upcoming,
   upcomingActions,
-  utc,
-  wasteByOwner,
-  wasteByScope,
-  wasteByTeam,
+  wasteTables,
   whenOf,
 } from './tables.ts';
 
@@ -71,7 +66,7 @@ export function renderPage(facts: Facts): string {
           <noscript
             ><p class="notices">The tables need JavaScript. "lastcall report --csv" gives the fleet.</p></noscript
           >
-          ${[upcomingActions, ...(hasTeams(facts) ? [wasteByTeam] : []), wasteByOwner, wasteByScope, fleet, auditTrail].map((table) => listing(table(facts)))}
+          ${[upcomingActions(facts), ...wasteTables(facts), fleet(facts), auditTrail(facts)].map(listing)}
           ${stopped.rows.length > 0 && listing(stopped)}
         </main>
         <footer>${ESTIMATE_NOTE} What still bills after an action is never counted as saved.</footer>

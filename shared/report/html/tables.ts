@@ -1,6 +1,6 @@
 import { groupBy } from '../../model/collections.ts';
 import { freesText } from '../../model/target.ts';
-import { DAY, formatDuration, formatInstant, HOUR, type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import { DAY, formatDuration, HOUR, type Instant, SECOND } from '../../model/time.ts';
 import {
   awaitsOwner,
   formatDollars,
@@ -16,7 +16,7 @@ import {
 import type { Arming, HistoryEntry, Reply, Savings, Sum, TargetView } from '../reply.ts';
 import { periodText } from '../savings.ts';
 import { whyOf } from '../terminal.ts';
-import { stateOf } from '../view.ts';
+import { ago, roughly, stateOf, utc } from '../view.ts';
 import { workText } from '../work.ts';
 import { type Cell, dollarsCell, html, type Listing, NO_AMOUNT, type Row } from './listing.ts';
 
@@ -29,18 +29,6 @@ export interface Facts extends Pick<Reply, 'targets' | 'scopes' | 'paused' | 'pa
   arming: Arming[];
   now: Instant;
 }
-
-export function utc(time: string | Instant): string {
-  return `${formatInstant(new Date(time).getTime()).slice(0, 16).replace('T', ' ')} UTC`;
-}
-
-/** To the minute, once it is longer than one. */
-export function roughly(duration: number): string {
-  const unit = duration < MINUTE ? SECOND : MINUTE;
-  return formatDuration(Math.round(duration / unit) * unit);
-}
-
-export const ago = (time: string, now: Instant) => `${roughly(now - Date.parse(time))} ago`;
 
 const OUTLOOKS = ['coming', 'dry-run', 'blocked'] as const;
 
@@ -192,27 +180,21 @@ function savingText({ money }: TargetView): string {
   return `saves ${money?.savesHourly === undefined ? 'an unknown amount' : `about ${formatDollars(money.savesHourly)} an hour`}`;
 }
 
-export const ownerOf = ({ owner }: Pick<TargetView, 'owner'>) => owner ?? '(no owner)';
-
-export function wasteByOwner({ targets }: Facts): Listing {
-  return waste('Owner', groupBy(targets, ownerOf));
-}
+const ownerOf = ({ owner }: Pick<TargetView, 'owner'>) => owner ?? '(no owner)';
 
 const teamOf = ({ team }: Pick<TargetView, 'team'>) => team ?? '(no team)';
 
-export const hasTeams = ({ targets }: Facts) => targets.some(({ team }) => team !== undefined);
+const hasTeams = ({ targets }: Facts) => targets.some(({ team }) => team !== undefined);
 
-export function wasteByTeam({ targets }: Facts): Listing {
-  return waste('Team', groupBy(targets, teamOf));
-}
-
-export function wasteByScope({ targets, scopes = [] }: Facts): Listing {
+export function wasteTables(facts: Facts): Listing[] {
+  const { targets, scopes = [] } = facts;
   const modeOf = (scope: string) => scopes.find(({ name }) => name === scope)?.mode;
-  return waste(
-    'Scope',
-    groupBy(targets, ({ scope }) => scope),
-    modeOf,
-  );
+  const byScope = groupBy(targets, ({ scope }) => scope);
+  return [
+    ...(hasTeams(facts) ? [waste('Team', groupBy(targets, teamOf))] : []),
+    waste('Owner', groupBy(targets, ownerOf)),
+    waste('Scope', byScope, modeOf),
+  ];
 }
 
 function waste(by: string, groups: Map<string, TargetView[]>, noteOf?: (name: string) => string | undefined): Listing {
