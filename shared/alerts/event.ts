@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Alert, AlertTarget } from '../model/alert.ts';
-import { identityOf, labelOf } from '../model/target.ts';
+import { type Alert, AlertKind, type AlertTarget } from '../model/alert.ts';
+import { Action, identityOf, labelOf } from '../model/target.ts';
 import { formatInstant } from '../model/time.ts';
 
 export const EVENT_SOURCE = 'lastcall';
@@ -15,7 +15,7 @@ const targetSchema = z.object({
   team: z.string().optional(),
   group: z.string().optional(),
   reasons: z.array(z.string()).describe('Why, in plain words.'),
-  action: z.enum(['stop', 'terminate', 'delete']).optional(),
+  action: Action.optional(),
   actAt: z.iso.datetime().optional().describe('The earliest time of the action.'),
   note: z.string().optional().describe('What the action destroys, or how to undo it.'),
   keepWith: z.string().optional().describe('The command that keeps it for `keepFor`, when run on the machine.'),
@@ -39,19 +39,7 @@ const targetSchema = z.object({
 /** An EventBridge event's `detail`, and the `event` of a JSON webhook or a log line. */
 export const alertEventSchema = z.object({
   version: z.literal(EVENT_VERSION).describe('A new field or kind keeps it. Removing or changing one raises it.'),
-  kind: z.enum([
-    'warned',
-    'acted',
-    'confirmed',
-    'blocked',
-    'blind',
-    'breaker',
-    'review',
-    'digest',
-    'withdrawn',
-    'paused',
-    'resumed',
-  ]),
+  kind: AlertKind,
   scope: z.string().optional(),
   cause: z
     .string()

@@ -6,19 +6,7 @@ const LONGEST_NAME = 255;
 const LONGEST_SENTENCE = 400;
 const LONGEST_COMMAND = 1000;
 
-const TITLES: Record<AlertKind, string> = {
-  warned: 'warning',
-  acted: 'acted',
-  confirmed: 'confirmed',
-  blocked: 'blocked',
-  blind: 'cannot see',
-  breaker: 'breaker',
-  review: 'review',
-  digest: 'digest',
-  withdrawn: 'withdrawn',
-  paused: 'paused',
-  resumed: 'resumed',
-};
+const TITLES: Partial<Record<AlertKind, string>> = { warned: 'warning', blind: 'cannot see' };
 
 export function clipped(text: string, longest: number): string {
   return text.length > longest ? `${text.slice(0, longest - 1).replace(/\p{Cs}$/u, '')}…` : text;
@@ -27,7 +15,7 @@ export function clipped(text: string, longest: number): string {
 const line = (text: string, longest = LONGEST_SENTENCE) => clipped(printable(text), longest);
 
 export function headline({ kind, scope, summary }: Alert): string {
-  return line(`lastcall ${TITLES[kind]}${scope === undefined ? '' : ` (${scope})`}: ${summary}`);
+  return line(`lastcall ${TITLES[kind] ?? kind}${scope === undefined ? '' : ` (${scope})`}: ${summary}`);
 }
 
 /** Plain text: what, whose, why, when and how to hold it. Users' text never starts a line of its own. */

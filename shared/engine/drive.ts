@@ -5,9 +5,8 @@ import type { Answer, Answered, Effect, Event, Question, QuestionType } from '..
 import { type State, step } from '../policy/lifecycle.ts';
 import { NO_CONTROLS } from '../policy/rules/objections.ts';
 import { announce, audit, sendOutbox, tellTerminals, warn } from './effects/announce.ts';
-import { act, confirm, runHooks } from './effects/gate.ts';
+import { act, confirm, runHooks, start } from './effects/gate.ts';
 import { inspect, lookAgain } from './effects/look.ts';
-import { start } from './effects/start.ts';
 import { isolated, reportError, type Run } from './engine.ts';
 import { type HeldUnit, save, storeMembers } from './leases.ts';
 

@@ -7,7 +7,7 @@ import type { Target } from '../model/target.ts';
 import { SECOND } from '../model/time.ts';
 import { checkGroups, checkTargets } from './check.ts';
 import { BATCH_SIZE, checkDuration, type Engine, isolated, type Run, type ScopeError, startRun } from './engine.ts';
-import { wakeForWorkingHours } from './wake.ts';
+import { wakeForWorkingHours } from './requests.ts';
 
 export function checkJobs(targets: Target[], about: Omit<CheckJob, 'type' | 'targets'>): Job[] {
   return chunks(targets, BATCH_SIZE).map((batch) => ({ type: 'check', ...about, targets: batch }));

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Deadline } from './deadline.ts';
 import type { Told } from './link.ts';
 import type { Work } from './observation.ts';
@@ -7,18 +8,20 @@ import type { Action, Identity, Target } from './target.ts';
 import { shellWord } from './text.ts';
 import { DAY, type Duration, formatDuration, formatInstant, type Instant } from './time.ts';
 
-export type AlertKind =
-  | 'warned'
-  | 'acted'
-  | 'confirmed'
-  | 'blocked'
-  | 'blind'
-  | 'breaker'
-  | 'review'
-  | 'digest'
-  | 'withdrawn'
-  | 'paused'
-  | 'resumed';
+export const AlertKind = z.enum([
+  'warned',
+  'acted',
+  'confirmed',
+  'blocked',
+  'blind',
+  'breaker',
+  'review',
+  'digest',
+  'withdrawn',
+  'paused',
+  'resumed',
+]);
+export type AlertKind = z.infer<typeof AlertKind>;
 
 export interface AlertTarget extends Identity {
   group?: string;

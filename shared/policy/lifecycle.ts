@@ -137,6 +137,10 @@ function then(first: Move, next: (state: State) => Move): Move {
   return { ...second, effects: [...first.effects, ...second.effects] };
 }
 
+function thenEach<T>(first: Move, items: T[], next: (state: State, item: T) => Move): Move {
+  return items.reduce((sofar, item) => then(sofar, (state) => next(state, item)), first);
+}
+
 // ── Watch ──
 
 /** By the machine's own check. A file that is touched again and again is entered about once an hour. */
@@ -510,9 +514,8 @@ function keepAfterFailure(state: State, open: OpenAction, failed: Notice[]): Mov
 function afterCall(state: State, { acting, about, answer }: Answered<'call'>): Move {
   if (answer.state !== 'called') return afterRefusal(state, acting, answer);
   const called = move({ ...state, decision: { ...withProgress(acting, answer.progress), blocks: [] } });
-  const noted = about.reduce(
-    (sofar, notice) => then(sofar, (next) => noteOutcome(next, notice, answer.outcomeOf(notice.target.id))),
-    called,
+  const noted = thenEach(called, about, (next, notice) =>
+    noteOutcome(next, notice, answer.outcomeOf(notice.target.id)),
   );
   return then(noted, (next) => confirm(next, 'act'));
 }
@@ -640,10 +643,9 @@ function withdraw(state: State, members: OpenMember[], reason: string): Move {
 /** An action stays open, and is tried again, until the provider confirms it or its grounds are gone. */
 function pursue(state: State, purpose: Purpose | 'wake', standings: Standing[]): Move {
   const verdicts = standings.map((standing) => ({ standing, dropped: whyDropped(standing, state, purpose) }));
-  const cleared = verdicts.reduce(
-    (sofar, { standing, dropped }) =>
-      dropped ? then(sofar, (next) => withdraw(next, [standing.member], dropped)) : sofar,
-    noteLateFailures(state, purpose === 'retry' ? standings : []),
+  const noted = thenEach(move(state), purpose === 'retry' ? standings : [], noteLateFailure);
+  const cleared = thenEach(noted, verdicts, (next, { standing, dropped }) =>
+    dropped ? withdraw(next, [standing.member], dropped) : move(next),
   );
   const rest = verdicts.flatMap(({ standing, dropped }) => (dropped ? [] : standing));
   if (purpose === 'act') return cleared;
@@ -652,13 +654,10 @@ function pursue(state: State, purpose: Purpose | 'wake', standings: Standing[]):
 }
 
 /** Told at once, since the machine may have begun to shut down, which starts a new window and so rules out a retry. */
-function noteLateFailures(state: State, standings: Standing[]): Move {
-  return standings.reduce((sofar, { member, ...standing }) => {
-    const failure = standing.state === 'running' && standing.failure;
-    if (!failure) return sofar;
-    const lateFailures = { ...sofar.state.lateFailures, [member.target.id]: failure };
-    return then(sofar, (next) => noteFailure({ ...next, lateFailures }, member, failure));
-  }, move(state));
+function noteLateFailure(state: State, { member, ...standing }: Standing): Move {
+  if (standing.state !== 'running' || !standing.failure) return move(state);
+  const lateFailures = { ...state.lateFailures, [member.target.id]: standing.failure };
+  return noteFailure({ ...state, lateFailures }, member, standing.failure);
 }
 
 function whyDropped(standing: Standing, { decision, now }: State, purpose: Purpose | 'wake'): string | undefined {
@@ -681,20 +680,18 @@ function lookBeforeRetrying(state: State, standings: Standing[]): Move {
 
   // One that may still run would get no look, and could be at work.
   const isUnsure = !state.group?.pool && thatAre(standings, 'cannot-tell').length > 0;
-  const running = new Set(isUnsure ? [] : idsOf(thatAre(standings, 'running')));
+  const stillUp = thatAre(standings, 'running');
+  const running = new Set(isUnsure ? [] : idsOf(stillUp));
   const resumed = standings.filter((standing) => standing.state === 'underway' && standing.resume);
   if (running.size === 0 && resumed.length === 0) return move(troubled(state, trouble));
-  const members = state.members.filter(({ id }) => running.has(id));
   // With no heartbeat, there is nothing to compare a look with.
-  const unseen = thatAre(standings, 'running').filter(
-    ({ target }) => !state.members.some(({ id }) => id === target.id),
-  );
-  if (unseen.length > 0) return withdraw(state, thatAre(standings, 'running'), 'its heartbeat is gone');
+  const isUnseen = stillUp.some(({ target }) => !state.members.some(({ id }) => id === target.id));
+  if (isUnseen) return withdraw(state, stillUp, 'its heartbeat is gone');
   return ask(troubled(state, trouble), {
     type: 'look',
     purpose: 'retry',
-    members,
-    whateverTheVerdict: thatAre(standings, 'running').every(({ cause }) => cause === 'expired'),
+    members: state.members.filter(({ id }) => running.has(id)),
+    whateverTheVerdict: stillUp.every(({ cause }) => cause === 'expired'),
     relativesExcept: open.forced || running.size === 0 ? undefined : idsOf(thatAre(standings, 'underway')),
     resumed,
   });
@@ -721,13 +718,10 @@ function retryIfStillDue(state: State, look: Answered<'look'>): Move {
     const worst = advice.find((each) => each.state === 'withdraw') ?? advice.find((each) => each.state === 'wait');
     return { members, against: changeAdvice(state, look, members[0]) ?? worst };
   });
-  const heeded = advised.reduce((sofar, { members, against }) => {
-    if (!against || against.state === 'go') return sofar;
-    const { reason } = against;
-    return then(sofar, (next) =>
-      against.state === 'wait' ? move(troubled(next, reason)) : withdraw(next, members, reason),
-    );
-  }, move(state));
+  const heeded = thenEach(move(state), advised, (next, { members, against }) => {
+    if (!against || against.state === 'go') return move(next);
+    return against.state === 'wait' ? move(troubled(next, against.reason)) : withdraw(next, members, against.reason);
+  });
 
   const again = advised
     .flatMap(({ members, against }) => (against ? [] : members))

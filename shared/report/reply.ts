@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { uniqueBy } from '../model/collections.ts';
 import { Step } from '../model/heartbeat.ts';
-import { Verdict } from '../model/observation.ts';
+import { Reading, Verdict } from '../model/observation.ts';
 import { Endpoint } from '../model/provider.ts';
 
 const time = z.iso.datetime();
@@ -102,9 +102,7 @@ const targetViewSchema = z.object({
   trouble: z.string().optional().describe('Why an open action is not confirmed yet.'),
   lapsesAt: time.optional().describe('When an open reap stops being tried again.'),
   goneAt: time.optional().describe('When it was found to have ended or left its scope.'),
-  readings: z
-    .array(z.object({ signal: z.string(), value: z.number(), busyAbove: z.number(), unit: z.string() }))
-    .optional(),
+  readings: z.array(Reading).optional(),
   work: z
     .array(z.object({ program: z.string(), user: z.string(), since: time }))
     .optional()

@@ -99,8 +99,8 @@ async function gather(store: Store, context: CommandContext, since: Instant, unt
   }
   let cursor: string | undefined;
   do {
-    const page = await store.history({ since, limit: HISTORY_PAGE, cursor }, deadline);
-    const entries = page.entries.filter(({ at }) => at >= since && at < until).map(historyEntryOf);
+    const page = await store.history({ since, until, limit: HISTORY_PAGE, cursor }, deadline);
+    const entries = page.entries.map(historyEntryOf);
     for (const entry of await withSavings(context, entries, prices)) digest.addEntry(entry);
     cursor = page.cursor;
   } while (cursor !== undefined);

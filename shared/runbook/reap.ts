@@ -1,5 +1,5 @@
 import { call, type Run } from '../engine/engine.ts';
-import { reap } from '../engine/reap.ts';
+import { reap } from '../engine/requests.ts';
 import { storedMembers } from '../engine/roster.ts';
 import { holdCommands } from '../model/alert.ts';
 import { UsageError } from '../model/errors.ts';

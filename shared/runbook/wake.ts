@@ -1,8 +1,8 @@
 import { call, CALL_TIME, checkDuration, isolated, reportError, type Run } from '../engine/engine.ts';
 import { readItems } from '../engine/leases.ts';
 import { reread } from '../engine/observe.ts';
+import { wake } from '../engine/requests.ts';
 import { storedMembers } from '../engine/roster.ts';
-import { wake } from '../engine/wake.ts';
 import { groupBy, uniqueBy } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';

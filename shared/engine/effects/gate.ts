@@ -1,9 +1,9 @@
-// The one way to a destructive call, and the question of whether it worked.
+// The one way to a destructive call or a start, and the question of whether an action worked.
 import { uniqueBy } from '../../model/collections.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { OpenAction, OpenMember } from '../../model/heartbeat.ts';
-import type { Confirmation, HookState, Order, Outcome } from '../../model/provider.ts';
-import type { Block, Json } from '../../model/target.ts';
+import type { Confirmation, HookState, Order, Outcome, Started } from '../../model/provider.ts';
+import type { Block, Json, Target } from '../../model/target.ts';
 import { counted, digest } from '../../model/text.ts';
 import type { Answer, GateRequest, GateResult, Notice, Question, Refusal, Standing } from '../../policy/effects.ts';
 import { withProgress } from '../../policy/lifecycle.ts';
@@ -14,16 +14,20 @@ import {
   spend,
   uncountedHangBlocks,
   withEnd,
+  withWake,
 } from '../../policy/rules/objections.ts';
 import { readSituation } from '../controls.ts';
 import { answersOf, call, CALL_TIME, checkDuration, type Run, WRITE_TIME } from '../engine.ts';
 import { type HeldUnit, save } from '../leases.ts';
+import { unseen } from '../observe.ts';
 import { audit } from './announce.ts';
 
 function orderOf(open: OpenAction, members: OpenMember[]): Order {
   const whateverTheVerdict = open.forced === true || members.every(({ cause }) => cause === 'expired');
   return { id: open.id, members, startedAt: open.startedAt, whateverTheVerdict, progress: open.progress };
 }
+
+const hasTime = ({ scope, deadline }: Run) => deadline.leaving(WRITE_TIME).remaining >= scope.provider.timing.act;
 
 /**
  * In order: mode, pause, protect, hold, breaker, budget; the audit entry; `acting`, written on condition of the lease;
@@ -35,20 +39,17 @@ async function gate(
   request: GateRequest,
   record: () => Promise<void>,
 ): Promise<Refusal | undefined> {
-  const { scope, deadline } = run;
   const { acting, about } = request;
-  const hasTime = () => deadline.leaving(WRITE_TIME).remaining >= scope.provider.timing.act;
-
   const blocks = await objections(run, about);
   if (blocks.length > 0) return { state: 'blocked', blocks };
-  if (!hasTime()) return { state: 'late', recorded: false };
+  if (!hasTime(run)) return { state: 'late', recorded: false };
   const isReap = about.every(({ cause }) => cause === 'reap');
   const overBudget = isReap ? undefined : await pay(run, acting.open.id, unit.group?.pool ? 1 : about.length);
   if (overBudget) return { state: 'blocked', blocks: [overBudget] };
 
   await record();
   await save(run, { ...unit, decision: acting }, 'keep');
-  return hasTime() ? undefined : { state: 'late', recorded: true };
+  return hasTime(run) ? undefined : { state: 'late', recorded: true };
 }
 
 export async function runHooks(run: Run, unit: HeldUnit, request: GateRequest): Promise<Answer<'hook'>> {
@@ -83,7 +84,8 @@ export async function act(run: Run, unit: HeldUnit, request: GateRequest): Promi
   const { open } = acting;
   const refusal = await gate(run, unit, request, async () => {
     await audit(run, open.attempts === 1 ? 'acted' : 'retried', `${open.id} ${open.attempts}`, about, by);
-    await noteEnds(run, open, members);
+    // Lets a later check tell that an orchestrator is replacing what we end.
+    await updateFleets(run, members, (fleet) => withEnd(fleet, open.startedAt));
   });
   if (refusal) return refusal;
 
@@ -132,12 +134,9 @@ async function pay({ engine, scope, deadline }: Run, id: string, cost: number): 
   };
 }
 
-/** Lets a later check tell that an orchestrator is replacing what we end. */
-async function noteEnds({ engine, deadline }: Run, open: OpenAction, members: OpenMember[]): Promise<void> {
+async function updateFleets({ engine, deadline }: Run, members: { target: Target }[], change: typeof withWake) {
   const fleetIds = new Set(members.flatMap(({ target }) => target.fleet?.id ?? []));
-  await Promise.all(
-    [...fleetIds].map((id) => engine.store.update('fleet', id, (fleet) => withEnd(fleet, open.startedAt), deadline)),
-  );
+  await Promise.all([...fleetIds].map((id) => engine.store.update('fleet', id, change, deadline)));
 }
 
 export async function confirm(run: Run, _unit: HeldUnit, { open, members }: Question<'confirm'>): Promise<Standing[]> {
@@ -151,5 +150,27 @@ export async function confirm(run: Run, _unit: HeldUnit, { open, members }: Ques
     ...answerFor(member.target.id),
     member,
     inScope: provider.matches(member.target),
+  }));
+}
+
+/** It keeps the gate's order: the audit entry, the fenced write, the call. */
+export async function start(run: Run, unit: HeldUnit, question: Question<'start'>): Promise<Answer<'start'>> {
+  const { members, about, episode, by } = question;
+  const { provider } = run.scope;
+  const targets = members.map(({ target }) => target);
+  await audit(run, 'waking', episode, about, by);
+  await updateFleets(run, members, withWake);
+  // The stop may have been closed only just now. Should this run die, no later check may find it open.
+  await save(run, unit, 'keep');
+  if (!hasTime(run)) throw new Error('too little time was left');
+
+  const outcomeOf = await answersOf(
+    call(run, 'starting it', async (within) => provider.start?.(targets, within), provider.timing.act),
+    (message): Started => ({ state: 'failed', message }),
+  );
+  return members.map((previous) => ({
+    outcome: outcomeOf(previous.id),
+    stopped: previous,
+    woken: unseen(run, { target: previous.target, previous }, 'it is starting', 'starting'),
   }));
 }
