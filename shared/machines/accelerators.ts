@@ -33,8 +33,8 @@ export function acceleratorSignals(
 }
 
 /** Without persistence mode, our own question starts the driver, and its memory scrubbing reads as load. */
-function isWaking({ memoryMiB = Infinity }: Gpu, { gpus, holders, mayHold }: GpuReading): boolean {
-  if (memoryMiB > EMPTY_MIB || !holders || mayHold === 'all') return false;
+function isWaking({ memoryMiB = Infinity }: Gpu, { gpus, holders, holdersUnread }: GpuReading): boolean {
+  if (memoryMiB > EMPTY_MIB || !holders || holdersUnread) return false;
   return holders.length === 0 || gpus.some((other) => (other.memoryMiB ?? 0) > EMPTY_MIB);
 }
 
@@ -55,7 +55,7 @@ function loadSignals(gpuReading: GpuReading, busyAbove: number): Signal[] {
 }
 
 /** A process whose files are closed to us needs no word here: it is either known background, or work in any case. */
-function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { all }: Sorted): Signal[] {
+function holderSignals({ opaque, holders = [], holdersUnread }: GpuReading, { all }: Sorted): Signal[] {
   const byPid = new Map(all.map((process) => [process.pid, process]));
   const names = holders.flatMap((pid) => {
     const holder = byPid.get(pid);
@@ -67,6 +67,6 @@ function holderSignals({ opaque, holders = [], mayHold }: GpuReading, { all }: S
     return [{ state: 'alive', text }];
   }
   if (!opaque) return [];
-  if (mayHold === 'all') return [unread(CAUSE, `${opaque} tells no utilisation, and who holds it could not be read`)];
+  if (holdersUnread) return [unread(CAUSE, `${opaque} tells no utilisation, and who holds it could not be read`)];
   return [{ state: 'low', text: `no job holds ${opaque}` }];
 }

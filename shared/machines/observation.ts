@@ -25,8 +25,8 @@ export interface GpuReading {
   opaque?: string;
   /** The processes that hold a device, as far as they were found. */
   holders?: number[];
-  /** Those whose open files the login may not see, or `all`. Absent when no holder can have been missed. */
-  mayHold?: number[] | 'all';
+  /** Neither the driver nor the processes' open files told who they are. */
+  holdersUnread?: boolean;
   /** The bytes that each process has read and written, pipes and terminals included. Read only while a GPU spins. */
   io?: Record<number, { read: number; written: number }>;
 }

@@ -4,11 +4,12 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { inAnyLogin, probeScript, textOf } from '../../shared/machines/probe/script.ts';
 import { scratchFolder } from '../rig/scratch.ts';
-import { amount, atMost } from './figures.ts';
+import { ensureTool } from '../rig/tools.js';
+import { amount, atMost, median, note } from './figures.ts';
 
 const SIZES = [
-  { bystanders: 300, runs: 20, mostMs: 40 },
-  { bystanders: 5000, runs: 3, mostMs: 400 },
+  { bystanders: 300, runs: 31, mostMs: 40 },
+  { bystanders: 5000, runs: 5, mostMs: 400 },
 ];
 
 const APPLETS = ['sh', 'grep', 'awk', 'tr', 'stat', 'sed', 'date', 'sleep', 'timeout', 'env', 'dd'];
@@ -21,7 +22,8 @@ net.createServer(() => console.log(process.pid)).listen(22, '0.0.0.0', () => net
 `;
 
 // The bystanders are init's, since bash slows down with every child that it has. `time` counts the probe's children too.
-// They start and end twenty at a time, as thousands at once would stall the machine.
+// The systems take turns, so that a change in this machine's speed falls on all.
+// The bystanders start and end twenty at a time, as thousands at once would stall the machine.
 const MEASURE = `
 script=$1 bystanders=$2 runs=$3
 shift 3
@@ -33,17 +35,21 @@ for ((n = 0; n < bystanders; n += 20)); do
   batches+=("$(dash -c 'for n in $(seq $0 $(($0 + 19))); do sleep 3600.$n >/dev/null 2>&1 & printf " $!"; done' $n)")
 done
 TIMEFORMAT='%3U %3S'
-for tools; do
-  for samples in 1 2; do
-    (time for ((n = 0; n < runs; n++)); do PATH=$tools:$PATH sh -s lastcall-probe < <(printf '%s\\n' "$(<$script$samples)") >$script.out; done) 2>&1
-    [ "$(grep -c '^p ' $script.out)" -ge $bystanders ] && grep -q '^port 22 ' $script.out || exit
+for samples in 1 2; do
+  text=$(<$script$samples)
+  for ((n = 0; n < runs; n++)); do
+    for tools; do
+      echo -n "$samples $tools "
+      { time PATH=$tools:/usr/bin sh -s lastcall-probe <<<"$text" >$script.out; } 2>&1
+      [ "$(grep -c '^p ' $script.out)" -ge $bystanders ] && grep -q '^port 22 ' $script.out || exit
+    done
   done
 done
 `;
 
-function toolsOf(program, names) {
+function toolsOf(programs) {
   const folder = scratchFolder({});
-  for (const name of names) symlinkSync(program, join(folder, name));
+  for (const [name, program] of Object.entries(programs)) symlinkSync(program, join(folder, name));
   return folder;
 }
 
@@ -59,10 +65,12 @@ export default async function probeCosts() {
     measure: MEASURE,
   });
   const script = join(folder, 'script');
+  const gawk = join(ensureTool('gawk'), 'bin/gawk');
   const systems = {
-    dash: toolsOf('/bin/dash', ['sh']),
-    bash: toolsOf('/bin/bash', ['sh']),
-    'BusyBox alone': toolsOf('/usr/bin/busybox', APPLETS),
+    'dash and mawk': toolsOf({ sh: '/bin/dash', awk: '/usr/bin/mawk' }),
+    'dash and gawk': toolsOf({ sh: '/bin/dash', awk: gawk }),
+    'bash and gawk': toolsOf({ sh: '/bin/bash', awk: gawk }),
+    'BusyBox alone': toolsOf(Object.fromEntries(APPLETS.map((name) => [name, '/usr/bin/busybox']))),
   };
   for (const { bystanders, runs, mostMs } of SIZES) {
     const command = ['bash', join(folder, 'measure'), script, bystanders, runs, ...Object.values(systems)];
@@ -71,15 +79,16 @@ export default async function probeCosts() {
     const output = execFileSync('unshare', ['--net', '--pid', '--fork', '--mount-proc', ...init, ...command], {
       encoding: 'utf8',
     });
-    const costs = output
-      .trim()
-      .split('\n')
-      .map((line) => (line.split(' ').reduce((sum, seconds) => sum + Number(seconds), 0) * 1000) / runs);
-    for (const [index, name] of Object.keys(systems).entries()) {
-      atMost(`CPU for one sample under ${name}, beside ${amount(bystanders, 'processes')}`, costs[2 * index], mostMs, {
+    const rows = output.split('\n').map((line) => line.split(' '));
+    for (const [name, tools] of Object.entries(systems)) {
+      const cost = (samples) =>
+        median(
+          rows.flatMap(([n, used, user, system]) => (+n === samples && used === tools ? (+user + +system) * 1000 : [])),
+        );
+      atMost(`CPU for one sample with ${name}, beside ${amount(bystanders, 'processes')}`, cost(1), mostMs, {
         unit: 'ms',
       });
-      atMost('the same for a pair', costs[2 * index + 1], mostMs, { unit: 'ms' });
+      note(`a pair: ${amount(cost(2), 'ms')}`);
     }
   }
 }

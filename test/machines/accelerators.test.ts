@@ -51,7 +51,7 @@ describeWith('sshd', 'namespaces')('accelerators', () => {
       const name = device === 'nvidia0' ? 'GPU 0' : `/dev/${device}`;
       const free = await look(machine);
       expect(said(free)).toMatch(new RegExp(`^idle: .*no job holds ${name}`));
-      const gpu = { ...free.observation.gpu, mayHold: 'all' };
+      const gpu = { ...free.observation.gpu, holdersUnread: true };
       expect(assess({ ...free.observation, gpu })).toMatchObject({ verdict: 'unknown', cause: 'GPU unread' });
       await startJob(machine, `${machine.folder}/dev/${device}`);
       expect(said(await look(machine))).toMatch(new RegExp(`^quiet: .*${name} is held by sleep`));

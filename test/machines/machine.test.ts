@@ -329,10 +329,7 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
     test.concurrent(
       'a script that is stuck ends itself, with its children, after the client has gone',
       onMachine(async (machine) => {
-        machine.program(
-          'grep',
-          `#!/bin/sh\ncase $1 in -asHF) touch ~/stuck; exec sleep 600 ;; esac\nexec /bin/grep "$@"`,
-        );
+        machine.program('awk', '#!/bin/sh\ntouch ~/stuck; exec sleep 600');
         const stdin = scriptWith({ pair: false, timeout: MINUTE }, { limit: 4 });
         const run = ssh.run(machine.route, { command: PROBE_COMMAND.join(' '), stdin, timeout: MINUTE }, ample());
         await until('the script to stick', () => readdirSync(machine.home).includes('stuck'));

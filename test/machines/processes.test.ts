@@ -2,6 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { describeWith } from '../rig/suite.ts';
+import { toolHome } from '../rig/tools.js';
 import { until } from '../rig/wait.ts';
 import { connect, look, onMachine, processesOf, startInside } from './support.ts';
 
@@ -29,6 +30,7 @@ describeWith(
   'sshd',
   'namespaces',
   'shells',
+  'gawk',
 )('processes, on a real host', () => {
   test.concurrent(
     "another user's sleeping job is seen without root, and is unread under hidepid",
@@ -95,14 +97,16 @@ describeWith(
   );
 
   test.concurrent(
-    "no name corrupts a reading or lets an argument out, with GNU's tools or BusyBox's",
+    'no name corrupts a reading or lets an argument out, with any awk',
     onMachine(async (machine) => {
       await start(machine, 'hostile.sh', HOSTILE, /sleep infinity/);
-      for (const applets of [[], ['grep', 'awk', 'tr', 'stat']]) {
-        for (const applet of applets) machine.program(applet, `#!/bin/sh\nexec busybox ${applet} "$@"`);
+      // original-awk loses what follows a NUL, as mawk did before 1.3.4.
+      for (const awk of ['mawk', `${toolHome('gawk')}/bin/gawk`, 'original-awk', 'busybox awk']) {
+        machine.program('awk', `#!/bin/sh\nexec ${awk} "$@"`);
+        if (awk.startsWith('busybox')) machine.program('stat', '#!/bin/sh\nexec busybox stat "$@"');
         const { observation, ...assessment } = await look(machine);
         const { processes, unread } = observation.running;
-        const parent = processes.find(({ args }) => args.join(' ') === 'sleep infinity');
+        const parent = processes.find(({ args }) => args.join() === 'sleep,infinity');
         expect(unread).toBeUndefined();
         expect(processes.filter((process) => process.parent === parent.pid && process.state === 'S')).toHaveLength(5);
         expect(processes.find(({ pid }) => pid === 1)).toMatchObject({
@@ -119,14 +123,26 @@ describeWith(
   test.concurrent(
     'a read of the processes that hangs costs only them, and leaves nothing behind',
     onMachine(async (machine) => {
-      machine.program('grep', '#!/bin/sh\n[ $1 != -asHF ] || exec sleep 600\nexec /bin/grep "$@"');
+      machine.run(`mkfifo ${machine.home}/never && mount -n --bind ${machine.home}/never /proc/1/cmdline`);
       const { observation, verdict } = await look(machine, { pair: false, waits: { list_limit: 0.3 } });
       expect([verdict, observation.failure]).toEqual(['unknown', undefined]);
       expect(observation).toMatchObject({
         running: { unread: 'reading them took too long' },
         samples: [{ sessionIdleSeconds: [] }],
       });
-      expect(processesOf(machine)).not.toContain('sleep 600');
+      expect(machine.run('cat /proc/[0-9]*/comm')).not.toContain('awk');
+    }),
+  );
+
+  test.concurrent(
+    'an awk that gives up, as mawk does when a process ends under its read, is run once more',
+    onMachine(async (machine) => {
+      const failing = (times) =>
+        `#!/bin/sh\necho >>~/runs\n[ $(wc -l <~/runs) -gt ${times} ] || exit 2\nexec mawk "$@"`;
+      machine.program('awk', failing(2));
+      expect((await look(machine, { pair: false })).observation.running).toBeUndefined();
+      machine.program('awk', failing(3));
+      expect((await look(machine, { pair: false })).observation.running).toMatchObject({ unread: undefined });
     }),
   );
 

@@ -140,12 +140,18 @@ describeWith(
       'a login that is not root asks too, and a server without its counters stays work',
       onMachine(
         async (machine) => {
-          const server = await startVllm(machine);
+          const server = await startVllm(machine, { flags: '' });
           const next = watch(machine);
           await next();
           expect((await next()).verdict).toBe('idle');
           server.serve({ '/metrics': 'process_cpu_seconds_total 1\n' });
           expect(await next()).toMatchObject(said('quiet', 'its answer does not show whether it is used'));
+
+          // Neither names its port, so the first must not speak for both.
+          server.infer();
+          await startVllm(machine, { port: 8001, flags: '--config second.yaml' });
+          await next();
+          expect(await next()).toMatchObject(said('quiet', 'its port was not found'));
         },
         { unprivileged: true },
       ),

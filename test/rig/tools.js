@@ -17,7 +17,7 @@ const succeeds = (script) => spawnSync('sh', ['-c', script], { stdio: 'ignore' }
 
 let isAptUpdated = false;
 
-const debian = (programs, packages) => ({
+const debian = (programs, packages = programs) => ({
   isDebians: true,
   present: () => programs.every((program) => succeeds(`PATH="$PATH:/usr/sbin" command -v ${program}`)),
   install() {
@@ -86,9 +86,11 @@ const tools = {
     ['sshd', 'ssh-keygen', 'ssh-agent', 'ip', 'ps'],
     ['openssh-server', 'openssh-client', 'iproute2', 'procps'],
   ),
-  shells: debian(['fish', 'tcsh', 'zsh', 'busybox'], ['fish', 'tcsh', 'zsh', 'busybox']),
-  terminal: debian(['tmux', 'htop', 'vim', 'curl', 'perl'], ['tmux', 'htop', 'vim', 'curl', 'perl']),
-  chromium: debian(['chromium'], ['chromium']),
+  shells: debian(['fish', 'tcsh', 'zsh', 'busybox', 'mawk', 'original-awk']),
+  // Debian's would become this machine's awk.
+  gawk: conda('gawk'),
+  terminal: debian(['tmux', 'htop', 'vim', 'curl', 'perl']),
+  chromium: debian(['chromium']),
   namespaces: {
     present: () => succeeds('unshare --mount --net --pid --fork --mount-proc true'),
     install() {
@@ -107,7 +109,7 @@ const tools = {
   'google-sdk': cached((home) =>
     run('micromamba', ['create', '-q', '-y', '--no-deps', '-p', home, '-c', 'conda-forge', 'google-api-python-client']),
   ),
-  openssl: debian(['openssl'], ['openssl']),
+  openssl: debian(['openssl']),
   'azure-sdk': npm(
     '@azure/arm-compute@23.3',
     '@azure/arm-network@35.0',
@@ -128,7 +130,7 @@ const longTools = {
 const benchmarkTools = {
   peers: conda('python=3.14', 'asyncssh', 'parallel-ssh'),
   ansible: conda('python=3.12', 'ansible-core'),
-  pdsh: debian(['pdsh'], ['pdsh']),
+  pdsh: debian(['pdsh']),
   ray: conda('python=3.12', 'ray-default'),
   // conda-forge's build cannot load its own plugins.
   slurm: debian(['slurmd', 'slurmctld', 'sbatch'], ['slurmd', 'slurmctld', 'slurm-client']),

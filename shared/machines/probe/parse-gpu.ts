@@ -12,7 +12,7 @@ const forms = {
   opaque: z.tuple([word]),
   smi: z.tuple([z.enum(['absent', 'stuck', 'asked'])]),
 };
-const holderForms = { holder: z.tuple([count]), closed: z.array(count), listed: z.tuple([z.literal('holders')]) };
+const holderForms = { holder: z.tuple([count]), listed: z.tuple([z.literal('holders')]) };
 const ioForms = { io: z.tuple([count, count, count]) };
 
 type Blocks = Map<string, string>;
@@ -118,12 +118,12 @@ function driversHolders(blocks: Blocks): number[] | undefined {
   return pids.includes(0) ? undefined : pids;
 }
 
-function holdersIn(blocks: Blocks, beyondDriver: boolean): Pick<GpuReading, 'holders' | 'mayHold'> {
+function holdersIn(blocks: Blocks, beyondDriver: boolean): Pick<GpuReading, 'holders' | 'holdersUnread'> {
   const byDriver = driversHolders(blocks);
   const files = readLines(blocks.get('holders'), holderForms);
   const byFiles = files?.holder.flat() ?? [];
   // The driver's pids may be those of a container's node, so the ones that were seen here come first.
   const holders = [...new Set(byFiles.length > 0 ? byFiles : byDriver)];
   if (byDriver && !beyondDriver && byFiles.length === 0) return { holders };
-  return { holders, mayHold: files?.listed.length ? files.closed.flat() : 'all' };
+  return { holders, holdersUnread: !files?.listed.length };
 }

@@ -112,9 +112,8 @@ function addEarlierTimes(processes: Process[], block: string): void {
   }
 }
 
-/** Tabs part the arguments, except where BusyBox's grep has put each on a line of its own. */
 function splitArgs(text: string): string[] {
-  const args = text.split(text.includes('\t') ? '\t' : '%0A').map((arg) => unescape(arg));
+  const args = text.split('\t').map((arg) => unescape(arg));
   return args.slice(0, args.findLastIndex((arg) => arg !== '') + 1);
 }
 

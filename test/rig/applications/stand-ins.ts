@@ -55,15 +55,15 @@ async function inferenceServer(machine, name, port, command, metrics) {
 
 const withChild = (child, main) => `sh -c ${shellWord(`${child} & exec ${main}`)}`;
 
-export const startVllm = (machine, { port = 8000 } = {}) =>
+export const startVllm = (machine, { port = 8000, flags = `--port ${port}` } = {}) =>
   inferenceServer(
     machine,
-    'vllm',
+    `vllm-${port}`,
     port,
     (app) =>
       withChild(
         `${app.binary('VLLM::EngineCore')} server.py worker`,
-        `python ${app.write('vllm', SERVER)} serve tiny --api-key a-secret-of-the-server --port ${port}`,
+        `python ${app.write('vllm', SERVER)} serve tiny --api-key a-secret-of-the-server ${flags}`,
       ),
     ({ served, open }) => `# TYPE vllm:num_requests_running gauge
 vllm:num_requests_running{engine="0",model_name="tiny"} ${open}.0

@@ -1,12 +1,9 @@
 # GPUs and other accelerators.
 # shellcheck shell=sh disable=SC2012,SC2015,SC2016,SC2154,SC2317
 
-# Says who has a device open, and whose files the login may not see. $1 is a pattern for the paths under /dev.
+# Says who has a device open. $1 is a pattern for the paths under /dev.
 print_holders() {
   cd /proc || return
-  closed=
-  for pid in [0-9]*; do [ -r "$pid/fd" ] && [ -e "$pid/ns/pid" ] || closed="$closed $pid"; done
-  echo "closed$closed"
   ls -lnq [0-9]*/fd | awk -v device="^$root/dev/($1)\$" '
     /^[0-9]+\/fd:$/ { pid = $0 + 0 }
     / -> / && $NF ~ device && !seen[pid]++ { print "holder " pid }

@@ -82,7 +82,8 @@ read_network() {
 # A port's counters are the whole node's, so they are a pod's only while something in it may have the device open.
 pod_uses_rdma() {
   [ -d "$root/dev/infiniband" ] || return
-  case $(print_holders 'infiniband/uverbs[0-9]+') in "closed${nl}listed holders") return 1 ;; esac
+  for process in /proc/[0-9]*; do [ -r "$process/fd" ] && [ -e "$process/ns/pid" ] || return 0; done
+  [ "$(print_holders 'infiniband/uverbs[0-9]+')" != 'listed holders' ]
 }
 
 read_rdma() {

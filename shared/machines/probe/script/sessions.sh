@@ -44,8 +44,8 @@ read_ssh_sessions() {
 
 # Sets `suspects` to the comm files of sshd and nvidia-smi. They are needed even when the list of processes has failed.
 find_suspects() {
-  case $process_list in suspects*)
-    suspects=${process_list%%"$nl"*}
+  case $notes in suspects*)
+    suspects=${notes%"$nl"*}
     suspects=${suspects#suspects}
     return
     ;;
@@ -60,7 +60,7 @@ read_sessions() {
   [ -e /proc/1/comm ] || say hidden processes
   read_ssh_sessions
   # A virtual machine has its consoles whether or not anyone is at one.
-  case $process_list in "suspects$suspects${nl}unattended"*) consoles= ;; *) consoles=1 ;; esac
+  case $notes in *unattended*) consoles= ;; *) consoles=1 ;; esac
   set --
   for device in /dev/pts/[0-9]* ${consoles:+"$root"/dev/tty[1-9]}; do
     [ -c "$device" ] && set -- "$@" "$device"

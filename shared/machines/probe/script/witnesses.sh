@@ -3,14 +3,17 @@
 # run, and the only address dialled is one that it listens on here.
 # shellcheck shell=sh disable=SC2015,SC2016,SC2154,SC2317
 
-# Prints the name, pid and owner of each. A process under another of its own kind is a part of that one.
-# The rules in `applications` follow it.
+# Prints the name, pid and owner of each, and how many of its kind that owner has. A process under another of its own
+# kind is a part of that one. The rules in `applications` follow it.
 find_applications='
 $1 != "p" { next }
 { parent[$2] = $3; owner[$2] = $12 }
 $15 ~ /^=/ { if (substr($15, 2) in kind) kind[$2] = kind[substr($15, 2)]; next }
 { pid = $2; s = $0; sub(/^[^:]*:[^ ]* :/, "", s); gsub(/\t|%0A/, " ", s) }
-END { for (pid in kind) if (!(parent[pid] in kind && kind[parent[pid]] == kind[pid]) && found++ < 50) print kind[pid], pid, owner[pid] }
+END {
+  for (pid in kind) if (!(parent[pid] in kind && kind[parent[pid]] == kind[pid])) { top[pid]; alike[kind[pid], owner[pid]]++ }
+  for (pid in top) if (found++ < 50) print kind[pid], pid, owner[pid], alike[kind[pid], owner[pid]]
+}
 '
 
 # Prints the address, port and inode of its listener on the wanted port, or else of its only one. Where its open files
@@ -77,7 +80,12 @@ own_file() {
 # shellcheck disable=SC2046,SC2012
 locate() {
   wanted=$1 enter=''
-  case $wanted in '' | *[!0-9]*) wanted=$2 ;; esac
+  case $wanted in '' | *[!0-9]*)
+    # The default port may be its twin's.
+    [ "$alike" = 1 ] || [ -r "/proc/$pid/fd" ] || give_up its port was not found
+    wanted=$2
+    ;;
+  esac
   set -- $(ls -ln "/proc/$pid/fd" | awk -v net="/proc/$pid/net/" -v uid="$uid" -v wanted="$wanted" "$find_listener")
   [ $# = 3 ] || give_up its port was not found
   address=$1 port=$2
@@ -146,16 +154,16 @@ objects() {
 # shellcheck disable=SC2086
 ask_all() {
   set -- $found
-  while [ $# -ge 3 ]; do
-    pid=$2 uid=$3 header='' tls=''
+  while [ $# -ge 4 ]; do
+    pid=$2 uid=$3 alike=$4 header='' tls=''
     { ("ask_$1") && echo end; } | awk -v pid="$pid" 'NR <= 500 && /^[ -~]+$/ { print pid, substr($0, 1, 300); fflush(); next } { exit }' &
-    shift 3
+    shift 4
   done
   wait
 }
 
 read_witnesses() {
-  case $process_list in *"${nl}p "*) ;; *) return 0 ;; esac
+  case $notes in *applications) ;; *) return 0 ;; esac
   found=$(printf %s "$process_list" | awk "$find_applications$applications")
   [ -n "$found" ] || return 0
   body=$(within "$witness_limit" ask_all | head -c 100000)$nl
