@@ -7,7 +7,7 @@ import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName, HOLD_ALIAS } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
-import { keyFilesOf } from './refusals.ts';
+import { keyFilesOf } from '../../shared/transport/ssh/port.ts';
 import {
   attribute,
   FUNCTIONS,

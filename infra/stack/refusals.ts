@@ -2,17 +2,12 @@ import { basename } from 'node:path';
 import type { Config, ScopeConfig } from '../../shared/config/load.ts';
 import { sinkBlocksOf } from '../../shared/model/alert-settings.ts';
 import { SSM_PREFIX } from '../../shared/model/secrets.ts';
-import type { JumpHost } from '../../shared/model/ssh.ts';
 import { shellWord } from '../../shared/model/text.ts';
 import type { DeployChecks } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
+import { keyFilesOf } from '../../shared/transport/ssh/port.ts';
 
 const isInSsm = (reference: string) => reference.startsWith(SSM_PREFIX);
-
-/** Its own and its jump hosts'. */
-export function keyFilesOf({ identityFiles = [], jump }: Pick<JumpHost, 'identityFiles' | 'jump'>): string[] {
-  return [...identityFiles, ...(jump ? keyFilesOf(jump) : [])];
-}
 
 /** What works only on a laptop, or would put a secret into a bundle, each with its replacement. */
 export async function laptopChecks(config: Config): Promise<DeployChecks> {

@@ -91,3 +91,22 @@ export function credentialsFor({ roleArn, externalId }: AwsRole): AwsCredentials
     return fromTemporaryCredentials({ params })(caller);
   };
 }
+
+/** A client for each region, made at its first use. They stay usable after `close`. */
+export function regionalClients<Client extends SdkClient & { destroy(): void }>(
+  Client: new (settings: { region: string; credentials?: AwsCredentials }) => Client,
+  role: AwsRole,
+) {
+  const clients = new Map<string, Client>();
+  return {
+    in(region: string): Client {
+      const client = clients.get(region) ?? withReplyLimit(new Client({ region, credentials: credentialsFor(role) }));
+      clients.set(region, client);
+      return client;
+    },
+    close(): void {
+      for (const client of clients.values()) client.destroy();
+      clients.clear();
+    },
+  };
+}

@@ -1,5 +1,6 @@
-// What the users of `fetch` share.
+// What the clients of HTTP APIs share.
 import { z } from 'zod';
+import { printable } from '../model/text.ts';
 import { type Duration, type Instant, MINUTE, SECOND } from '../model/time.ts';
 
 /** A wrong header must not silence a long-running process for good. */
@@ -16,4 +17,25 @@ export function retryAfter(headers: Headers, now: Instant): Duration {
   const header = headers.get('retry-after') ?? '';
   const wait = /^[\d.]+$/.test(header) ? Number(header) * SECOND : Date.parse(header) - now;
   return Math.min(wait || 0, LONGEST_RETRY_AFTER);
+}
+
+const LONGEST_QUOTE = 300;
+
+/** A server's own words, for a message. */
+export const quote = (text: string): string => printable(text).trim().slice(0, LONGEST_QUOTE);
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export async function allPages<Page extends { nextToken?: string | null }>(
+  read: (token: string | undefined) => Promise<Page>,
+): Promise<Page[]> {
+  const pages = [await read(undefined)];
+  for (let token; (token = pages.at(-1)?.nextToken); ) pages.push(await read(token));
+  return pages;
 }

@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
 import { printable } from '../model/text.ts';
 import { type Duration, formatDuration, type Instant, SECOND } from '../model/time.ts';
-import { networkCode, retryAfter } from './http.ts';
+import { networkCode, parseJson, retryAfter } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
 
 const LONGEST_CALL = 20 * SECOND;
@@ -61,15 +61,6 @@ function urlOf(endpoint: string, { path, query = {} }: ApiRequest<unknown>): URL
   return url;
 }
 
-/** What is not JSON, such as a proxy's sign-in page, stays text, which fits no reply. */
-function parseBody(text: string): unknown {
-  try {
-    return text === '' ? undefined : JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
 export function createJsonApi(settings: JsonApiSettings) {
   const { endpoint, spacing = 0 } = settings;
   let nextTurn: Instant = -Infinity;
@@ -99,7 +90,9 @@ export function createJsonApi(settings: JsonApiSettings) {
     try {
       const options = { method, headers, body: JSON.stringify(body), redirect: 'manual', signal } as const;
       const response = await fetch(urlOf(endpoint, request), options);
-      return { response, body: parseBody(response.body ? await readText(response.body, LARGEST_REPLY) : '') };
+      const text = response.body ? await readText(response.body, LARGEST_REPLY) : '';
+      // What is not JSON, such as a proxy's sign-in page, stays text, which fits no reply.
+      return { response, body: text === '' ? undefined : (parseJson(text) ?? text) };
     } catch (error) {
       if (error instanceof TooLarge)
         throw new Error(`the reply to ${what} was not read: ${error.message}`, { cause: error });

@@ -4,7 +4,7 @@ import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Secrets } from '../model/secrets.ts';
 import { type Duration, type Instant, SECOND } from '../model/time.ts';
-import { parseJson, quote } from './kubernetes/errors.ts';
+import { networkCode, parseJson, quote } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
 
 const LARGEST_ANSWER = 64 * 2 ** 20;
@@ -63,7 +63,6 @@ async function requestTo({ url: reference, token = '', secrets }: PrometheusAcce
   return { url, headers: authorization ? { authorization } : undefined };
 }
 
-const networkError = z.object({ cause: z.object({ code: z.string() }) });
 
 /** `what` names the query in a message. Settles by the deadline, and fails with a `PrometheusError`. */
 export async function queryRange(
@@ -87,8 +86,7 @@ export async function queryRange(
       const fix = 'Shorten the interval, or select fewer pods or series.';
       throw new PrometheusError("Prometheus's answer is too large", `for ${what}, ${error.message}. ${fix}`);
     }
-    // Only the code, since the error's message can quote a header.
-    const why = deadline.expired ? 'timed out' : (networkError.safeParse(error).data?.cause.code ?? 'network error');
+    const why = deadline.expired ? 'timed out' : networkCode(error);
     const fix = 'Check workloads.prometheus, and the network path to it.';
     throw new PrometheusError('Prometheus did not answer', `${url.host} (${why}). ${fix}`);
   });

@@ -13,6 +13,7 @@ async function cloudWith(own, machine = {}, { tags = {}, groupBy, teamBy } = {})
   const calls = [];
   const cloud = {
     key: 'some',
+    selectionOf: (block) => block,
     words: { service: 'Some Cloud' },
     spelling: { prefix: 'lastcall:' },
     readsLag: 0,

@@ -2,8 +2,9 @@
 import pLimit from 'p-limit';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Selection, Vm, VmCloud } from '../vm/cloud.ts';
+import { askingEach, everyPage } from '../vm/parts.ts';
 import { fitsFilters } from '../vm/selection.ts';
-import { askingEach, explain, tagValue } from '../vm/vm.ts';
+import { explain, tagValue } from '../vm/vm.ts';
 import {
   type AzureVm,
   cardSchema,
@@ -168,9 +169,9 @@ export function createReads(
     deadline: Deadline,
   ) {
     const arm = clientFor(subscription);
-    const { items, next } = await arm.page(allOf(arm, MACHINES), link, deadline);
+    const { items, nextToken } = await arm.page(allOf(arm, MACHINES), link, deadline);
     // Azure lists only what the caller may read, and says nothing of the rest.
-    if (!link && !next && items.length === 0)
+    if (!link && !nextToken && items.length === 0)
       await arm
         .demand(READ_MACHINES, deadline)
         .catch(unlessUnserved('Azure lists no machine, which may be for want of a role'));
@@ -179,12 +180,12 @@ export function createReads(
       problems.add(`${what} could not be read: ${explain({ fault }, error).replace(/\.$/, '')}`);
       return [];
     };
-    const members = next ? [] : await scaleSetMembers(arm, wanted, deadline).catch(noting('scale sets'));
+    const members = nextToken ? [] : await scaleSetMembers(arm, wanted, deadline).catch(noting('scale sets'));
     const vms = await pLimit(CALLS_AT_ONCE).map(
       [...items, ...members].filter((machine) => wanted(traitsOf(machine))),
       (machine) => complete(subscription, machine, deadline).catch(noting('some machines')),
     );
-    return { vms: vms.flat(), unreadable: [...problems], nextToken: next };
+    return { vms: vms.flat(), unreadable: [...problems], nextToken };
   }
 
   return {
@@ -197,13 +198,10 @@ export function createReads(
       return page;
     },
 
-    async tagged(subscription, { key, value }, deadline) {
+    tagged(subscription, { key, value }, deadline) {
       const complete = createFinder(clientFor(subscription), true, reading);
       const wanted: Wanted = ({ tags }) => tagValue(tags, key) !== undefined && (value ?? tags[key]) === tags[key];
-      const pages = [await readPage(subscription, undefined, wanted, complete, deadline)];
-      for (let link; (link = pages.at(-1)?.nextToken);)
-        pages.push(await readPage(subscription, link, wanted, complete, deadline));
-      return { vms: pages.flatMap(({ vms }) => vms), unreadable: pages.flatMap(({ unreadable }) => unreadable) };
+      return everyPage((link) => readPage(subscription, link, wanted, complete, deadline));
     },
 
     // A list can lag, so each machine itself is always asked for.

@@ -1,9 +1,10 @@
 // Azure's description of a virtual machine and its parts, and the machine that they stand for.
 import { z } from 'zod';
-import type { Block, Target } from '../../model/target.ts';
+import type { Block } from '../../model/target.ts';
 import { printable, shellWord } from '../../model/text.ts';
 import { cannotStop, forwards, lookupFailed } from '../vm/abilities.ts';
 import type { Vm, VmRef } from '../vm/cloud.ts';
+import { lastingBills } from '../vm/parts.ts';
 import { RESOURCE_GROUP } from './schema.ts';
 
 const optional = <Value extends z.ZodType>(value: Value) => value.nullish().transform((given) => given ?? undefined);
@@ -183,22 +184,14 @@ export function disksOf({ properties: { storageProfile } }: Machine) {
 export const billedIpsOf = ({ publicIps }: Parts): PublicIp[] =>
   publicIps.filter(({ properties: ip }) => ip.publicIPAllocationMethod === 'Static' && !ip.ipAddress?.includes(':'));
 
-/** Each entry reads right after either action. */
-function billsOf(machine: Machine, parts: Parts): Pick<Target, 'stillBills' | 'paidAnyway'> {
+function billsOf(machine: Machine, parts: Parts) {
   const { host, hostGroup, capacityReservation } = machine.properties;
   const reservation = capacityReservation?.capacityReservationGroup?.id && 'its capacity reservation';
-  const reserved = (host ?? hostGroup)?.id ? 'its dedicated host' : reservation;
-  return {
-    stillBills: [
-      ...disksOf(machine).map(
-        ({ name = '', deleteOption }) =>
-          `disk ${printable(name)} (${deleteOption === 'Delete' ? 'unless' : 'even if'} it is terminated)`,
-      ),
-      ...billedIpsOf(parts).map(({ id }) => `public IP address ${lastPart(id)}`),
-      ...(reserved ? [`${reserved}, at the full rate`] : []),
-    ],
-    ...(reserved && { paidAnyway: true }),
-  };
+  return lastingBills(
+    disksOf(machine).map(({ name = '', deleteOption }) => ({ name: `disk ${printable(name)}`, goesWithIt: deleteOption === 'Delete' })),
+    billedIpsOf(parts).map(({ id }) => `public IP address ${lastPart(id)}`),
+    (host ?? hostGroup)?.id ? 'its dedicated host' : reservation,
+  );
 }
 
 const primaryFirst = <One extends { properties: { primary?: boolean } }>(all: One[]) =>

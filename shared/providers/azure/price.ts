@@ -3,15 +3,14 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { DAY } from '../../model/time.ts';
+import { allPages } from '../../transport/http.ts';
 import { createJsonApi } from '../../transport/json-api.ts';
 import type { Detail, VmCloud } from '../vm/cloud.ts';
+import { HOURS_A_MONTH } from '../vm/parts.ts';
 import { DISKS } from './describe.ts';
 import { type AzureVm, billedIpsOf, type Disk, disksOf } from './machine.ts';
 import { refusal, type ResourceManager } from './resource-manager.ts';
 import { type AzureConfig, cloudOf, KEY } from './schema.ts';
-
-/** As Azure counts them. */
-const HOURS_A_MONTH = 730;
 
 const rateSchema = z.object({
   retailPrice: z.number(),
@@ -45,11 +44,7 @@ function priceKey({ type, billing: { market, location, platform, tenancy } }: De
   return tenancy === 'host' ? undefined : [KEY, market, location, type, platform].join(':');
 }
 
-export function createPrices(
-  config: AzureConfig,
-  clientFor: (subscription: string) => ResourceManager,
-  describe: VmCloud<AzureVm>['describe'],
-) {
+export function createPrices(config: AzureConfig, clientFor: (subscription: string) => ResourceManager) {
   const api = createJsonApi({ endpoint: cloudOf(config).prices, refusal });
   const keptRates = new LRUCache<string, number>({ max: 100, ttl: DAY });
 
@@ -58,9 +53,11 @@ export function createPrices(
     const terms = Object.entries<string | undefined>({ ...fields, priceType: 'Consumption' });
     const $filter = terms.map(([field, value = '']) => `${field} eq '${value.replaceAll("'", "''")}'`).join(' and ');
     const request = { what: "reading Azure's price list", reply: pageSchema };
-    const pages = [(await api.call({ ...request, path: '/api/retail/prices', query: { $filter } }, deadline)).body];
-    for (let path; (path = pages.at(-1)?.NextPageLink);)
-      pages.push((await api.call({ ...request, path }, deadline)).body);
+    const pages = await allPages(async (link) => {
+      const where = link ? { path: link } : { path: '/api/retail/prices', query: { $filter } };
+      const { body } = await api.call({ ...request, ...where }, deadline);
+      return { ...body, nextToken: body.NextPageLink };
+    });
     return pages
       .flatMap(({ Items }) => Items)
       .filter((one) => one.retailPrice > 0 && one.effectiveStartDate <= deadline.clock.now() && fits(one))
@@ -94,11 +91,7 @@ export function createPrices(
       : { hourly, source: 'Azure retail price list' };
   };
 
-  const stoppedPrice: NonNullable<VmCloud['stoppedPrice']> = async ({ region, id }, deadline) => {
-    const answer = (await describe(region, [id], deadline)).get(id);
-    if (answer && 'failure' in answer) throw new Error(answer.failure);
-    if (!answer?.value) return undefined;
-    const { machine, parts } = answer.value;
+  const stoppedPrice: NonNullable<VmCloud<AzureVm>['stoppedPrice']> = async ({ region, machine, parts }, deadline) => {
     let hourly = 0;
     for (const { managedDisk } of disksOf(machine)) {
       const disk = managedDisk?.id && (await clientFor(region).get({ ...DISKS, path: managedDisk.id }, deadline));

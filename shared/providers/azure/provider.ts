@@ -9,8 +9,9 @@ import { ApiError } from '../../transport/json-api.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { lookupFailed } from '../vm/abilities.ts';
 import type { Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
+import { askingEach } from '../vm/parts.ts';
 import { openVms } from '../vm/provider.ts';
-import { askingEach, explain } from '../vm/vm.ts';
+import { explain } from '../vm/vm.ts';
 import { createReads } from './describe.ts';
 import { type AzureVm, pathOf } from './machine.ts';
 import { ACTIONS, READ_MACHINES } from './permissions.ts';
@@ -43,12 +44,12 @@ const healthSchema = z.object({
 
 const operationSchema = z.object({ status: z.string().optional(), error: errorSchema.nullish() }).optional();
 
-function azureCloud(config: AzureConfig, { secrets, log }: ProviderContext): VmCloud<AzureVm> {
+function azureCloud(config: AzureConfig, { secrets, log }: ProviderContext): VmCloud<AzureVm, AzureConfig> {
   const clientFor = createClients(config, secrets);
   const fault = faultsOf(config);
   const forgo = createForgo(log, fault);
   const reads = createReads(clientFor, { selection: selectionOf(config), fault, forgo });
-  const { tryPrices, ...prices } = createPrices(config, clientFor, reads.describe);
+  const { tryPrices, ...prices } = createPrices(config, clientFor);
 
   async function send(action: 'deallocate' | 'start' | 'delete', vm: VmRef, deadline: Deadline) {
     const [method, suffix] = action === 'delete' ? (['DELETE', ''] as const) : (['POST', `/${action}`] as const);
@@ -108,6 +109,7 @@ function azureCloud(config: AzureConfig, { secrets, log }: ProviderContext): VmC
 
   return {
     key: KEY,
+    selectionOf,
     words: {
       vendor: 'Azure',
       service: 'Azure',
@@ -155,11 +157,5 @@ function azureCloud(config: AzureConfig, { secrets, log }: ProviderContext): VmC
   };
 }
 
-export function openAzure(
-  config: AzureConfig,
-  context: ProviderContext,
-  peers: Peer<AzureConfig>[] | undefined,
-): Provider {
-  const others = peers?.map(({ block, settings }) => ({ block: selectionOf(block), settings }));
-  return openVms(azureCloud(config, context), selectionOf(config), context, others);
-}
+export const openAzure = (config: AzureConfig, context: ProviderContext, peers?: Peer<AzureConfig>[]): Provider =>
+  openVms(azureCloud(config, context), config, context, peers);

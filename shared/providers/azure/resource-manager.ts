@@ -5,6 +5,7 @@ import { messageOf } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { fitsWildcards } from '../../model/text.ts';
+import { allPages } from '../../transport/http.ts';
 import { ApiError, type ApiRequest, createJsonApi } from '../../transport/json-api.ts';
 import type { VmCloud } from '../vm/cloud.ts';
 import { explain } from '../vm/vm.ts';
@@ -42,19 +43,11 @@ function connect(config: AzureConfig, subscription: string, secrets: Secrets) {
   async function page<Item>(read: Read<Item>, link: string | undefined, deadline: Deadline) {
     const reply = z.object({ value: z.array(read.reply), nextLink: z.string().nullish() });
     const { body } = await api.call({ ...read, ...(link && { path: link, query: {} }), reply }, deadline);
-    return { items: body.value, next: body.nextLink || undefined };
+    return { items: body.value, nextToken: body.nextLink || undefined };
   }
 
-  async function all<Item>(read: Read<Item>, deadline: Deadline): Promise<Item[]> {
-    const items: Item[] = [];
-    let link: string | undefined;
-    do {
-      const one = await page(read, link, deadline);
-      items.push(...one.items);
-      link = one.next;
-    } while (link);
-    return items;
-  }
+  const all = async <Item>(read: Read<Item>, deadline: Deadline): Promise<Item[]> =>
+    (await allPages((link) => page(read, link, deadline))).flatMap(({ items }) => items);
 
   const root = `/subscriptions/${subscription}`;
 

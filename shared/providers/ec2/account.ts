@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
-import { awsCall, awsErrorCode, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
+import { awsCall, awsErrorCode, type AwsRole, credentialsFor, regionalClients, withReplyLimit } from '../../transport/aws.ts';
 import { explain as explainFault } from '../vm/vm.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
 
@@ -86,19 +86,17 @@ function showing(peek: Peek) {
 /** The account that one scope looks at. */
 export class Account {
   readonly #config: Ec2Config;
-  readonly #clients = new Map<string, sdk.EC2Client>();
+  readonly #clients;
   #homeId: string | undefined;
 
   constructor(config: Ec2Config) {
     this.#config = config;
+    this.#clients = regionalClients(sdk.EC2Client, config);
   }
 
   /** The reply is outside data, for the caller to parse. */
   async call<Name extends Call>(region: string, name: Name, input: Input<Name>, deadline: Deadline, peek?: Peek) {
-    const client =
-      this.#clients.get(region) ??
-      withReplyLimit(new sdk.EC2Client({ region, credentials: credentialsFor(this.#config) }));
-    this.#clients.set(region, client);
+    const client = this.#clients.in(region);
     // The compiler cannot tie a name to its command, so any one stands for them all.
     const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input);
     if (peek) command.middlewareStack.add(showing(peek), { step: 'deserialize' });
@@ -122,8 +120,7 @@ export class Account {
 
   /** It stays usable. */
   close(): void {
-    for (const client of this.#clients.values()) client.destroy();
-    this.#clients.clear();
+    this.#clients.close();
     this.#homeId = undefined;
   }
 }

@@ -7,6 +7,7 @@ import { chunks } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
 import type { Answer, VmCloud } from '../vm/cloud.ts';
+import { everyPage } from '../vm/parts.ts';
 import { type Account, explain, type Input, type Peek } from './account.ts';
 import { type Ec2Vm, instanceSchema, toVm } from './instance.ts';
 import { lookUp } from './lookup.ts';
@@ -60,17 +61,8 @@ export function createReads(account: Account, config: Ec2Config): Reads {
     peek?: Peek,
   ) => read(region, { Filters, NextToken, MaxResults: INSTANCES_PER_PAGE }, deadline, peek);
 
-  /** An empty page may still carry a token. */
-  async function readAll(region: string, filters: Filter[], deadline: Deadline) {
-    const pages = [];
-    let token: string | undefined;
-    do {
-      const page = await readPage(region, filters, token, deadline);
-      pages.push(page);
-      token = page.nextToken;
-    } while (token !== undefined);
-    return { vms: pages.flatMap((page) => page.vms), unreadable: pages.flatMap((page) => page.unreadable) };
-  }
+  const readAll = (region: string, filters: Filter[], deadline: Deadline) =>
+    everyPage((token) => readPage(region, filters, token, deadline));
 
   /** A second read, of another kind, for an instance that a filter did not find. */
   async function readAlone(region: string, id: string, deadline: Deadline): Promise<Answer<Ec2Vm>> {

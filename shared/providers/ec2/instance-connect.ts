@@ -1,6 +1,6 @@
-import type { EC2InstanceConnectClient } from '@aws-sdk/client-ec2-instance-connect';
+import { EC2InstanceConnectClient, SendSSHPublicKeyCommand } from '@aws-sdk/client-ec2-instance-connect';
 import type { Deadline } from '../../model/deadline.ts';
-import { awsCall, type AwsRole, credentialsFor, withReplyLimit } from '../../transport/aws.ts';
+import { awsCall, type AwsRole, regionalClients } from '../../transport/aws.ts';
 import type { VmRef } from '../vm/cloud.ts';
 import { explain } from './account.ts';
 
@@ -14,26 +14,16 @@ async function generateKey() {
 
 /** Its key lives only in this process, and opens an instance for the 60 seconds after each push. */
 export function createInstanceConnect(role: AwsRole) {
-  const clients = new Map<string, EC2InstanceConnectClient>();
+  const clients = regionalClients(EC2InstanceConnectClient, role);
   let generated: ReturnType<typeof generateKey> | undefined;
 
   return {
     /** Resolves to the private key. */
     push: async ({ region, id }: VmRef, user: string, deadline: Deadline): Promise<string> => {
-      const { EC2InstanceConnectClient, SendSSHPublicKeyCommand } =
-        await import('@aws-sdk/client-ec2-instance-connect');
       const key = await (generated ??= generateKey());
-      const client =
-        clients.get(region) ??
-        withReplyLimit(new EC2InstanceConnectClient({ region, credentials: credentialsFor(role) }));
-      clients.set(region, client);
-      const command = new SendSSHPublicKeyCommand({
-        InstanceId: id,
-        InstanceOSUser: user,
-        SSHPublicKey: key.public,
-      });
+      const command = new SendSSHPublicKeyCommand({ InstanceId: id, InstanceOSUser: user, SSHPublicKey: key.public });
       try {
-        await awsCall('ec2-instance-connect:SendSSHPublicKey', deadline, (options) => client.send(command, options));
+        await awsCall('ec2-instance-connect:SendSSHPublicKey', deadline, (options) => clients.in(region).send(command, options));
       } catch (error) {
         throw new Error(`EC2 Instance Connect did not take the key: ${explain(error)}`, { cause: error });
       }
@@ -41,8 +31,7 @@ export function createInstanceConnect(role: AwsRole) {
     },
 
     close(): void {
-      for (const client of clients.values()) client.destroy();
-      clients.clear();
+      clients.close();
     },
   };
 }

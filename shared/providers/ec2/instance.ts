@@ -1,9 +1,10 @@
 // EC2's description of an instance, and the machine that it stands for.
 import { z } from 'zod';
-import type { Block, Target } from '../../model/target.ts';
+import type { Block } from '../../model/target.ts';
 import { printable, shellWord } from '../../model/text.ts';
 import type { Instant } from '../../model/time.ts';
 import type { Orchestrated, Vm, VmRef } from '../vm/cloud.ts';
+import { lastingBills } from '../vm/parts.ts';
 
 export const KEY = 'ec2';
 
@@ -129,22 +130,14 @@ export function elasticIpsOf(instance: Instance): string[] {
   return [...new Set(publicAddressesOf(instance).flatMap(({ address, elastic }) => (elastic ? address : [])))];
 }
 
-/** Each entry reads right after either action. */
-export function billsOf(instance: Instance): Pick<Target, 'stillBills' | 'paidAnyway'> {
-  const volumes = instance.BlockDeviceMappings.flatMap(({ Ebs }) =>
-    Ebs ? [`EBS volume ${Ebs.VolumeId} (${Ebs.DeleteOnTermination ? 'unless' : 'even if'} it is terminated)`] : [],
-  );
-  const reserved = reservedCapacity(instance);
-  return {
-    stillBills: [...volumes, ...elasticIpsOf(instance).map((address) => `Elastic IP ${address}`), ...reserved],
-    ...(reserved.length > 0 && { paidAnyway: true }),
-  };
-}
-
-function reservedCapacity({ CapacityReservationId, InstanceLifecycle, Placement }: Instance): string[] {
-  if (Placement?.Tenancy === 'host') return ['its Dedicated Host, at the full rate'];
+export function billsOf(instance: Instance) {
+  const { BlockDeviceMappings, CapacityReservationId, InstanceLifecycle, Placement } = instance;
   const kind = InstanceLifecycle === 'capacity-block' ? 'Capacity Block' : 'capacity reservation';
-  return CapacityReservationId ? [`${kind} ${CapacityReservationId}, at the full rate`] : [];
+  return lastingBills(
+    BlockDeviceMappings.flatMap(({ Ebs }) => (Ebs ? { name: `EBS volume ${Ebs.VolumeId}`, goesWithIt: Ebs.DeleteOnTermination } : [])),
+    elasticIpsOf(instance).map((address) => `Elastic IP ${address}`),
+    Placement?.Tenancy === 'host' ? 'its Dedicated Host' : CapacityReservationId && `${kind} ${CapacityReservationId}`,
+  );
 }
 
 export function toVm(instance: Instance, account: string, region: string): Ec2Vm {

@@ -12,7 +12,6 @@ import { refOf } from '../vm/vm.ts';
 import { createInspections } from './abilities.ts';
 import { Account, type Call, callerIdentity, fault, type Input } from './account.ts';
 import { createReads } from './describe.ts';
-import { createInstanceConnect } from './instance-connect.ts';
 import { type Ec2Vm, KEY, unsticking } from './instance.ts';
 import { askPriceList, priceKeyOf, priceOf } from './price.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
@@ -73,14 +72,14 @@ function trialsOn(account: Account): Trial[] {
   ];
 }
 
-async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmCloud<Ec2Vm>> {
+async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmCloud<Ec2Vm, Ec2Config>> {
   const account = new Account(config);
   const ssm =
     config.probe === 'ssm' ? new (await import('./ssm/run-command.ts')).RunCommand(config, scope, account) : undefined;
-  const reads = createReads(account, config);
-  const instanceConnect = config.instanceConnect ? createInstanceConnect(config) : undefined;
+  const instanceConnect = config.instanceConnect ? (await import('./instance-connect.ts')).createInstanceConnect(config) : undefined;
   return {
     key: KEY,
+    selectionOf: (block) => ({ ...block, account: roleAccountOf(block) }),
     words: { vendor: 'AWS', service: 'EC2', listing: 'ec2:DescribeInstances', filters: 'tags and instanceTypes' },
     spelling: { prefix: 'lastcall:' },
     // EC2's reads lag its writes by up to a few minutes.
@@ -89,7 +88,7 @@ async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmClou
     pace: { burst: 25, pause: SECOND / 4 },
     forceStopAfter: config.forceStopAfter,
     account,
-    ...reads,
+    ...createReads(account, config),
     ...createInspections(account),
     wayIn: ssm && ((vm, user) => ssm.wayIn(vm, user)),
     pushKey: instanceConnect?.push,
@@ -103,7 +102,7 @@ async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmClou
     unsticking,
     priceKey: priceKeyOf,
     price: (detail, deadline) => priceOf(account, detail, deadline),
-    stoppedPrice: createStoppedPrice(account, reads.describe),
+    stoppedPrice: createStoppedPrice(account),
     identify: async (deadline) => (await callerIdentity(config, config.regions[0] ?? '', deadline)).Arn,
     trials: trialsOn(account),
     fault,
@@ -115,7 +114,6 @@ async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmClou
   };
 }
 
-const selectionOf = (config: Ec2Config) => ({ ...config, account: roleAccountOf(config) });
 
 /** It runs no command in a scope that has not asked for Run Command. */
 async function trySsm(config: Ec2Config, target: Target, deadline: Deadline) {
@@ -127,7 +125,7 @@ async function trySsm(config: Ec2Config, target: Target, deadline: Deadline) {
 }
 
 async function trySsh(config: Ec2Config, context: ProviderContext, target: Target, deadline: Deadline) {
-  const overSsh = await openEc2({ ...config, probe: 'ssh' }, context, undefined);
+  const overSsh = await openEc2({ ...config, probe: 'ssh' }, context);
   const seen = await overSsh.observe([{ target, pair: false, patience: 1 }], deadline).finally(() => overSsh.close?.());
   const answer = seen.get(target.id);
   return answer?.kind === 'machine' && answer.samples.length > 0
@@ -138,11 +136,10 @@ async function trySsh(config: Ec2Config, context: ProviderContext, target: Targe
 export async function openEc2(
   config: Ec2Config,
   context: ProviderContext,
-  peers: Peer<Ec2Config>[] | undefined,
+  peers?: Peer<Ec2Config>[],
 ): Promise<Provider<MachineObservation>> {
-  const others = peers?.map(({ block, settings }) => ({ block: selectionOf(block), settings }));
   return {
-    ...openVms(await ec2Cloud(config, context.scope), selectionOf(config), context, others),
+    ...openVms(await ec2Cloud(config, context.scope), config, context, peers),
     otherWayIn: (target, deadline) =>
       config.probe === 'ssh' ? trySsm(config, target, deadline) : trySsh(config, context, target, deadline),
   };

@@ -5,12 +5,10 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { Price } from '../../model/provider.ts';
 import { DAY } from '../../model/time.ts';
 import type { VmCloud } from '../vm/cloud.ts';
+import { HOURS_A_MONTH } from '../vm/parts.ts';
 import type { Account } from './account.ts';
 import { type Ec2Vm, elasticIpsOf } from './instance.ts';
 import { askPriceList, type Rate } from './price.ts';
-
-/** As AWS counts them. */
-const HOURS_A_MONTH = 730;
 
 const volumeSchema = z.object({
   VolumeType: z.string(),
@@ -37,7 +35,7 @@ function usageOf({ VolumeType: type, Size, Iops, Throughput }: z.output<typeof v
   return [[`VolumeUsage${suffix}`, Size], ...(performance[type] ?? [])];
 }
 
-export function createStoppedPrice(account: Account, describe: VmCloud<Ec2Vm>['describe']): VmCloud['stoppedPrice'] {
+export function createStoppedPrice(account: Account): VmCloud<Ec2Vm>['stoppedPrice'] {
   const lists = new LRUCache<string, Rate[]>({ max: 100, ttl: DAY });
 
   /** Not a number unless the list has a price for it. */
@@ -54,20 +52,10 @@ export function createStoppedPrice(account: Account, describe: VmCloud<Ec2Vm>['d
     return amount * (rates.find(({ usageType }) => usageType.endsWith(`:${usage}`))?.dollars ?? NaN);
   }
 
-  return async ({ region, id }, deadline): Promise<Price | undefined> => {
-    const [described, reply] = await Promise.all([
-      describe(region, [id], deadline),
-      account.call(
-        region,
-        'DescribeVolumes',
-        { Filters: [{ Name: 'attachment.instance-id', Values: [id] }] },
-        deadline,
-      ),
-    ]);
-    const answer = described.get(id) ?? { value: undefined };
-    if ('failure' in answer) throw new Error(answer.failure);
-    if (!answer.value) return undefined;
-    const addresses = elasticIpsOf(answer.value.instance).length;
+  return async ({ region, id, instance }, deadline): Promise<Price | undefined> => {
+    const Filters = [{ Name: 'attachment.instance-id', Values: [id] }];
+    const reply = await account.call(region, 'DescribeVolumes', { Filters }, deadline);
+    const addresses = elasticIpsOf(instance).length;
     const addressFilters = { regionCode: region, group: 'VPCPublicIPv4Address' };
     let hourly = await costOf(['IdleAddress', addresses], addressFilters, deadline, 'AmazonVPC');
     for (const volume of z.array(volumeSchema).parse(reply['Volumes'])) {

@@ -1,8 +1,9 @@
 // Compute Engine's description of an instance, and the machine that it stands for.
 import { z } from 'zod';
-import type { Block, Target } from '../../model/target.ts';
+import type { Block } from '../../model/target.ts';
 import { forwards } from '../vm/abilities.ts';
 import type { Vm, VmCloud, VmRef } from '../vm/cloud.ts';
+import { lastingBills } from '../vm/parts.ts';
 
 const STATES = {
   // It waits in a queue for capacity, and does not bill yet.
@@ -133,17 +134,13 @@ const DELETION_PROTECTED: Block = {
   message: 'It has deletion protection. lastcall never lifts protection: lift it, or end the instance yourself.',
 };
 
-/** Each entry reads right after either action. */
-function billsOf({ disks, scheduling, resourceStatus }: Instance): Pick<Target, 'stillBills' | 'paidAnyway'> {
-  const lasting = disks.flatMap(({ source, autoDelete }) =>
-    source ? `disk ${lastPart.parse(source)} (${autoDelete ? 'unless' : 'even if'} it is terminated)` : [],
-  );
+function billsOf({ disks, scheduling, resourceStatus }: Instance) {
   const reservation = resourceStatus?.reservationConsumptionInfo?.consumedReservation;
-  const reserved =
-    scheduling.nodeAffinities.length > 0 ? 'its sole-tenant node' : reservation && `reservation ${reservation}`;
-  return reserved
-    ? { stillBills: [...lasting, `${reserved}, at the full rate`], paidAnyway: true }
-    : { stillBills: lasting };
+  return lastingBills(
+    disks.flatMap(({ source, autoDelete }) => (source ? { name: `disk ${lastPart.parse(source)}`, goesWithIt: autoDelete } : [])),
+    [],
+    scheduling.nodeAffinities.length > 0 ? 'its sole-tenant node' : reservation && `reservation ${reservation}`,
+  );
 }
 
 export function toVm(instance: Instance, project: string): GceVm {

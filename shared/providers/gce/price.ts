@@ -5,12 +5,12 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { Price } from '../../model/provider.ts';
 import { DAY } from '../../model/time.ts';
 import type { Detail } from '../vm/cloud.ts';
+import { HOURS_A_MONTH } from '../vm/parts.ts';
 import type { Google } from './google.ts';
 import { type GceVm, lastPart } from './instance.ts';
 
 /** Compute Engine's id in the catalog. */
 const SERVICE = '6F81-5844-456A';
-const HOURS_A_MONTH = 730;
 /** Of some 30,000 entries, which cannot be filtered. */
 const FIELDS =
   'nextPageToken,skus(description,category/usageType,serviceRegions,pricingInfo/pricingExpression(usageUnit,tieredRates/unitPrice))';

@@ -6,7 +6,7 @@ import type { Secrets } from '../../model/secrets.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { ApiError, type ApiRequest } from '../../transport/json-api.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
-import type { Selection, Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
+import type { Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
 import { openVms } from '../vm/provider.ts';
 import { explain } from '../vm/vm.ts';
 import { fault, openGoogle, unlessMissing } from './google.ts';
@@ -27,7 +27,7 @@ function failureOf({ error }: z.output<typeof operationSchema>): ApiError | unde
   return error && new ApiError(`${code}: ${message}`, { code });
 }
 
-function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm> {
+function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm, GceConfig> {
   const google = openGoogle(config, secrets);
   const { compute, login } = google;
   const { get, reads } = createReads(google, config);
@@ -79,6 +79,7 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm> {
 
   return {
     key: KEY,
+    selectionOf: ({ projects, labels, machineTypes, address }) => ({ regions: projects, tags: labels, instanceTypes: machineTypes, address }),
     words: {
       vendor: 'Google',
       service: 'Compute Engine',
@@ -103,7 +104,7 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm> {
     priceKey,
     longestPriceLookup: MINUTE / 2,
     price: prices.running,
-    stoppedPrice: withVm(prices.stopped),
+    stoppedPrice: prices.stopped,
     identify: (deadline) => login.token(deadline).then(() => login.identity()),
     trials: [
       allowed('get'),
@@ -126,14 +127,5 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm> {
   };
 }
 
-const selectionOf = ({ projects, labels, machineTypes, address }: GceConfig): Selection => ({
-  regions: projects,
-  tags: labels,
-  instanceTypes: machineTypes,
-  address,
-});
-
-export function openGce(config: GceConfig, context: ProviderContext, peers: Peer<GceConfig>[] | undefined): Provider {
-  const others = peers?.map(({ block, settings }) => ({ block: selectionOf(block), settings }));
-  return openVms(gceCloud(config, context.secrets), selectionOf(config), context, others);
-}
+export const openGce = (config: GceConfig, context: ProviderContext, peers?: Peer<GceConfig>[]): Provider =>
+  openVms(gceCloud(config, context.secrets), config, context, peers);

@@ -5,7 +5,7 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
 import type { VmCloud, VmRef } from '../vm/cloud.ts';
-import { askingEach } from '../vm/vm.ts';
+import { askingEach, everyPage } from '../vm/parts.ts';
 import { fault, type Google, unlessMissing } from './google.ts';
 import { type GceVm, instanceSchema, pathOf, toVm } from './instance.ts';
 import type { GceConfig } from './schema.ts';
@@ -106,17 +106,8 @@ export function createReads({ compute }: Google, config: GceConfig) {
 
   const reads = {
     list: (project, token, deadline) => readPage(project, selecting, token, deadline),
-    async tagged(project, { key, value }, deadline) {
-      const all = { vms: [] as GceVm[], unreadable: [] as string[] };
-      let token: string | undefined;
-      do {
-        const page = await readPage(project, filterOf([[key, [value]]]), token, deadline);
-        all.vms.push(...page.vms);
-        all.unreadable.push(...page.unreadable);
-        token = page.nextToken;
-      } while (token !== undefined);
-      return all;
-    },
+    tagged: (project, { key, value }, deadline) =>
+      everyPage((token) => readPage(project, filterOf([[key, [value]]]), token, deadline)),
     describe: askingEach({ fault }, CALLS_AT_ONCE, get),
     witnesses: askingEach({ fault }, CALLS_AT_ONCE, panicOf),
     /** An instance that its group has abandoned still names it. One whose group cannot be asked stays blocked. */

@@ -39,11 +39,6 @@ export function refusal(name: string, place: Place, reason: string): Refusal {
   return { name, refused: printable(`${name} is refused (${placeName(place)}): ${reason}`) };
 }
 
-/** The jump hosts on the way to a server, in the order in which they are dialled. */
-export function hopsOf<T extends { jump?: T | 'none' }>({ jump }: T): T[] {
-  return typeof jump === 'object' ? [...hopsOf(jump), jump] : [];
-}
-
 /** The words of a proxy command that runs ssh, one of which is a jump host. */
 export function namesInProxy(command: string, own: string): string[] {
   const [program = '', ...words] = command.toLowerCase().split(/[\s@,:]+/);

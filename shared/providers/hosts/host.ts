@@ -6,8 +6,8 @@ import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshSettings } from '../../model/ssh.ts';
 import type { Ability, Block, Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
-import type { SshRoute } from '../../transport/ssh/port.ts';
-import { type Entry, type Hop, hopsOf, localUser, TAG_PREFIX } from './entry.ts';
+import { hopsOf, type SshRoute } from '../../transport/ssh/port.ts';
+import { type Entry, type Hop, localUser, TAG_PREFIX } from './entry.ts';
 
 export interface Host {
   id: string;

@@ -1,8 +1,9 @@
 import { formatAddress } from '../../config/address.ts';
 import { resolveKeyPath, resolvePath } from '../../config/files.ts';
 import { groupBy } from '../../model/collections.ts';
+import { hopsOf } from '../../transport/ssh/port.ts';
 import type { ScopeSettings } from '../definition.ts';
-import { type Entry, hopsOf, linkHops, type Refusal, refusal, TAG_PREFIX } from './entry.ts';
+import { type Entry, linkHops, type Refusal, refusal, TAG_PREFIX } from './entry.ts';
 import { readHostsFile } from './file.ts';
 import { readOpenSshConfig } from './formats/openssh.ts';
 import { type Host, hostOf, idOf } from './host.ts';
@@ -91,7 +92,7 @@ function merged(first: Host | undefined, later: Host): Host {
 
 /** Our own jump hosts are known with their port, other scopes' only by name. */
 function jumpHostTest(hosts: Host[], { ssh, jumpHosts }: InventoryScope): (host: Host) => boolean {
-  const hops = [...(ssh.jump ? [...hopsOf(ssh.jump), ssh.jump] : []), ...hosts.flatMap(({ way }) => hopsOf(way))];
+  const hops = [ssh, ...hosts.map(({ way }) => way)].flatMap((server) => hopsOf(server));
   const ids = new Set(hops.map(idOf));
   const ours = new Set(hops.map(({ host }) => host));
   const others = new Set(jumpHosts.filter((host) => !ours.has(host)));

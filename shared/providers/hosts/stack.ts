@@ -4,8 +4,9 @@ import { basename } from 'node:path';
 import { formatAddress } from '../../config/address.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import { counted } from '../../model/text.ts';
+import { hopsOf } from '../../transport/ssh/port.ts';
 import { lacksKey, type ScopeSettings } from '../definition.ts';
-import { type Entry, type Hop, hopsOf } from './entry.ts';
+import { type Entry, type Hop } from './entry.ts';
 import { readInventory } from './inventory.ts';
 import { type HostsBlock, type HostsConfig, hostsSchema } from './schema.ts';
 

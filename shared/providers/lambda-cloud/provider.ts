@@ -9,6 +9,7 @@ import { MINUTE, SECOND } from '../../model/time.ts';
 import { ApiError, createJsonApi } from '../../transport/json-api.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import type { VmCloud } from '../vm/cloud.ts';
+import { everyPage } from '../vm/parts.ts';
 import { openVms } from '../vm/provider.ts';
 import { KEY_FIX, NoKey, readKey } from './api-key.ts';
 import { instanceSchema, type LambdaVm, toVm } from './instance.ts';
@@ -31,7 +32,7 @@ function fixFor(error: unknown): string | undefined {
     : undefined;
 }
 
-function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud {
+function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud<LambdaVm, LambdaCloudConfig> {
   const token = async (deadline: Deadline) => (await readKey(config, secrets, deadline)).key;
   const api = createJsonApi({ endpoint: config.endpoint, token, spacing: SECOND, refusal });
   const viewer = async (deadline: Deadline) => digest(await token(deadline)).slice(0, 8);
@@ -44,11 +45,7 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud {
   }
 
   /** Asked for no page, it gives them all at once. */
-  async function readAll(deadline: Deadline): Promise<LambdaVm[]> {
-    const pages = [await readPage({}, deadline)];
-    for (let next; (next = pages.at(-1)?.nextToken);) pages.push(await readPage({ page_token: next }, deadline));
-    return pages.flatMap(({ vms }) => vms);
-  }
+  const readAll = async (deadline: Deadline) => (await everyPage((page_token) => readPage({ page_token }, deadline))).vms;
 
   let underway: Promise<LambdaVm[]> | undefined;
 
@@ -59,6 +56,7 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud {
 
   return {
     key: KEY,
+    selectionOf,
     words: {
       vendor: 'Lambda Cloud',
       service: 'Lambda Cloud',
@@ -106,11 +104,5 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud {
   };
 }
 
-export function openLambdaCloud(
-  config: LambdaCloudConfig,
-  context: ProviderContext,
-  peers: Peer<LambdaCloudConfig>[] | undefined,
-): Provider {
-  const others = peers?.map(({ block, settings }) => ({ block: selectionOf(block), settings }));
-  return openVms(lambdaCloud(config, context.secrets), selectionOf(config), context, others);
-}
+export const openLambdaCloud = (config: LambdaCloudConfig, context: ProviderContext, peers?: Peer<LambdaCloudConfig>[]): Provider =>
+  openVms(lambdaCloud(config, context.secrets), config, context, peers);

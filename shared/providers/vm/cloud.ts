@@ -120,7 +120,7 @@ interface TagSpelling {
   hint?: string;
 }
 
-interface VmPage<V = Vm> {
+export interface VmPage<V = Vm> {
   vms: V[];
   /** A sentence for each part that could not be read. */
   unreadable?: string[];
@@ -145,8 +145,10 @@ export interface Trial {
 }
 
 /** Every method settles by its deadline, and keeps to the cloud's rate limits. */
-export interface VmCloud<V extends Vm = Vm> {
+export interface VmCloud<V extends Vm = Vm, Config = never> {
   key: string;
+  /** What a scope's block selects. It is asked of other scopes' blocks too. */
+  selectionOf(block: Config): Selection;
   /** For messages: `AWS`, `EC2`, the permission to list, and the keys of the block that filter. */
   words: { vendor: string; service: string; listing: string; filters: string };
   spelling: TagSpelling;
@@ -204,7 +206,7 @@ export interface VmCloud<V extends Vm = Vm> {
   longestPriceLookup?: Duration;
   price?(detail: Detail, deadline: Deadline): Promise<Price | undefined>;
   /** What its disks and addresses cost while it is stopped. Absent unless all of them have a price. */
-  stoppedPrice?(vm: VmRef, deadline: Deadline): Promise<Price | undefined>;
+  stoppedPrice?(vm: V, deadline: Deadline): Promise<Price | undefined>;
 
   /** Whose credentials these are. */
   identify(deadline: Deadline): Promise<string>;

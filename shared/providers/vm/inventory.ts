@@ -123,6 +123,13 @@ export function sight<Asked extends { target: Target }>(
   return Promise.all(reads);
 }
 
+/** Absent once it is forgotten. Throws if that cannot be told. */
+export async function readOne(cloud: VmCloud, target: Target, deadline: Deadline): Promise<Vm | undefined> {
+  const [{ sighting } = {}] = await sight(cloud, [{ target }], deadline);
+  if (sighting?.state === 'cannot-tell') throw new Error(sighting.message);
+  return sighting?.state === 'seen' ? sighting.vm : undefined;
+}
+
 export async function reread({ cloud, toTargets }: Inventory, targets: Target[], deadline: Deadline) {
   const results: ByTarget<Reread> = new Map();
   const live = [];

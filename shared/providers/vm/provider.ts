@@ -1,46 +1,35 @@
 import { assessMachine } from '../../machines/assess.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
-import type { Endpoint, Provider } from '../../model/provider.ts';
+import type { Provider } from '../../model/provider.ts';
 import type { JumpHost } from '../../model/ssh.ts';
-import type { Target } from '../../model/target.ts';
-import type { SshRoute } from '../../transport/ssh/port.ts';
+import { hopsOf, type SshRoute } from '../../transport/ssh/port.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { withProtection } from './abilities.ts';
 import { act, confirm, LONGEST_ACT } from './actions.ts';
-import type { Selection, VmCloud } from './cloud.ts';
+import type { Selection, Vm, VmCloud } from './cloud.ts';
 import { diagnose } from './doctor.ts';
-import { list, members, reread, selected, sight } from './inventory.ts';
+import { list, members, readOne, reread, selected } from './inventory.ts';
 import { createObserver } from './observe.ts';
 import { selects } from './selection.ts';
-import { addressesNow, start } from './start.ts';
+import { start } from './start.ts';
 import { createTargetMaker } from './targets.ts';
-import { detailOf, namesOf, refOf, spelt } from './vm.ts';
-
-async function addressesOf(cloud: VmCloud, target: Target, deadline: Deadline): Promise<string[]> {
-  return (await sight(cloud, [{ target }], deadline)).flatMap(({ sighting }) => {
-    if (sighting.state === 'cannot-tell') throw new Error(sighting.message);
-    return sighting.state === 'seen' ? namesOf(sighting.vm) : [];
-  });
-}
-
-const hopsOf = (hop: JumpHost | undefined): Endpoint['jumps'] =>
-  hop ? [...hopsOf(hop.jump), { host: hop.host, port: hop.port }] : [];
+import { detailOf, isOn, namesOf, refOf, spelt } from './vm.ts';
 
 /** The provider of one scope on any cloud. */
-export function openVms(
-  cloud: VmCloud,
-  block: Selection,
+export function openVms<Config>(
+  cloud: VmCloud<Vm, Config>,
+  block: Config,
   context: ProviderContext,
-  peers: Peer<Selection>[] | undefined,
+  peers?: Peer<Config>[],
 ): Provider<MachineObservation> {
   const { scope, jumpHosts } = context;
-  const respelt = (written: Selection): Selection => ({
-    ...written,
-    tags: Object.fromEntries(Object.entries(written.tags).map(([key, patterns]) => [spelt(cloud, key), patterns])),
-  });
-  const selection = respelt(block);
-  const others = peers?.map((peer) => ({ ...peer, block: respelt(peer.block) }));
+  function selectionOf(written: Config): Selection {
+    const { tags, ...rest } = cloud.selectionOf(written);
+    return { ...rest, tags: Object.fromEntries(Object.entries(tags).map(([key, values]) => [spelt(cloud, key), values])) };
+  }
+  const selection = selectionOf(block);
+  const others = peers?.map((peer) => ({ ...peer, block: selectionOf(peer.block) }));
   const inventory = { cloud, selection, toTargets: createTargetMaker(cloud, selection, scope, others) };
   const observer = createObserver(cloud, selection, context);
 
@@ -63,7 +52,11 @@ export function openVms(
     locate: async (hint, deadline) => selected(inventory, (await cloud.locate?.(hint, deadline)) ?? [], deadline),
     async readProtection(target, deadline, hostKey) {
       const route = observer.routeTo({ target, hostKey });
-      const machine = { route, timeout: scope.ssh.timeout, addresses: () => addressesOf(cloud, target, deadline) };
+      async function addresses() {
+        const vm = await readOne(cloud, target, deadline);
+        return vm ? namesOf(vm) : [];
+      }
+      const machine = { route, timeout: scope.ssh.timeout, addresses };
       const protection = await cloud.protection?.(refOf(target), deadline);
       return jumpHosts.protect(withProtection(target, protection ?? {}), machine, deadline);
     },
@@ -75,13 +68,19 @@ export function openVms(
     confirm: (order, deadline) => confirm(cloud, order, deadline),
     start: cloud.start && ((targets, deadline) => start(inventory, targets, deadline)),
     async endpoint(target, deadline) {
-      const addresses = await addressesNow(cloud, target, deadline);
-      const jumps = hopsOf(scope.ssh.jump);
-      return addresses && { host: addresses[selection.address], publicHost: addresses.public, jumps };
+      // Read afresh, since a start changes its addresses.
+      const vm = await readOne(cloud, target, deadline);
+      const jumps = hopsOf<JumpHost>(scope.ssh).map(({ host, port }) => ({ host, port }));
+      return vm && isOn(vm) ? { host: vm.addresses[selection.address], publicHost: vm.addresses.public, jumps } : undefined;
     },
     priceKey: (target) => cloud.priceKey?.(detailOf(target)),
     price: async (target, deadline) => cloud.price?.(detailOf(target), deadline),
-    stoppedPrice: async (target, deadline) => cloud.stoppedPrice?.(refOf(target), deadline),
+    async stoppedPrice(target, deadline) {
+      const { region, id } = refOf(target);
+      const answer = cloud.stoppedPrice && (await cloud.describe(region, [id], deadline)).get(id);
+      if (answer && 'failure' in answer) throw new Error(answer.failure);
+      return answer?.value && cloud.stoppedPrice?.(answer.value, deadline);
+    },
     diagnose: (deadline) => diagnose(inventory, scope, deadline),
     close: () => Promise.resolve(cloud.close?.()),
   };

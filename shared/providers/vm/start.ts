@@ -5,7 +5,7 @@ import type { ByTarget, Started } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
 import { CALLS_AT_ONCE, pacer } from './actions.ts';
-import type { Vm, VmCloud } from './cloud.ts';
+import type { VmCloud } from './cloud.ts';
 import { type Inventory, sight, type Sighting } from './inventory.ts';
 import { fitsFilters } from './selection.ts';
 import { detailOf, explain, isOn, refOf } from './vm.ts';
@@ -68,11 +68,4 @@ export async function start({ cloud, selection }: Inventory, targets: Target[], 
   if ([...outcomes.values()].every(({ state }) => state !== 'failed')) await startAll(others);
   else for (const { target } of others) outcomes.set(target.id, failed('its head could not be started'));
   return outcomes;
-}
-
-/** Read afresh, since a start changes them. Absent unless the machine is up. */
-export async function addressesNow(cloud: VmCloud, target: Target, by: Deadline): Promise<Vm['addresses'] | undefined> {
-  const [{ sighting } = {}] = await sight(cloud, [{ target }], by);
-  if (sighting?.state === 'cannot-tell') throw new Error(sighting.message);
-  return sighting?.state === 'seen' && isOn(sighting.vm) ? sighting.vm.addresses : undefined;
 }

@@ -4,10 +4,10 @@ import { readTargetSettings, teamIn } from '../../config/target-settings.ts';
 import { canonicalHost, resolveHost, routeName } from '../../machines/jump-hosts.ts';
 import { groupBy, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import type { JumpHost } from '../../model/ssh.ts';
 import type { GroupRef, Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import { type Instant, MINUTE, SECOND } from '../../model/time.ts';
+import { keyFilesOf } from '../../transport/ssh/port.ts';
 import type { Peer, ScopeSettings } from '../definition.ts';
 import { abilitiesOf } from './abilities.ts';
 import type { Detail, Orchestrated, Selection, Tags, Vm, VmCloud } from './cloud.ts';
@@ -78,9 +78,6 @@ function createJumpHostFinder(jumpHosts: string[]) {
   };
 }
 
-const identityFilesOf = (hop: Pick<JumpHost, 'identityFiles' | 'jump'> | undefined): string[] =>
-  hop ? [...(hop.identityFiles ?? []), ...identityFilesOf(hop.jump)] : [];
-
 export function createTargetMaker(
   cloud: VmCloud,
   selection: Selection,
@@ -89,7 +86,7 @@ export function createTargetMaker(
 ): ToTargets {
   const findJumpHosts = createJumpHostFinder(scope.jumpHosts);
   /** As written in the paths, which may be in another case than the cloud gives. */
-  const keysInPaths = identityFilesOf(scope.ssh).flatMap((file) => file.match(/(?<=\{)[^{}]+(?=\})/g) ?? []);
+  const keysInPaths = keyFilesOf(scope.ssh).flatMap((file) => file.match(/(?<=\{)[^{}]+(?=\})/g) ?? []);
 
   /** A target is queued and stored, and tags can hold secrets. Without the other scopes' blocks, any tag may be needed. */
   function neededOf(tags: Tags): Tags {

@@ -1,9 +1,7 @@
 // Small questions about a machine, and about the target made of it.
-import pLimit from 'p-limit';
-import type { Deadline } from '../../model/deadline.ts';
 import type { Target } from '../../model/target.ts';
 import { MINUTE } from '../../model/time.ts';
-import { type Answer, type Detail, detailSchema, type Tags, type Vm, type VmCloud, type VmRef } from './cloud.ts';
+import { type Detail, detailSchema, type Tags, type Vm, type VmCloud, type VmRef } from './cloud.ts';
 
 /** How long a machine may be on its way out before it counts as stuck. */
 export const STUCK_AFTER = 30 * MINUTE;
@@ -46,18 +44,3 @@ export function explain(cloud: Pick<VmCloud, 'fault'>, error: unknown): string {
   return fix ? `${message} ${fix}` : message;
 }
 
-/** Makes `describe` or `witnesses` of a call about one machine, whose failure then spoils no other's answer. */
-export function askingEach<Value>(
-  cloud: Pick<VmCloud, 'fault'>,
-  atOnce: number,
-  ask: (vm: VmRef, deadline: Deadline) => Promise<Value | undefined>,
-) {
-  return async (region: string, ids: string[], deadline: Deadline) => {
-    const answerFor = (id: string): Promise<Answer<Value>> =>
-      ask({ region, id }, deadline).then(
-        (value) => ({ value }),
-        (error: unknown) => ({ failure: explain(cloud, error) }),
-      );
-    return new Map(await pLimit(atOnce).map(ids, async (id) => [id, await answerFor(id)] as const));
-  };
-}

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { Connection, type Request } from './connection.ts';
-import { KubernetesError, parseJson, statusOf, unreadable } from './errors.ts';
+import { parseJson } from '../http.ts';
+import { KubernetesError, statusOf, unreadable } from './errors.ts';
 import type { Login } from './login.ts';
 import { ALL_NAMESPACES, namespaceOf, NAMESPACES, type Ref, type Resource } from './resources.ts';
 

@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import { messageOf } from '../../model/errors.ts';
-import { printable } from '../../model/text.ts';
+import { parseJson, quote } from '../http.ts';
 import { describeRequest, namespaceOf, type Ref, resourceName } from './resources.ts';
 
-const LONGEST_QUOTE = 300;
 
 export class KubernetesError extends Error {
   override readonly name = 'KubernetesError';
@@ -24,16 +23,6 @@ export const statusOf = (error: unknown): number | undefined =>
 
 export const summaryOf = (error: unknown): string =>
   error instanceof KubernetesError ? error.summary : 'the Kubernetes API call failed';
-
-export const quote = (text: string): string => printable(text).trim().slice(0, LONGEST_QUOTE);
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 export interface Call {
   /** For people: `context "prod"`. */

@@ -9,7 +9,7 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { readText } from '../read-limited.ts';
-import { parseJson, quote } from './errors.ts';
+import { parseJson, quote } from '../http.ts';
 import { type Login, serverId } from './login.ts';
 import { timestamp } from './resources.ts';
 

@@ -7,7 +7,8 @@ import { formatDuration } from '../../model/time.ts';
 import type { Tunnel } from '../ssh/port.ts';
 import type { KubernetesClient } from './client.ts';
 import { type Connection, LONGEST_CALL, type Request } from './connection.ts';
-import { KubernetesError, parseJson, quote, unanswered } from './errors.ts';
+import { parseJson, quote } from '../http.ts';
+import { KubernetesError, unanswered } from './errors.ts';
 import { type PodRef, PODS } from './resources.ts';
 
 export const LARGEST_FRAME = 4 * 1024 * 1024;

@@ -4,7 +4,8 @@ import { Deadline } from '../../model/deadline.ts';
 import { type Clock, type Duration, MINUTE, SECOND } from '../../model/time.ts';
 import type { KubernetesClient, Query } from './client.ts';
 import { LARGEST_REPLY, LONGEST_CALL, type Request } from './connection.ts';
-import { parseJson, refusal, statusOf, unreadable } from './errors.ts';
+import { parseJson } from '../http.ts';
+import { refusal, statusOf, unreadable } from './errors.ts';
 import { TooLarge } from '../read-limited.ts';
 
 /** The server is asked to end each watch after this long, so one that outlasts it has died in silence. */

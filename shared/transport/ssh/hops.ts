@@ -11,7 +11,7 @@ import { Jump, JumpPool, type JumpUse, type Opening } from './jump-pool.ts';
 import { chooseFiles, Keyring, type Keys } from './keyring.ts';
 import { ConnectionLimits } from './limits.ts';
 import { KeyOffer } from './offer.ts';
-import type { JumpChain, JumpKeyPins, SshRoute } from './port.ts';
+import { hopsOf, type JumpChain, type JumpKeyPins, type SshRoute } from './port.ts';
 import { algorithmOf, changedKey, KnownHostsFiles, pinnedTrust, type Trust } from './trust.ts';
 
 /** Tells servers apart: the same address behind another jump host or tunnel is another server. */
@@ -37,7 +37,6 @@ function loginId(route: SshRoute): string {
   return jump ? loginId(routeTo(jump, route)) + own : own;
 }
 
-const hopsTo = ({ jump }: { jump?: JumpHost }): number => (jump ? 1 + hopsTo(jump) : 1);
 
 const ACCOUNTS_KEPT = 10_000;
 /** For this many timeouts, a jump host that stalled fails its targets without another try. */
@@ -85,7 +84,7 @@ export class Hops {
 
   useAsJump(route: SshRoute, timeout: Duration, deadline: Deadline): Promise<JumpUse> {
     // Shared work must not end with the first caller's deadline. The pool ends it when the last caller has left.
-    const shared = Deadline.after(deadline.clock, hopsTo(route) * WAITS_PER_HOP * timeout);
+    const shared = Deadline.after(deadline.clock, (hopsOf(route).length + 1) * WAITS_PER_HOP * timeout);
     return this.#pool.use(loginId(route), (opening) => this.#openJump(route, timeout, shared, opening), deadline);
   }
 

@@ -7,7 +7,7 @@ import { printable, shellWord } from '../../model/text.ts';
 import { type Duration, SECOND } from '../../model/time.ts';
 import { unseen } from './failure.ts';
 import { chooseFiles } from './keyring.ts';
-import type { SshRoute } from './port.ts';
+import { hopsOf, type SshRoute } from './port.ts';
 import { algorithmOf } from './trust.ts';
 
 export const USUAL_CONFIG = join(homedir(), '.ssh/config');
@@ -53,7 +53,6 @@ function jumpText(hop: JumpHost): string {
   return `${user ? `${user}@` : ''}${name.includes(':') ? `[${name}]` : name}${port ? `:${port}` : ''}`;
 }
 
-const hopsTo = ({ jump }: { jump?: JumpHost }): JumpHost[] => (jump ? [...hopsTo(jump), jump] : []);
 
 const keyOptions = (files: string[], { tags }: SshRoute) =>
   chooseFiles([...new Set(files)], tags).files.map((file) => `IdentityFile=${asPath(file)}`);
@@ -78,7 +77,7 @@ function trustOptions({ knownHostsFile, hostKey }: SshRoute, like: string[] | un
 export function argumentsFor(route: SshRoute, timeout: Duration, like?: string[]): string[] {
   const { name, user, port, proxyCommand, configFile = route.identity.configFile } = typedOf(route);
   const { identityFiles, agent } = route.identity;
-  const jumps = hopsTo(route).map(jumpText).join();
+  const jumps = hopsOf(route).map(jumpText).join();
   // These two only end an ssh that has outlived lastcall.
   const seconds = Math.ceil((2 * timeout) / SECOND) + 5;
   const options = [
@@ -111,7 +110,7 @@ export function findSsh(): string {
 
 /** It stands first on the PATH, since ssh passes no option on to the ssh of a ProxyJump or ProxyCommand. */
 export function nestedSsh(program: string, route: SshRoute): string {
-  const keys = hopsTo(route).flatMap(({ identityFiles }) => identityFiles ?? route.identity.identityFiles);
+  const keys = hopsOf(route).flatMap(({ identityFiles }) => identityFiles ?? route.identity.identityFiles);
   const trust = route.knownHostsFile === undefined ? [] : listedIn(route.knownHostsFile);
   const words = [program, ...asOptions([...EVERY_HOP, ...trust, ...keyOptions(keys, route)])];
   return `#!/usr/bin/env bash\nexec -a ssh ${words.map(shellWord).join(' ')} "$@"\n`;

@@ -79,3 +79,13 @@ export interface SshClient {
   /** Drops shared connections. The client stays usable. */
   close(): Promise<void>;
 }
+
+/** The jump hosts on the way to a server, in the order in which they are dialled. */
+export function hopsOf<Hop extends { jump?: Hop | 'none' }>({ jump }: { jump?: Hop | 'none' }): Hop[] {
+  return typeof jump === 'object' ? [...hopsOf<Hop>(jump), jump] : [];
+}
+
+/** A server's own, and its jump hosts'. */
+export function keyFilesOf({ identityFiles = [], jump }: Pick<JumpHost, 'identityFiles' | 'jump'>): string[] {
+  return [...identityFiles, ...(jump ? keyFilesOf(jump) : [])];
+}

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Deadline } from '../../../shared/model/deadline.ts';
 import { messageOf } from '../../../shared/model/errors.ts';
-import type { Sent, Vm, VmCloud, VmRef } from '../../../shared/providers/vm/cloud.ts';
+import type { Selection, Sent, Vm, VmCloud, VmRef } from '../../../shared/providers/vm/cloud.ts';
 
 const machineSchema = z.object({
   id: z.string(),
@@ -13,7 +13,7 @@ const machineSchema = z.object({
 });
 const pageSchema = z.object({ machines: z.array(machineSchema), next: z.string().optional() });
 
-export function toyCloud(endpoint: string): VmCloud {
+export function toyCloud(endpoint: string): VmCloud<Vm, Selection> {
   async function call(method: string, path: string, deadline: Deadline): Promise<unknown> {
     const reply = await fetch(`${endpoint}/${path}`, { method, signal: deadline.signal });
     if (!reply.ok) throw new Error(`the toy cloud answered ${method} ${path} with ${reply.status}`);
@@ -44,6 +44,8 @@ export function toyCloud(endpoint: string): VmCloud {
 
   return {
     key: 'toy',
+    // Its block is written in the shared terms.
+    selectionOf: (block) => block,
     words: { vendor: 'Toy', service: 'The toy cloud', listing: 'machines.list', filters: 'tags' },
     // Its labels take no colon.
     spelling: { prefix: 'lastcall-' },

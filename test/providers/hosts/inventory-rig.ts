@@ -1,5 +1,5 @@
 import { formatAddress } from '../../../shared/config/address.ts';
-import { hopsOf } from '../../../shared/providers/hosts/entry.ts';
+import { hopsOf } from '../../../shared/transport/ssh/port.ts';
 import { readInventory } from '../../../shared/providers/hosts/inventory.ts';
 import { hostsSchema } from '../../../shared/providers/hosts/schema.ts';
 import { scratchFolder } from '../../rig/scratch.ts';

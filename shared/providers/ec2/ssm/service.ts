@@ -1,7 +1,8 @@
-import { DescribeInstanceInformationCommand, type InstanceInformation, SSMClient } from '@aws-sdk/client-ssm';
+import { DescribeInstanceInformationCommand, SSMClient } from '@aws-sdk/client-ssm';
 import type { Deadline } from '../../../model/deadline.ts';
 import { SECOND } from '../../../model/time.ts';
-import { awsCall, awsErrorCode, type AwsRole, credentialsFor, withReplyLimit } from '../../../transport/aws.ts';
+import { awsCall, awsErrorCode, type AwsRole, regionalClients } from '../../../transport/aws.ts';
+import { allPages } from '../../../transport/http.ts';
 
 export const IDS_A_CALL = 50;
 export const PAUSE = SECOND;
@@ -20,11 +21,10 @@ export async function outlasting<T>(passing: RegExp, deadline: Deadline, call: (
 
 /** Systems Manager, as one role sees it. */
 export class SystemsManager {
-  readonly #role: AwsRole;
-  readonly #clients = new Map<string, SSMClient>();
+  readonly #clients;
 
   constructor(role: AwsRole) {
-    this.#role = role;
+    this.#clients = regionalClients(SSMClient, role);
   }
 
   call<T>(
@@ -33,32 +33,25 @@ export class SystemsManager {
     deadline: Deadline,
     send: (client: SSMClient, how: { abortSignal: AbortSignal }) => Promise<T>,
   ): Promise<T> {
-    const client =
-      this.#clients.get(region) ?? withReplyLimit(new SSMClient({ region, credentials: credentialsFor(this.#role) }));
-    this.#clients.set(region, client);
+    const client = this.#clients.in(region);
     return outlasting(/^Throttling/, deadline, () => awsCall(`ssm:${name}`, deadline, (how) => send(client, how)));
   }
 
   /** For each Linux instance whose agent has registered, whether that is online. */
   async agents(region: string, ids: string[], deadline: Deadline): Promise<Map<string | undefined, boolean>> {
     const Filters = [{ Key: 'InstanceIds', Values: ids }];
-    const found: InstanceInformation[] = [];
-    let NextToken: string | undefined;
-    do {
+    const pages = await allPages(async (NextToken) => {
       const command = new DescribeInstanceInformationCommand({ Filters, MaxResults: IDS_A_CALL, NextToken });
-      const page = await this.call('DescribeInstanceInformation', region, deadline, (ssm, how) =>
-        ssm.send(command, how),
-      );
-      found.push(...(page.InstanceInformationList ?? []).filter(({ PlatformType }) => PlatformType === 'Linux'));
-      ({ NextToken } = page);
-    } while (NextToken);
+      const page = await this.call('DescribeInstanceInformation', region, deadline, (ssm, how) => ssm.send(command, how));
+      return { agents: page.InstanceInformationList ?? [], nextToken: page.NextToken };
+    });
+    const found = pages.flatMap(({ agents }) => agents).filter(({ PlatformType }) => PlatformType === 'Linux');
     return new Map(found.map(({ InstanceId, PingStatus }) => [InstanceId, PingStatus === 'Online']));
   }
 
   /** It stays usable. */
   close(): void {
-    for (const client of this.#clients.values()) client.destroy();
-    this.#clients.clear();
+    this.#clients.close();
   }
 }
 

@@ -7,11 +7,11 @@ import { MOST_JUMPS, parseHost, SSH_PORT } from '../../../config/address.ts';
 import { resolvePath } from '../../../config/files.ts';
 import { groupBy } from '../../../model/collections.ts';
 import { fitsWildcards } from '../../../model/text.ts';
+import { hopsOf } from '../../../transport/ssh/port.ts';
 import {
   checkHostCount,
   type Entry,
   type Hop,
-  hopsOf,
   jumpChainAt,
   keyPath,
   localUser,
@@ -104,7 +104,7 @@ export async function readOpenSshConfig(source: Source, forOpenSsh: boolean): Pr
       }
       jump = jumpChainAt(expand(value), proxy.place);
       // `Host *` with a ProxyJump also matches the jump host, which cannot be reached through itself.
-      const itself = hopsOf<Hop>({ host, jump }).find((each) => each.host === alias && (each.port ?? port) === port);
+      const itself = hopsOf<Hop>({ jump }).find((each) => each.host === alias && (each.port ?? port) === port);
       if (itself) jump = itself.jump ?? 'none';
     }
     if (typeof jump === 'object') jumpedThrough.add(jump.host);

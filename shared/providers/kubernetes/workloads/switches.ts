@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { groupBy } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
-import { parseJson } from '../../../transport/kubernetes/errors.ts';
+import { parseJson } from '../../../transport/http.ts';
 import { remembered } from '../surroundings.ts';
 import { annotation, type Field, field, type Kind, type Link, link, NOW, valueAt } from './kinds.ts';
 import { type OwnerObject, ownerSchema, type Workload } from './owners.ts';
