@@ -5,7 +5,7 @@ import { type DaskConfig, daskSchema } from './config.ts';
 export const dask: ProviderDefinition<DaskConfig> = {
   key: 'dask',
   schema: daskSchema,
-  open: async (config, context) => (await import('./provider.ts')).openDask(config, context),
+  open: async (config, context, peers) => (await import('./provider.ts')).openDask(config, context, peers),
   async clusterRights(config, { mode }, secrets) {
     const { cluster, namespaces } = await openCluster(config, secrets);
     const { needsIn } = await import('./doctor.ts');

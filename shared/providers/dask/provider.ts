@@ -6,10 +6,11 @@ import type { Observation } from '../../model/observation.ts';
 import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
-import type { ProviderContext } from '../definition.ts';
-import { openCluster } from '../kubernetes/access.ts';
+import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
+import type { Peer, ProviderContext } from '../definition.ts';
 import { cannotTell, unobserved, watchesNamespace } from '../kubernetes/common.ts';
 import { groupsNothing } from '../kubernetes/doctor.ts';
+import { openAtOneAddress } from '../kubernetes/other-addresses.ts';
 import { act, confirm } from './act.ts';
 import { assessWorker, type WorkerObservation } from './assess.ts';
 import type { DaskConfig } from './config.ts';
@@ -24,11 +25,10 @@ const CLUSTERS_AT_ONCE = 25;
 
 const keyOf = ({ namespace, name }: ClusterRef) => `${namespace}/${name}`;
 
-export async function openDask(
-  config: DaskConfig,
-  { scope, secrets }: ProviderContext,
-): Promise<Provider<WorkerObservation>> {
-  const client = await openCluster(config, secrets);
+export const openDask = (config: DaskConfig, context: ProviderContext, peers: Peer<DaskConfig>[] = [{ block: config, settings: context.scope }]) =>
+  openAtOneAddress(context, peers, (client) => openWorkers(client, config, context));
+
+function openWorkers(client: KubernetesClient, config: DaskConfig, { scope }: ProviderContext): Provider<WorkerObservation> {
   const looks = new SharedReads<ByTarget<Observation<WorkerObservation>>>();
   const selects = (name: string) => config.clusters?.includes(name) ?? true;
   const targetsIn = (cluster: Cluster) => targetsOf(client, cluster, config.minWorkers, scope.teamBy);
@@ -94,10 +94,6 @@ export async function openDask(
     async diagnose(deadline) {
       const findings = await diagnose(client, scope.mode, (namespace) => clustersIn(namespace, deadline), deadline);
       return scope.groupBy === undefined ? findings : [...findings, groupsNothing(scope.groupBy, 'Dask workers')];
-    },
-    close() {
-      client.close();
-      return Promise.resolve();
     },
   };
 }

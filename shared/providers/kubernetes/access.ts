@@ -57,7 +57,7 @@ export const accessKeys = {
   token: z.string().optional().describe("`ssm:/name` of a service account's token for `server`."),
 };
 
-type ClusterAccess = z.infer<z.ZodObject<typeof accessKeys>>;
+export type ClusterAccess = z.infer<z.ZodObject<typeof accessKeys>>;
 
 /** @example z.strictObject({ ...accessKeys, more }).superRefine(checkAccess) */
 export function checkAccess(access: ClusterAccess, issues: z.RefinementCtx): void {

@@ -3,7 +3,7 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { ByTarget, ListingPage, Reread } from '../../model/provider.ts';
 import type { GroupRef, Target } from '../../model/target.ts';
 import { type PodRef, PODS } from '../../transport/kubernetes/resources.ts';
-import { listByNamespace, PARALLEL_REQUESTS, readEach, watchesNamespace } from './common.ts';
+import { listByNamespace, PARALLEL_REQUESTS, readEach, requireCluster, watchesNamespace } from './common.ts';
 import { detailOf, KEY } from './detail.ts';
 import { hasFinished, isPod, type Pod, podSchema } from './objects.ts';
 import { type GroupLabel, groupLabels } from './orchestrators.ts';
@@ -82,11 +82,10 @@ export async function members(scope: ClusterScope, group: GroupRef, deadline: De
   );
 }
 
-/** Refuses a target of another cluster, as after a change of the current context: its absence here proves nothing. */
 export function refOf({ client }: ClusterScope, target: Target): PodRef {
   const { cluster, namespace } = detailOf(target);
-  if (cluster === client.cluster) return { namespace, name: target.name };
-  throw new Error(`${target.name} is in the cluster ${cluster}, which this scope no longer reaches`);
+  requireCluster(client, cluster, target.name);
+  return { namespace, name: target.name };
 }
 
 /** Whatever has the target's name now. */

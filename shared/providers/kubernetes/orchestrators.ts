@@ -1,5 +1,5 @@
 import { uniqueBy } from '../../model/collections.ts';
-import { withoutUserHash } from '../vm/orchestrators.ts';
+import { isSkyPilotController, withoutUserHash } from '../vm/orchestrators.ts';
 import { labelOf, type Labels, type Selector } from './selector.ts';
 
 export interface Named {
@@ -17,7 +17,6 @@ const DSTACK_NAME_LABEL = 'k8s.dstack.ai/name';
 const APP_LABEL = 'app.kubernetes.io/name';
 
 const SKYPILOT_JUMP = /^sky-ssh-jump-/;
-const SKYPILOT_CONTROLLER = /^sky-(jobs|serve|spot)-controller-/;
 const DSTACK_JUMP = /^dstack-.+-ssh-jump-pod$/;
 
 export const skypilotCluster = (labels: Labels): string | undefined =>
@@ -64,7 +63,7 @@ export function jumpPodOfInstance(pod: Named): string | undefined {
 export function isLeftOut({ name, labels }: Named, selector: Selector = []): boolean {
   const names = (keys: string[]) =>
     selector.some(({ key, values, negated }) => keys.includes(key) && values !== undefined && !negated);
-  if (SKYPILOT_CONTROLLER.test(skypilotCluster(labels) ?? name)) return !names(SKYPILOT_CLUSTER_LABELS);
+  if (isSkyPilotController(skypilotCluster(labels) ?? name)) return !names(SKYPILOT_CLUSTER_LABELS);
   const isGateway = orchestratorOf(labels) === 'dstack' && labels[APP_LABEL] !== 'dstack-job';
   return isGateway && !names([APP_LABEL, DSTACK_NAME_LABEL]);
 }

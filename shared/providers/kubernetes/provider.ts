@@ -2,10 +2,9 @@ import { assessWithContainers } from '../../machines/containers.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { errands } from '../../machines/probe/errands.ts';
 import type { Provider } from '../../model/provider.ts';
-import type { Secrets } from '../../model/secrets.ts';
 import { SECOND } from '../../model/time.ts';
+import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
-import { openCluster } from './access.ts';
 import { act, confirm } from './act.ts';
 import { assessPod, type PodObservation } from './assess.ts';
 import type { KubernetesConfig } from './config.ts';
@@ -14,34 +13,30 @@ import { diagnose } from './doctor.ts';
 import { locate, watch } from './hints.ts';
 import { listPage, matches, members, reread } from './listing.ts';
 import { observe, protectIfJumpHost, wayInto, WITNESS_TIME } from './observe.ts';
+import { type Neighbour, openAtOneAddress } from './other-addresses.ts';
 import { readiness } from './readiness.ts';
-import { selectionOf } from './selection.ts';
+import { selectionOf, type Watch } from './selection.ts';
 import type { ClusterScope } from './targets.ts';
+import { wantsNodes } from './workloads/empty-nodes.ts';
 import { openWorkloads } from './workloads/provider.ts';
 import { takesOwnerOf } from './workloads/selection.ts';
 
 const ACT_TIME = 15 * SECOND;
 
-/** The scopes that reach the same cluster, by whichever context or server. Makes no call. */
-async function peersIn(cluster: string, peers: Peer<KubernetesConfig>[], secrets: Secrets) {
-  const found = await Promise.all(
-    peers.map(async ({ block, settings }) => {
-      const { cluster: own, namespaces } = await openCluster(block, secrets);
-      return own === cluster ? [{ name: settings.name, config: block, namespaces, groupBy: settings.groupBy }] : [];
-    }),
-  );
-  return found.flat();
-}
-
-export async function openKubernetes(
+export function openKubernetes(
   config: KubernetesConfig,
   context: ProviderContext,
   peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
 ): Promise<Provider> {
+  function open(client: KubernetesClient, alongside: Neighbour<KubernetesConfig>[]): Provider {
+    const watches = alongside.map(({ block, settings: { name, groupBy }, client: { namespaces } }) => ({ name, config: block, namespaces, groupBy }));
+    return config.workloads ? openWorkloads({ client, config: config.workloads, context, watches }) : openPods(client, config, context, watches);
+  }
+  return openAtOneAddress(context, peers, open, wantsNodes);
+}
+
+function openPods(client: KubernetesClient, config: KubernetesConfig, context: ProviderContext, watches: Watch[]): Provider<MachineObservation | PodObservation> {
   const { ssh, groupBy, teamBy, mode, policy } = context.scope;
-  const client = await openCluster(config, context.secrets);
-  const watches = await peersIn(client.cluster, peers, context.secrets);
-  if (config.workloads) return openWorkloads({ client, config: config.workloads, context, watches });
   const selection = selectionOf(config, watches);
   const earlier = watches.slice(
     0,
@@ -57,7 +52,7 @@ export async function openKubernetes(
     isInWorkload: (pod) => pod.metadata.ownerReferences.length > 0 && earlier.some((watch) => takesOwnerOf(watch, pod)),
   };
 
-  const provider: Provider<MachineObservation | PodObservation> = {
+  return {
     key: KEY,
     timing: { observe: WITNESS_TIME + (config.instances ? ssh.timeout : 0), act: ACT_TIME },
     list: (cursor, deadline) => listPage(scope, cursor, deadline),
@@ -74,10 +69,5 @@ export async function openKubernetes(
     readiness: (name, deadline) => readiness(scope, name, deadline),
     diagnose: (deadline) => diagnose(scope, mode, deadline),
     ...errands((machine) => wayInto(scope, context, machine), ssh),
-    close() {
-      client.close();
-      return Promise.resolve();
-    },
   };
-  return provider;
 }

@@ -1,7 +1,7 @@
 import { printable, shellWord } from '../../model/text.ts';
 import type { Orchestrated, Vm } from './cloud.ts';
 
-export const SKYPILOT_CONTROLLERS = ['sky-jobs-controller-', 'sky-serve-controller-', 'sky-spot-controller-'];
+export const isSkyPilotController = (cluster: string) => /^sky-(jobs|serve|spot)-controller-/.test(cluster);
 
 /** SkyPilot ends a cluster's tag in a hash of the user, which `sky` neither shows nor takes. */
 export const withoutUserHash = (cluster: string) => cluster.replace(/(?<=.)-([\da-f]{4}|[\da-f]{8})$/, '');
@@ -15,7 +15,6 @@ function skyPilot({ tags, account }: Vm, key: string): Orchestrated | undefined 
   const cluster = tags[clusterTag];
   if (!cluster) return undefined;
   const name = withoutUserHash(cluster);
-  const controller = SKYPILOT_CONTROLLERS.some((prefix) => cluster.startsWith(prefix));
   return {
     orchestrator: 'SkyPilot',
     owner: tags['skypilot-user'],
@@ -23,7 +22,7 @@ function skyPilot({ tags, account }: Vm, key: string): Orchestrated | undefined 
     clusterLabel: printable(name),
     head: tags['skypilot-head-node'] === '1' || tags['ray-node-type'] === 'head',
     fleet: { id: `${key}:skypilot:${account}:${cluster}`, command: `sky down ${word(name)}` },
-    idleByDesign: controller ? 'SkyPilot controller' : undefined,
+    idleByDesign: isSkyPilotController(cluster) ? 'SkyPilot controller' : undefined,
   };
 }
 

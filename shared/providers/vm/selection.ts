@@ -1,6 +1,6 @@
 // Which machines a scope selects.
 import type { Detail, Selection } from './cloud.ts';
-import { SKYPILOT_CONTROLLERS } from './orchestrators.ts';
+import { isSkyPilotController } from './orchestrators.ts';
 import { tagValue } from './vm.ts';
 
 const NAMING_TAGS = ['Name', 'skypilot-cluster-name', 'ray-cluster-name', 'dstack_name'];
@@ -55,8 +55,7 @@ function names(selection: Selection, { tags }: Detail): boolean {
   return NAMING_TAGS.some((key) =>
     selection.tags[key]?.some((pattern) => {
       const start = literalStart(pattern);
-      const ofControllers = SKYPILOT_CONTROLLERS.some((prefix) => start.startsWith(prefix));
-      return (start === tags[key] || ofControllers) && fitsAny([pattern], tags[key]);
+      return (start === tags[key] || isSkyPilotController(start)) && fitsAny([pattern], tags[key]);
     }),
   );
 }

@@ -9,6 +9,8 @@ import { ALL_NAMESPACES, namespaceOf, NAMESPACES, type Ref, type Resource } from
 
 export const PAGE_SIZE = 500;
 const MOST_RESTARTS = 2;
+/** Our name in an object's `managedFields`. */
+export const FIELD_MANAGER = 'lastcall';
 
 export interface Query extends Ref {
   labelSelector?: string;
@@ -124,7 +126,8 @@ export class KubernetesClient {
 
   /** A JSON merge patch. A `metadata.resourceVersion` in it is a precondition. A field that the kind lacks is an error. */
   patch(ref: Named, patch: object, deadline: Deadline) {
-    return this.#write({ verb: 'patch', ref, query: [['fieldValidation', 'Strict']], body: patch }, deadline);
+    const query = Object.entries({ fieldValidation: 'Strict', fieldManager: FIELD_MANAGER });
+    return this.#write({ verb: 'patch', ref, query, body: patch }, deadline);
   }
 
   async create(ref: Ref, body: object, deadline: Deadline): Promise<void> {

@@ -2,10 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { parse } from 'yaml';
 import { openCluster } from '../../../shared/providers/kubernetes/access.ts';
 import { podSchema } from '../../../shared/providers/kubernetes/objects.ts';
 import { parseSelector, selects } from '../../../shared/providers/kubernetes/selector.ts';
 import { PODS } from '../../../shared/transport/kubernetes/resources.ts';
+import { startTap } from '../../rig/dask/tap.ts';
 import { pathOf } from '../../rig/kubernetes/admin.ts';
 import { shippedManifest } from '../../rig/kubernetes/cluster.ts';
 import * as make from '../../rig/kubernetes/objects.ts';
@@ -80,6 +82,33 @@ export function accessScenarios() {
     expect(targets.filter(({ id }) => id.includes(`:${namespace}:`))).toMatchObject([
       { scope: 'first', id: `kubernetes:${new URL(rig.server).host}:${namespace}:service/${make.SKY_JUMP}` },
     ]);
+  });
+
+  test('what an earlier scope watches at another address of the cluster is not a second target', async () => {
+    const [shared, apart] = [await namespaceWithJumpService(), await namespaceWithJumpService()];
+    const tap = await startTap(rig.server, rig.tls);
+    const config = parse(readFileSync(rig.enforcer.kubeconfig, 'utf8'));
+    config.clusters.push({ name: 'vpn', cluster: { ...config.clusters[0].cluster, server: `https://127.0.0.1:${tap.port}` } });
+    config.contexts.push({ name: 'vpn', context: { ...config.contexts[0].context, cluster: 'vpn' } });
+    const kubeconfig = join(scratchFolder({ config: JSON.stringify(config) }), 'config');
+    const first = jumpScope('first', { namespaces: [shared] });
+    const second = jumpScope('second', { context: 'vpn', namespaces: [shared, apart] }, 'enforce');
+    const watchdog = await watchdogWith({ scopes: [second] }, kubeconfig);
+    try {
+      expect(await watchdog.sweep()).toMatchObject({ errors: [], targets: { length: 2 } });
+      await watchdog.configure({ interval: '1h', scopes: [first, second] });
+      const { errors, targets } = await watchdog.run('scan');
+      expect(errors).toMatchObject([{ scope: 'second', message: expect.stringContaining('the scope first reaches at') }]);
+      expect(targets.map(({ scope, id }) => [scope, id.split(':').at(-2)])).toEqual([
+        ['first', shared],
+        ['second', apart],
+      ]);
+      for (const wait of ['1h', '1h', '1h']) await watchdog.sweepAfter(wait);
+      const left = await Promise.all([shared, apart].map((namespace) => rig.admin.list('Service', namespace)));
+      expect(left.map((services) => services.filter(({ metadata }) => !metadata.deletionTimestamp).length)).toEqual([1, 0]);
+    } finally {
+      tap.stop();
+    }
   });
 
   test('doctor finds each missing permission without using it, and none with the shipped files', async () => {

@@ -3,7 +3,7 @@ import { startKubernetes } from '../../rig/kubernetes/cluster.ts';
 import { startPrometheus } from '../../rig/prometheus.ts';
 import { describeWith, inLongRun } from '../../rig/suite.ts';
 import { accessScenarios } from './access.scenarios.ts';
-import { contractScenarios } from './contract.scenarios.ts';
+import { contractScenarios, workloadContract } from './contract.scenarios.ts';
 import { diagnosisScenarios } from './diagnosis.scenarios.ts';
 import { eventScenarios } from './events.scenarios.ts';
 import { evidenceScenarios } from './evidence.scenarios.ts';
@@ -36,6 +36,7 @@ describeWith('kubernetes')('against a real control plane', () => {
     afterAll(() => rig.prometheus.stop());
     describe('pausing', workloadScenarios);
     describe('evidence and money', evidenceScenarios);
+    inLongRun(describe)('the provider contract', workloadContract);
   });
   describeWith('sshd', 'namespaces')('instance pods', instanceScenarios);
   describeWith('sshd', 'namespaces')('probes', probeScenarios);

@@ -524,8 +524,9 @@ export function workloadScenarios() {
     const web = await add('Deployment', 'web');
     const notebook = await rig.admin.create(custom('Notebook', namespace, 'lab'));
     const inner = await add('StatefulSet', 'inner', { metadata: ownedBy(notebook) });
-    await podsAre(2);
-    for (const name of ['web', 'lab']) await reap(name);
+    const [quick, edited] = [await add('Deployment', 'quick'), await add('Deployment', 'edited', { size: 2 })];
+    await podsAre(5);
+    for (const name of ['web', 'lab', 'quick', 'edited']) await reap(name);
     await edit(inner, { spec: { replicas: 0 } });
     await drain();
     await watchdog.sweepAfter('1m');
@@ -544,6 +545,18 @@ export function workloadScenarios() {
     const { errors } = await watchdog.run('wake', { target: 'web' });
     expect(errors[0].message).toContain('lastcall did not stop it');
     expect((await read(web)).spec.replicas).toBe(0);
+
+    // No sweep sees this one run. An edit of anything else leaves the pause lastcall's own.
+    for (const replicas of [3, 0]) await edit(quick, { spec: { replicas } }, '/scale');
+    await edit(edited, { spec: { minReadySeconds: 5 } });
+    const wake = async (object) => {
+      const reply = await watchdog.run('wake', { target: object.metadata.name });
+      return [(await read(object)).spec.replicas, reply.errors[0]?.message];
+    };
+    expect(await wake(quick)).toEqual([0, expect.stringContaining('resumed it and paused it again')]);
+    expect(await wake(edited)).toEqual([2, undefined]);
+    await watchdog.sweepAfter('25h');
+    expect(await wake(quick)).toEqual([0, expect.stringContaining('lastcall did not stop it')]);
   });
 
   test('a pod belongs to the first scope that takes it', async () => {

@@ -14,6 +14,7 @@ import type { Need } from '../../../transport/kubernetes/roles.ts';
 import { blocked, bothActions, settingsOf, teamOf } from '../common.ts';
 import { KEY } from '../detail.ts';
 import { controllerOf, type Pod, podSchema } from '../objects.ts';
+import type { Watch } from '../selection.ts';
 import { type Selector, selects } from '../selector.ts';
 import { cardsOn, gpusOn, type Node, nodeNamed, shareOf, typeOf } from './nodes.ts';
 import { gpusOf } from './pods.ts';
@@ -153,9 +154,11 @@ function keptByPool({ metadata: { labels } }: Node, { pools, atMinimum }: Autosc
 const MOST_KEEPERS = 5;
 const idPrefix = ({ client }: WorkloadScope) => `${KEY}:node:${client.cluster}:`;
 
+export const wantsNodes = ({ workloads }: Watch['config']): boolean => (workloads?.emptyNodeAfter ?? Infinity) < Infinity;
+
 /** Nodes belong to no namespace, so they fall to the cluster's first scope that wants them. */
 export const watchesNodes = ({ watches, context }: WorkloadScope): boolean =>
-  watches.find(({ config }) => config.workloads && config.workloads.emptyNodeAfter < Infinity)?.name ===
+  watches.find(({ config }) => wantsNodes(config))?.name ===
   context.scope.name;
 
 export const matchesNode = (scope: WorkloadScope, { id }: Target): boolean =>

@@ -4,7 +4,7 @@ import { messageOf } from '../../../model/errors.ts';
 import type { ListingPage, Reread } from '../../../model/provider.ts';
 import type { GroupRef, Target } from '../../../model/target.ts';
 import { PODS } from '../../../transport/kubernetes/resources.ts';
-import { watchesNamespace } from '../common.ts';
+import { requireCluster, watchesNamespace } from '../common.ts';
 import { KEY } from '../detail.ts';
 import { isLive, type Pod, podSchema } from '../objects.ts';
 import { workloadOf } from './detail.ts';
@@ -91,9 +91,7 @@ export async function readStanding(
   const { client } = scope;
   const { cluster, namespace, type, uid, selector } = workloadOf(target);
   const { name } = target;
-  // Its absence from another cluster, as after a change of the current context, proves nothing.
-  if (cluster !== client.cluster)
-    throw new Error(`${name} is in the cluster ${cluster}, which this scope no longer reaches`);
+  requireCluster(client, cluster, name);
   const link = scope.links.get(type);
   const object = link && (await client.get({ resource: link.resource, namespace, name }, ownerSchema, deadline));
   if (link && (!object || ownerOf(object))) return undefined;
@@ -115,5 +113,6 @@ export async function reread(scope: WorkloadScope, target: Target, deadline: Dea
   const standing = await readStanding(scope, target, deadline);
   const fresh = standing && targetOf(scope, standing);
   if (fresh) return { state: 'present', target: fresh };
-  return standing?.switches?.chosen.isPaused ? { state: 'gone', stopped: true } : { state: 'gone' };
+  const { isPaused, isPausedAnew } = standing?.switches?.chosen ?? {};
+  return { state: 'gone', ...(isPaused && { stopped: true }), ...(isPausedAnew && { byOthers: true }) };
 }

@@ -3,7 +3,7 @@ import type { Deadline } from '../../../model/deadline.ts';
 import { messageOf } from '../../../model/errors.ts';
 import type { ByTarget, Confirmation, Order, Outcome, Started } from '../../../model/provider.ts';
 import type { Target } from '../../../model/target.ts';
-import { counted } from '../../../model/text.ts';
+import { counted, shellWord } from '../../../model/text.ts';
 import { formatInstant } from '../../../model/time.ts';
 import { EVENTS } from '../../../transport/kubernetes/resources.ts';
 import { failed, kubectlIn, withdrawn } from '../common.ts';
@@ -33,10 +33,10 @@ function write({ client }: WorkloadScope, at: Switch, value: unknown, record: ob
   return client.patch({ resource: at.resource, namespace, name }, patch, deadline);
 }
 
-function resumeCommand({ client }: WorkloadScope, at: Switch, was: Undo['was']): string {
+function resumeCommand({ client }: WorkloadScope, at: Switch, was: Undo['was'], beforePatch = ' '): string {
   const { name, namespace } = at.object.metadata;
-  const patch = JSON.stringify(patchOf(at.pause.path, was));
-  return kubectlIn(client, namespace)('patch', typeOf(at), name, '--type=merge', '-p', patch);
+  const patch = shellWord(JSON.stringify(patchOf(at.pause.path, was)));
+  return `${kubectlIn(client, namespace)('patch', typeOf(at), name, '--type=merge')}${beforePatch}-p ${patch}`;
 }
 
 /** A courtesy: one that cannot be recorded holds nothing up. */
@@ -103,7 +103,7 @@ async function pause(
     const { namespace, kind } = standing.workload;
     const wakeIt = `lastcall wake ${namespace}/${kind.toLowerCase()}/${target.name}`;
     // kubectl describe cuts a long line short.
-    const resume = `${wakeIt}\nor: ${resumeCommand(scope, chosen, undo.was).replace(' -p ', ' \\\n  -p ')}`;
+    const resume = `${wakeIt}\nor: ${resumeCommand(scope, chosen, undo.was, ' \\\n  ')}`;
     const record = { [RECORD.why]: why, [RECORD.resume]: resume, [RECORD.undo]: JSON.stringify(undo) };
     const value = chosen.pause.value === NOW ? at : chosen.pause.value;
     if ((await write(scope, chosen, value, record, deadline)) !== 'accepted') continue;
@@ -158,6 +158,7 @@ export async function wake(scope: WorkloadScope, target: Target, deadline: Deadl
     const standing = await readStanding(scope, target, deadline);
     const chosen = standing?.workload.uid === workloadOf(target).uid ? standing.switches?.chosen : undefined;
     if (!chosen) return failed(LOST);
+    if (chosen.isPausedAnew) return failed('someone has resumed it and paused it again since. Resume it yourself');
     if (!chosen.undo) {
       const lost = `the annotation ${RECORD.undo} is gone or unreadable, so what it was is not known. Resume it yourself`;
       return chosen.isPaused ? failed(lost) : { state: 'running' };

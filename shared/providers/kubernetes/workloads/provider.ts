@@ -74,9 +74,5 @@ export function openWorkloads(
       await recordEvent(scope, look.target, 'LastCall', text, deadline);
       if (!given.config.prometheus) await tellTerminals(scope, look, text, deadline);
     },
-    close() {
-      client.close();
-      return Promise.resolve();
-    },
   };
 }

@@ -3,7 +3,7 @@ import { uniqueBy } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import type { Finding } from '../../../model/provider.ts';
 import { counted } from '../../../model/text.ts';
-import { EVENTS, pathOf, PODS, type Resource } from '../../../transport/kubernetes/resources.ts';
+import { describeRequest, EVENTS, pathOf, PODS, type Resource } from '../../../transport/kubernetes/resources.ts';
 import type { Need } from '../../../transport/kubernetes/roles.ts';
 import type { ScopeSettings } from '../../definition.ts';
 import { failed } from '../common.ts';
@@ -88,7 +88,8 @@ export async function diagnose(
   ];
   const needed = needs.filter(({ ref }) => !absent.has(keyOf(ref)));
   const findings = await checkNeeds(client, needed, further, deadline);
-  const rest = findings.filter(({ message }) => message !== 'allowed');
+  const rights = new Set(needed.map(({ verb, ref }) => describeRequest(verb, ref)));
+  const rest = findings.filter(({ check, state }) => state !== 'ok' || !rights.has(check));
   const allowed = `${findings.length - rest.length} of ${counted(needed.length, 'right')} allowed`;
   return [...rest, { check: 'RBAC', state: 'ok', message: allowed }, ...ofKinds];
 }

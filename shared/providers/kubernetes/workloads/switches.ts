@@ -1,8 +1,10 @@
 // Which field of which object pauses a workload, and the record that a pause leaves beside that field.
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { groupBy } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import { parseJson } from '../../../transport/http.ts';
+import { FIELD_MANAGER } from '../../../transport/kubernetes/client.ts';
 import { remembered } from '../surroundings.ts';
 import { annotation, type Field, field, type Kind, type Link, link, NOW, valueAt } from './kinds.ts';
 import { type OwnerObject, ownerSchema, type Workload } from './owners.ts';
@@ -25,13 +27,24 @@ export interface Switch extends Link {
   isPaused: boolean;
   /** It outlasts the pause if someone else resumes the workload. */
   undo?: Undo;
+  /** Someone has resumed it and paused it again. The record is then not of this pause, and `undo` is absent. */
+  isPausedAnew: boolean;
+}
+
+/** The API server takes a field from its manager when another changes the value, even back to what it was. */
+function lastcallSet(path: string[], { metadata: { managedFields } }: OwnerObject): boolean {
+  // An atomic mapping is listed as one field.
+  const below = (fields: unknown, key: string) => (isDeepStrictEqual(fields, {}) ? fields : valueAt(fields, [`f:${key}`]));
+  const ours = managedFields.filter(({ manager }) => manager === FIELD_MANAGER);
+  return managedFields.length === 0 || ours.some(({ fieldsV1 }) => path.reduce(below, fieldsV1) !== undefined);
 }
 
 function switchOn({ kind, resource }: Link, pause: Field, object: OwnerObject): Switch {
   const value = valueAt(object, pause.path);
   const isPaused = pause.value === NOW ? value !== undefined : value === pause.value;
   const undo = undoSchema.safeParse(parseJson(object.metadata.annotations[RECORD.undo] ?? '')).data;
-  return { kind, resource, object, pause, isPaused, undo };
+  const isPausedAnew = isPaused && undo !== undefined && !lastcallSet(pause.path, object);
+  return { kind, resource, object, pause, isPaused, isPausedAnew, undo: isPausedAnew ? undefined : undo };
 }
 
 /** A controller that would set a workload's field back, and has an object of its own to pause it by. */
