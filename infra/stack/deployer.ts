@@ -2,7 +2,7 @@ import type { Config } from '../../shared/config/load.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
 import { clustersOf, parametersOf } from './preflight.ts';
-import { rolePath, type StackFacts } from './template.ts';
+import { policyOf, rolePath, type StackFacts } from './template.ts';
 
 /** Of the stack's name, CloudFormation keeps at least this much in the names that it makes up. */
 const KEPT_IN_NAMES = 20;
@@ -74,5 +74,5 @@ export function deployerPolicy({ name, table }: StackFacts, config: Config, regi
     allow('eks', 'DescribeCluster DescribeAccessEntry', clusters),
     ...config.scopes.flatMap(({ provider, block }) => definitionOf(provider).deployerPermissions?.(block) ?? []),
   ];
-  return { Version: '2012-10-17', Statement: Statement.filter(({ Resource }) => Resource.length > 0) };
+  return policyOf(Statement.filter(({ Resource }) => Resource.length > 0));
 }

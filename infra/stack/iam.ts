@@ -8,17 +8,7 @@ import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName, HOLD_ALIAS } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from '../../shared/transport/ssh/port.ts';
-import {
-  attribute,
-  FUNCTIONS,
-  localArn,
-  logicalName,
-  ref,
-  type Resource,
-  type Resources,
-  rolePath,
-  type StackFacts,
-} from './template.ts';
+import { allow, attribute, FUNCTIONS, localArn, logicalName, mayLog, policyOf, ref, type Resource, type Resources, rolePath, type StackFacts, TRUSTS_LAMBDA } from './template.ts';
 
 /** IAM allows 10,240 and 6,144 characters; the rest is for ARNs that grow when CloudFormation fills them in. */
 const INLINE_CHARACTERS = 9800;
@@ -33,7 +23,6 @@ interface Statement {
   Condition?: Record<string, Record<string, unknown>>;
 }
 
-const allow = (Action: readonly string[], Resource: unknown): Statement => ({ Effect: 'Allow', Action, Resource });
 
 const ACCESS: Record<FunctionKind, Access> = { sweep: 'list', events: 'list', check: 'act', runbook: 'act' };
 
@@ -94,9 +83,8 @@ export function statementsFor(kind: FunctionKind, config: Config, { name, table 
     events: [queueChecks],
     runbook: [startSweep, ...alerts, ...deadMan, ...logins],
   };
-  const logGroup = localArn('logs', `log-group:/aws/lambda/${functionName(name, kind)}:*`);
   return [
-    allow(['logs:CreateLogStream', 'logs:PutLogEvents'], logGroup),
+    mayLog(functionName(name, kind)),
     allow(storeActions, localArn('dynamodb', `table/${table}`)),
     ...own[kind],
     ...(config.deploy.vpc ? VPC_STATEMENTS : []),
@@ -104,7 +92,6 @@ export function statementsFor(kind: FunctionKind, config: Config, { name, table 
   ];
 }
 
-const policyOf = (Statement: object[]) => ({ Version: '2012-10-17', Statement });
 const lengthOf = (statements: Statement[]) => JSON.stringify(policyOf(statements)).length;
 
 /** Statements that differ only in their resources become one, unless that would be too long for any policy. */
@@ -146,11 +133,7 @@ function roleResources(id: string, properties: Record<string, unknown>, statemen
 }
 
 export function functionRoles(config: Config, stack: StackFacts): Resources {
-  const trust = { Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' };
-  const properties = {
-    Path: rolePath(stack.name),
-    AssumeRolePolicyDocument: policyOf([trust]),
-  };
+  const properties = { Path: rolePath(stack.name), AssumeRolePolicyDocument: TRUSTS_LAMBDA };
   return Object.fromEntries(
     FUNCTIONS.flatMap((kind) =>
       Object.entries(roleResources(`${logicalName(kind)}Role`, properties, statementsFor(kind, config, stack))),

@@ -5,7 +5,7 @@ import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { LINK_ALIAS } from '../../shared/lambda/contract.ts';
 import { LONGEST_FORM } from '../../shared/runbook/link.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
-import { attribute, localArn, ref, type Resources } from './template.ts';
+import { allow, attribute, localArn, logGroupOf, mayLog, policyOf, ref, type Resources, runbookAlias, RUNTIME, TRUSTS_LAMBDA } from './template.ts';
 
 const TIMEOUT_SECONDS = 60;
 
@@ -37,44 +37,26 @@ export function linkResources({ links, deploy }: Config, stack: string): Resourc
   const { linkConcurrency, logRetentionDays } = { ...DEPLOY_DEFAULTS, ...deploy };
   const name = `${stack}-link`;
   const runbook = functionName(stack, 'runbook');
-  const policyOf = (...statements: object[]) => ({
-    Version: '2012-10-17',
-    Statement: statements.map((statement) => ({ Effect: 'Allow', ...statement })),
-  });
   const forEveryone = (Action: string, condition: object) => ({
     Type: 'AWS::Lambda::Permission',
     Properties: { FunctionName: ref('LinkFunction'), Principal: '*', Action, ...condition },
   });
-  const PolicyDocument = policyOf(
-    {
-      Action: ['logs:CreateLogStream', 'logs:PutLogEvents'],
-      Resource: localArn('logs', `log-group:/aws/lambda/${name}:*`),
-    },
-    { Action: ['lambda:InvokeFunction'], Resource: localArn('lambda', `function:${runbook}:${LINK_ALIAS}`) },
-  );
+  const mayRelay = allow(['lambda:InvokeFunction'], localArn('lambda', `function:${runbook}:${LINK_ALIAS}`));
+  const PolicyDocument = policyOf([mayLog(name), mayRelay]);
   return {
     // Not under the path of the other roles, which other accounts trust.
     LinkRole: {
       Type: 'AWS::IAM::Role',
-      Properties: {
-        AssumeRolePolicyDocument: policyOf({
-          Principal: { Service: 'lambda.amazonaws.com' },
-          Action: 'sts:AssumeRole',
-        }),
-        Policies: [{ PolicyName: 'lastcall', PolicyDocument }],
+      Properties: { AssumeRolePolicyDocument: TRUSTS_LAMBDA,        Policies: [{ PolicyName: 'lastcall', PolicyDocument }],
       },
     },
-    LinkLogGroup: {
-      Type: 'AWS::Logs::LogGroup',
-      Properties: { LogGroupName: `/aws/lambda/${name}`, RetentionInDays: logRetentionDays },
-    },
+    LinkLogGroup: logGroupOf(name, logRetentionDays),
     LinkFunction: {
       Type: 'AWS::Lambda::Function',
       Properties: {
         FunctionName: name,
         Description: 'Passes visits to a link on to the runbook function',
-        Runtime: 'nodejs24.x',
-        Architectures: ['arm64'],
+        ...RUNTIME,
         Handler: 'index.handler',
         Code: { ZipFile: RELAY },
         Role: attribute('LinkRole', 'Arn'),
@@ -90,9 +72,6 @@ export function linkResources({ links, deploy }: Config, stack: string): Resourc
     },
     LinkUrlPermission: forEveryone('lambda:InvokeFunctionUrl', { FunctionUrlAuthType: 'NONE' }),
     LinkInvokePermission: forEveryone('lambda:InvokeFunction', { InvokedViaFunctionUrl: true }),
-    LinkAlias: {
-      Type: 'AWS::Lambda::Alias',
-      Properties: { Name: LINK_ALIAS, FunctionName: ref('RunbookLambdaFunction'), FunctionVersion: '$LATEST' },
-    },
+    LinkAlias: runbookAlias(LINK_ALIAS),
   };
 }

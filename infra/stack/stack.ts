@@ -9,7 +9,7 @@ import { LINK_URL, linkResources } from './link.ts';
 import { alarmResources, dashboard } from './monitoring.ts';
 import type { StackPlan } from './plan.ts';
 import { eventRules } from './rules.ts';
-import { attribute, BUCKET, FUNCTIONS, logicalName, ref, type Resources, type StackFacts } from './template.ts';
+import { attribute, BUCKET, FUNCTIONS, logGroupOf, logicalName, ref, type Resources, runbookAlias, RUNTIME, type StackFacts } from './template.ts';
 
 /** A scan holds a whole page of targets at once. */
 const LEAST_RUNBOOK_MEMORY_MB = 1024;
@@ -56,8 +56,7 @@ function functionResources({ name, config }: StackPlan, checkSeconds: number, S3
   const { vpc, memoryMB, logRetentionDays } = { ...DEPLOY_DEFAULTS, ...config.deploy };
   const common = {
     Code: { S3Bucket: ref(BUCKET), S3Key },
-    Runtime: 'nodejs24.x',
-    Architectures: ['arm64'],
+    ...RUNTIME,
     MemorySize: memoryMB,
     Environment: {
       Variables: {
@@ -79,10 +78,7 @@ function functionResources({ name, config }: StackPlan, checkSeconds: number, S3
     const FunctionName = functionName(name, kind);
     const { properties, retries } = settingsOf(checkSeconds, memoryMB)[kind];
     const Role = { 'Fn::Sub': `\${${id}Role.Arn}` };
-    resources[`${id}LogGroup`] = {
-      Type: 'AWS::Logs::LogGroup',
-      Properties: { LogGroupName: `/aws/lambda/${FunctionName}`, RetentionInDays: logRetentionDays },
-    };
+    resources[`${id}LogGroup`] = logGroupOf(FunctionName, logRetentionDays);
     resources[`${id}LambdaFunction`] = {
       Type: 'AWS::Lambda::Function',
       DependsOn: [`${id}LogGroup`],
@@ -192,10 +188,7 @@ export function stackTemplate(plan: StackPlan, { createTable = true, code = 'fun
       ...functionRoles(config, plan),
       ...functionResources(plan, checkSeconds, code),
       ...queueResources(plan, visibilityTimeout),
-      HoldAlias: {
-        Type: 'AWS::Lambda::Alias',
-        Properties: { Name: HOLD_ALIAS, FunctionName: ref('RunbookLambdaFunction'), FunctionVersion: '$LATEST' },
-      },
+      HoldAlias: runbookAlias(HOLD_ALIAS),
       HoldPolicy: holdPolicy(name),
       ...eventRules(config),
       ...linkResources(config, name),

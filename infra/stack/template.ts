@@ -35,3 +35,24 @@ export function localArn(service: string, resource: string) {
 
 /** Other accounts trust the functions' roles by this path, which outlives any one role. */
 export const rolePath = (stack: string) => `/lastcall/${stack}/`;
+
+export const policyOf = (Statement: object[]) => ({ Version: '2012-10-17', Statement });
+
+export const allow = (Action: readonly string[], Resource: unknown) => ({ Effect: 'Allow' as const, Action, Resource });
+
+export const TRUSTS_LAMBDA = policyOf([{ Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' }]);
+
+export const mayLog = (functionName: string) =>
+  allow(['logs:CreateLogStream', 'logs:PutLogEvents'], localArn('logs', `log-group:/aws/lambda/${functionName}:*`));
+
+export const logGroupOf = (functionName: string, RetentionInDays: number): Resource => ({
+  Type: 'AWS::Logs::LogGroup',
+  Properties: { LogGroupName: `/aws/lambda/${functionName}`, RetentionInDays },
+});
+
+export const runbookAlias = (Name: string): Resource => ({
+  Type: 'AWS::Lambda::Alias',
+  Properties: { Name, FunctionName: ref('RunbookLambdaFunction'), FunctionVersion: '$LATEST' },
+});
+
+export const RUNTIME = { Runtime: 'nodejs24.x', Architectures: ['arm64'] };

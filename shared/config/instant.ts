@@ -10,7 +10,8 @@ const ISO_BASIC = /^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)/;
 const TIME = /(?:t|,? (?:at )?)(\d\d?)(?::(\d\d)(?::(\d\d)([.,]\d+)?)?|(?= ?[ap]m\b))(?: ?([ap])m\b)?/;
 const ZONE = /^ ?(?:(?:utc|gmt)? ?([+-])(\d\d?)(?::?(\d\d))?(?: utc| \(.*\))?|z|utc|gmt)(?= |$)/;
 
-const refusal = (cause: string) => ({ problem: `${cause}. ${FIX}` });
+const refusal = (cause: string) => ({ cause, problem: `${cause}. ${FIX}` });
+type Day = { value: Instant } | ReturnType<typeof refusal>;
 const NOT_A_TIME = refusal('is not a date and time');
 
 /** A date, a time and a zone: ISO 8601, or an everyday spelling that can be read only one way. */
@@ -47,7 +48,7 @@ export function parseInstant(written: string): Parsed<Instant> {
   return { value: day.value + sinceMidnight - offset };
 }
 
-export function parseDay(text: string): Parsed<Instant> {
+export function parseDay(text: string): Day {
   const parts = text.replace(/(?<=\d)(st|nd|rd|th)\b/, '').split(/[ ,./-]+/);
   const [first = '', second = '', third = ''] = parts;
   if (parts.length !== 3 || !parts.every((part) => /^(\d+|[a-z]{3,})$/.test(part))) return NOT_A_TIME;
@@ -60,7 +61,7 @@ export function parseDay(text: string): Parsed<Instant> {
   return refusal('can be read two ways, day first or month first');
 }
 
-function midnight(year: string, month: string, day: string): Parsed<Instant> {
+function midnight(year: string, month: string, day: string): Day {
   const monthIndex = /^\d/.test(month) ? Number(month) - 1 : MONTHS.findIndex((name) => name.startsWith(month));
   const date = new Date(Date.UTC(Number(year), monthIndex, Number(day)));
   const exists = date.getUTCFullYear() === Number(year) && date.getUTCMonth() === monthIndex;

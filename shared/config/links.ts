@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { duration } from '../model/duration.ts';
-import { parseSecret } from '../model/secrets.ts';
 import { type Parsed, parsedText, parsePort } from '../model/values.ts';
+import { secret } from './shape.ts';
 
 const LOOPBACK = '127.0.0.1';
 
@@ -21,7 +21,7 @@ function parsePageUrl(written: string): Parsed<string> {
 
 export const linksSchema = z
   .strictObject({
-    secret: parsedText((written) => parseSecret(written, (value) => ({ value }))).describe(
+    secret: secret.describe(
       'Signs the links: 32 or more random characters, or `ssm:/name`. Changing it voids every link.',
     ),
     validFor: duration

@@ -44,7 +44,7 @@ function parseMoment(written: string): Parsed<Moment> {
   if (/^\d{8}$/.test(text)) return { problem: `has no dashes. Write ${text.replace(/(....)(..)/, '$1-$2-')}.` };
   if (/^\d{1,3}$/.test(text)) return { problem: `has no unit. Write ${text}d for days or ${text}h for hours.` };
   if (/\d{4}.*\d:\d/.test(text)) return instant;
-  if (/^\d+[-/.]\d+[-/.]\d+$/.test(text)) return { problem: `${date.problem.split('. ')[0] ?? ''}. ${FORMS}` };
+  if (/^\d+[-/.]\d+[-/.]\d+$/.test(text)) return { problem: `${date.cause}. ${FORMS}` };
   if (/^[-−\d]/.test(text) && !/\d{4}/.test(text) && TERMS.test(text.slice(0, 20))) return duration;
   return { problem: `is neither a duration nor a date.${didYouMean(text, WORDS)} ${FORMS}` };
 }

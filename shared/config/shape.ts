@@ -1,9 +1,17 @@
 import { z } from 'zod';
+import { parseSecret } from '../model/secrets.ts';
+import { parsedText } from '../model/values.ts';
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 /** What may be written at one place: the alternatives of its JSON Schema, with no union left among them. */
 export type Shape = JsonSchema[];
+
+/** The `meta` of a key whose value no message may quote. */
+export const SECRET = { writeOnly: true };
+
+/** Any text, or `ssm:/name`. */
+export const secret = parsedText((written) => parseSecret(written, (value) => ({ value }))).meta(SECRET);
 
 /** What a user writes, before defaults and transforms. */
 export function inputJsonSchema(schema: z.ZodType): JsonSchema {

@@ -6,6 +6,7 @@ import { formatDuration, SECOND } from '../model/time.ts';
 import { oneOrMany, type Parsed, parsedText, port, text } from '../model/values.ts';
 import { type Address, linkJumps, MOST_JUMPS, parseAddress, parseJumpChain, parseUser } from './address.ts';
 import { resolveKeyPath, resolvePath } from './files.ts';
+import { secret } from './shape.ts';
 
 const DEFAULT_TIMEOUT = 10 * SECOND;
 
@@ -50,7 +51,7 @@ export const sshSchema = z
     identityFile: identityFile.describe(
       "Private keys, tried in order: a path or `ssm:/name`. `{tag}` stands for the value of the target's tag. Such a file is passed over if the tag is missing, starts with a dot, or holds anything but letters, digits, spaces and `_@+=,.-`. For a pod, it is a label.",
     ),
-    passphrase: parsedText((passphrase) => parseSecret(passphrase, (value) => ({ value }))).describe(
+    passphrase: secret.describe(
       'The passphrase of those keys, or `ssm:/name`.',
     ),
     agent: z

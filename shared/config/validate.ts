@@ -62,7 +62,8 @@ type Issue = z.core.$ZodIssue;
 /** Stands in for zod's stock wording, so that a schema's own message can be told from it. */
 const NO_OWN_MESSAGE = 'is not valid';
 
-const SECRET_KEY = /^(webhook|deadManUrl|prometheus|prometheusToken|passphrase|password|secret|clientSecret|apiKey)$/i;
+/** Besides those whose schema is `SECRET`. */
+const SECRET_KEY = /^(webhook|deadManUrl|passphrase|password|secret)$/i;
 
 /** One sentence or two for each of the first few issues. */
 function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {
@@ -115,7 +116,7 @@ function explainUnknownKey(key: string, parent: YamlPath, shape: Shape): string 
 
 function explain(issue: Issue, value: unknown, shape: Shape): string {
   const place = formatPath(issue.path);
-  const isSecret = issue.path.some((step) => SECRET_KEY.test(String(step)));
+  const isSecret = shape.some(({ writeOnly }) => writeOnly) || issue.path.some((step) => SECRET_KEY.test(String(step)));
   // Text in place of a mapping is usually a whole line that lacks its colon, and that line may hold a secret.
   const isShown = typeof value === 'string' && !isSecret && shape.some(({ type }) => type !== 'object');
   const subject = isShown ? `${place} is ${quoted(value)}` : place;

@@ -9,6 +9,7 @@ import { loadConfig, parseConfig } from '../../shared/config/load.ts';
 import { MOST_YAML_BYTES, parseYaml } from '../../shared/config/yaml.ts';
 import { UsageError } from '../../shared/model/errors.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../shared/model/time.ts';
+import { providerDefinitions } from '../../shared/providers/registry.ts';
 import { scratchFolder } from '../rig/scratch.ts';
 
 const cloud = z.strictObject({
@@ -247,6 +248,16 @@ describe('refusals', () => {
     'ssh: { jump: "ops:s3cret@gate" }',
     ...['*', '!', '@', '|', '"\\', '{', '[', 'a: '].map((start) => `ssh:\n  passphrase: ${start}s3cret`),
   ])('no secret is echoed for %j', (text) => expect(refusalOf(SCOPE + text)).not.toContain('s3cret'));
+
+  test.each([
+    'gce: { projects: lab, key: s3cret }',
+    'lambdaCloud: { apiKey: "ssm:s3cret value" }',
+    'azure: { clientSecret: "ssm:s3cret value" }',
+    'kubernetes: { workloads: { prometheus: host/s3cret, prometheusToken: "ssm:s3cret value" } }',
+  ])("no provider's secret is echoed for %j", (block) => {
+    const text = `scopes: [{ name: a, ${block} }]`;
+    expect(() => parseConfig(text, 'lastcall.yml', providerDefinitions)).toThrow(/^(?![^]*s3cret)[^]*(SSM|URL)/);
+  });
 
   const laughs = Array.from({ length: 12 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`).join('\n');
   test.each([

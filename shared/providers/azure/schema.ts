@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { parseSecret } from '../../model/secrets.ts';
-import { oneOrMany, parsedText, text } from '../../model/values.ts';
+import { secret } from '../../config/shape.ts';
+import { oneOrMany, text } from '../../model/values.ts';
 import type { Selection } from '../vm/cloud.ts';
 import { address, endpoint, tagFilters } from '../vm/schema.ts';
 
@@ -70,7 +70,7 @@ export const azureSchema = z
       .describe(
         "The application or user-assigned identity that the stack signs in as, by a federated credential for each function's role, with no secret. The CLI uses the `AZURE_*` or `IDENTITY_*` variables, or else `az login`.",
       ),
-    clientSecret: parsedText((written) => parseSecret(written, (value) => ({ value })))
+    clientSecret: secret
       .optional()
       .describe("The application's secret, or `ssm:/name`. With it, the stack and the CLI both sign in that way."),
     endpoint: endpoint

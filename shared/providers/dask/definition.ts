@@ -1,6 +1,6 @@
 import type { ProviderDefinition } from '../definition.ts';
 import { accessDeployChecks, accessPermissions, accessRole, openCluster } from '../kubernetes/access.ts';
-import { type DaskConfig, daskSchema } from './config.ts';
+import { type DaskConfig, daskSchema } from './schema.ts';
 
 export const dask: ProviderDefinition<DaskConfig> = {
   key: 'dask',

@@ -13,10 +13,10 @@ import { groupsNothing } from '../kubernetes/doctor.ts';
 import { openAtOneAddress } from '../kubernetes/other-addresses.ts';
 import { act, confirm } from './act.ts';
 import { assessWorker, type WorkerObservation } from './assess.ts';
-import type { DaskConfig } from './config.ts';
 import { diagnose } from './doctor.ts';
 import { type Cluster, type ClusterRef, readCluster, readClusters } from './inventory.ts';
 import { observeCluster, SharedReads } from './observe.ts';
+import type { DaskConfig } from './schema.ts';
 import { clusterOf, clusterOfGroup, idPrefix, targetsOf } from './targets.ts';
 
 const NAMESPACES_A_PAGE = 4;

@@ -9,10 +9,10 @@ import type { Peer, ProviderContext } from '../definition.ts';
 import type { Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
 import { openVms } from '../vm/provider.ts';
 import { explain } from '../vm/vm.ts';
+import { createReads } from './describe.ts';
 import { fault, openGoogle, unlessMissing } from './google.ts';
 import { type GceVm, pathOf, spelling, zonePath } from './instance.ts';
 import { createPrices, priceKey, readSkus } from './price.ts';
-import { createReads } from './reads.ts';
 import { type GceConfig, KEY } from './schema.ts';
 
 /** One that is `DONE` may have failed. */

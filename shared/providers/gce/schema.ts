@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { SECRET } from '../../config/shape.ts';
 import { parseSecret } from '../../model/secrets.ts';
 import { oneOrMany, parsedText, text, textLike } from '../../model/values.ts';
 import { address, endpoint, tagFilters } from '../vm/schema.ts';
@@ -39,7 +40,7 @@ const provider = parsedText<string>((written) => {
 
 const key = parsedText((written) =>
   parseSecret(written, () => ({ problem: 'is not in SSM. Write ssm:/name, or set GOOGLE_APPLICATION_CREDENTIALS.' })),
-);
+).meta(SECRET);
 
 export const gceSchema = z
   .strictObject({

@@ -15,7 +15,7 @@ import type { Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
-import { diagnose } from './diagnose.ts';
+import { diagnose } from './doctor.ts';
 import { findGroups, type Site } from './groups.ts';
 import { type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
 import { readInventory, withReprieves } from './inventory.ts';

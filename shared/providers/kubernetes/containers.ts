@@ -1,8 +1,8 @@
 // A probe sees one container's processes and cgroup, and a pod's work may run in any of them.
 import { fitsWildcards } from '../../model/text.ts';
-import type { KubernetesConfig } from './config.ts';
 import { type Pod, statusesOf } from './objects.ts';
 import { runsWorkBesideSshd } from './orchestrators.ts';
+import type { KubernetesConfig } from './schema.ts';
 
 /** Sidecars that only serve the rest of their pod. Each is a container's name, or the last part of its image's. */
 const BACKGROUND_SIDECARS = [

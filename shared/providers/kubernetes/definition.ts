@@ -7,8 +7,8 @@ import { OBJECT_NAME } from '../../transport/kubernetes/resources.ts';
 import { secretPermissions } from '../../transport/secrets.ts';
 import type { DeployChecks, Discovery, EventKind, IamStatement, ProviderDefinition } from '../definition.ts';
 import { accessDeployChecks, accessPermissions, accessRole, APPLY_RBAC, openCluster } from './access.ts';
-import { type KubernetesConfig, kubernetesSchema } from './config.ts';
 import { KEY } from './detail.ts';
+import { type KubernetesConfig, kubernetesSchema } from './schema.ts';
 
 const cluster = z.string().max(2048).optional();
 const pod = { namespace: z.string().regex(OBJECT_NAME), name: z.string().regex(OBJECT_NAME) };

@@ -6,22 +6,14 @@ import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
 import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import {
-  ALL_NAMESPACES,
-  describeRequest,
-  EVENTS,
-  NAMESPACES,
-  NODES,
-  PODS,
-  SERVICES,
-} from '../../transport/kubernetes/resources.ts';
+import { ALL_NAMESPACES, describeRequest, EVENTS, NAMESPACES, NODES, PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
 import type { Need } from '../../transport/kubernetes/roles.ts';
 import { APPLY_RBAC } from './access.ts';
 import { failed, PARALLEL_REQUESTS } from './common.ts';
-import type { KubernetesConfig } from './config.ts';
 import { otherContainers } from './containers.ts';
 import { isListed } from './listing.ts';
 import { type Pod, podSchema } from './objects.ts';
+import type { KubernetesConfig } from './schema.ts';
 import { isJumpPod } from './selection.ts';
 import { labelOf } from './selector.ts';
 import type { ClusterScope } from './targets.ts';

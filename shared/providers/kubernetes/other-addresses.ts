@@ -59,7 +59,7 @@ export async function openAtOneAddress<Config extends ClusterAccess>(
   const elsewhere = all.slice(0, index).filter(({ client }) => client.cluster !== own.cluster);
 
   /** Why, by target id. */
-  async function refusals(targets: Target[], deadline: Deadline): Promise<Map<string, string>> {
+  const refusals = async (targets: Target[], deadline: Deadline): Promise<Map<string, string>> => {
     const found = elsewhere.map(async ({ settings: { name }, block, client }) => {
       const shared = targets.filter((target) => {
         const namespace = namespaceOf(target);

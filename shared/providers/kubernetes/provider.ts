@@ -7,7 +7,6 @@ import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import type { Peer, ProviderContext } from '../definition.ts';
 import { act, confirm } from './act.ts';
 import { assessPod, type PodObservation } from './assess.ts';
-import type { KubernetesConfig } from './config.ts';
 import { KEY } from './detail.ts';
 import { diagnose } from './doctor.ts';
 import { locate, watch } from './hints.ts';
@@ -15,11 +14,12 @@ import { listPage, matches, members, reread } from './listing.ts';
 import { observe, protectIfJumpHost, wayInto, WITNESS_TIME } from './observe.ts';
 import { type Neighbour, openAtOneAddress } from './other-addresses.ts';
 import { readiness } from './readiness.ts';
+import type { KubernetesConfig } from './schema.ts';
 import { selectionOf, type Watch } from './selection.ts';
 import type { ClusterScope } from './targets.ts';
 import { wantsNodes } from './workloads/empty-nodes.ts';
 import { openWorkloads } from './workloads/provider.ts';
-import { takesOwnerOf } from './workloads/selection.ts';
+import { takesOwnerOf } from './workloads/scope.ts';
 
 const ACT_TIME = 15 * SECOND;
 

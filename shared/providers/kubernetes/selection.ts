@@ -1,6 +1,6 @@
 import { watchesNamespace } from './common.ts';
-import type { KubernetesConfig } from './config.ts';
 import { isLeftOut, jumpPodMaker, jumpPodOfService, type Named, orchestratorOf } from './orchestrators.ts';
+import type { KubernetesConfig } from './schema.ts';
 import { type Labels, selects } from './selector.ts';
 
 function isNamedJump({ jumpPods }: KubernetesConfig, labels: Labels): boolean {

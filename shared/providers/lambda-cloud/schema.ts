@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { parseSecret } from '../../model/secrets.ts';
+import { secret } from '../../config/shape.ts';
 import { digest } from '../../model/text.ts';
-import { oneOrMany, parsedText, text } from '../../model/values.ts';
+import { oneOrMany, text } from '../../model/values.ts';
 import type { Selection } from '../vm/cloud.ts';
 import { endpoint, tagFilters } from '../vm/schema.ts';
 
@@ -13,7 +13,7 @@ export const EVERYWHERE = 'lambda-cloud';
 const patterns = (what: string) => `${what} to select, with \`*\` and \`?\` as wildcards. Absent, all are.`;
 
 export const lambdaCloudSchema = z.strictObject({
-  apiKey: parsedText((written) => parseSecret(written, (value) => ({ value })))
+  apiKey: secret
     .optional()
     .describe('The API key, or `ssm:/name`. Absent, `LAMBDA_API_KEY`, or else `~/.lambda_cloud/lambda_keys`.'),
   names: oneOrMany(text).optional().describe(patterns('Names of instances')),

@@ -66,6 +66,13 @@ export function connectFailure(server: string, error: Error): SshFailure {
   return unseen('cannot connect', `lastcall could not connect to ${server}: ${quoted(errors[0])}`);
 }
 
+/** It names a jump host as the cause already. */
+export class JumpFailure extends SshFailure {
+  constructor(cause: string, message: string) {
+    super({ kind: 'unseen', cause, message });
+  }
+}
+
 // RFC 4254, section 5.1.
 const ADMINISTRATIVELY_PROHIBITED = 1;
 const CONNECT_FAILED = 2;
@@ -75,27 +82,23 @@ export function forwardFailure(server: string, jump: string, error: Error & { re
   const said = quoted(error).replace('(SSH) Channel open failure: ', '');
   if (error.reason === ADMINISTRATIVELY_PROHIBITED) {
     const fix = 'allow it with AllowTcpForwarding and PermitOpen';
-    return unseen('jump host forbids forwarding', `jump host ${jump} will not forward to ${server}; ${fix}`);
+    return new JumpFailure('jump host forbids forwarding', `jump host ${jump} will not forward to ${server}; ${fix}`);
   }
   if (error.reason === CONNECT_FAILED) {
     if (/connection refused/i.test(said)) return refused(server);
     if (/timed out|no route to host|host is (down|unreachable)/i.test(said)) return silent(server, `${jump}: ${said}`);
   }
   const message = `jump host ${jump} could not reach ${server} (${said}); check the name and the route from there`;
-  return unseen('jump host cannot reach the target', message);
-}
-
-export function isJumpFailure(failure: ProbeFailure): boolean {
-  return failure.kind === 'unseen' && failure.cause.startsWith('jump host');
+  return new JumpFailure('jump host cannot reach the target', message);
 }
 
 /** However a jump host fails, that says nothing about the target. */
 export function jumpFailure(server: string, error: unknown): SshFailure {
+  if (error instanceof JumpFailure) return error;
   const failure = failureOf(error);
   if (failure.kind === 'stalled') {
-    return unseen('jump host stalled', `jump host ${server} stalled in ${failure.phase}; check that machine`);
+    return new JumpFailure('jump host stalled', `jump host ${server} stalled in ${failure.phase}; check that machine`);
   }
-  if (failure.kind !== 'unseen') return unseen('jump host unreachable', `jump host ${failure.message}`);
-  if (isJumpFailure(failure)) return unseen(failure.cause, failure.message);
-  return unseen(`jump host: ${failure.cause}`, `jump host ${server}: ${failure.message}`);
+  if (failure.kind !== 'unseen') return new JumpFailure('jump host unreachable', `jump host ${failure.message}`);
+  return new JumpFailure(`jump host: ${failure.cause}`, `jump host ${server}: ${failure.message}`);
 }

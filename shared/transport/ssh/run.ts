@@ -1,7 +1,7 @@
 import type { Deadline } from '../../model/deadline.ts';
 import { Attempt } from './attempt.ts';
 import type { Connection } from './connection.ts';
-import { failureOf, isJumpFailure, noTimeLeft, quoted, serverName, type SshFailure, unseen } from './failure.ts';
+import { failureOf, JumpFailure, noTimeLeft, quoted, serverName, type SshFailure, unseen } from './failure.ts';
 import { type Hops, serverId } from './hops.ts';
 import type { Jump, JumpUse } from './jump-pool.ts';
 import { noUsableKey } from './offer.ts';
@@ -164,7 +164,7 @@ async function logInAndExecute(
     await execute(attempt, connection, command, transcript, endLogin);
   } catch (error) {
     attempt.end();
-    if (held.jump && (attempt.timedOut || !held.jump.connection.open) && !isJumpFailure(failureOf(error))) {
+    if (held.jump && (attempt.timedOut || !held.jump.connection.open) && !(error instanceof JumpFailure)) {
       await requireJumpAnswers(held.jump, deadline);
     }
     throw error;

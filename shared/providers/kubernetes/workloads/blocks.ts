@@ -5,8 +5,7 @@ import { isLeftOut } from '../orchestrators.ts';
 import { isJumpPod, selectionOf } from '../selection.ts';
 import { KINDS, typeOf, valueAt } from './kinds.ts';
 import { type Owner, ownerOf, type Workload } from './owners.ts';
-import type { WorkloadScope } from './scope.ts';
-import { podScopesOf } from './selection.ts';
+import { podScopesOf, type WorkloadScope } from './scope.ts';
 import { hasCondition, type Switch, type Switches } from './switches.ts';
 
 const ARGO_CD_IGNORES = 'pause.lastcall/argocd-ignores';

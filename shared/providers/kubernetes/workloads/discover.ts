@@ -12,7 +12,7 @@ import { ALL_NAMESPACES, objectMeta, PODS, type Resource, SERVICES } from '../..
 import type { Discovery } from '../../definition.ts';
 import { isLive, podSchema } from '../objects.ts';
 import { ownerOf } from './owners.ts';
-import { selectsPod } from './selection.ts';
+import { selectsPod } from './scope.ts';
 
 const PATIENCE = 15 * SECOND;
 

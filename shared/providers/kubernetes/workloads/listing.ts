@@ -10,8 +10,7 @@ import { isLive, type Pod, podSchema } from '../objects.ts';
 import { workloadOf } from './detail.ts';
 import { typeOf } from './kinds.ts';
 import { ownerOf, ownerSchema, type Workload, workloadsOf } from './owners.ts';
-import type { WorkloadScope } from './scope.ts';
-import { podScopesOf, selectsPod } from './selection.ts';
+import { podScopesOf, selectsPod, type WorkloadScope } from './scope.ts';
 import { type Switches, switchReader } from './switches.ts';
 import { groupsOf, workloadTarget } from './targets.ts';
 

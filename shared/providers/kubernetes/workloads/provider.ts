@@ -3,15 +3,14 @@ import type { Provider } from '../../../model/provider.ts';
 import { SECOND } from '../../../model/time.ts';
 import { failed, listByNamespace, PARALLEL_REQUESTS, readEach } from '../common.ts';
 import { KEY } from '../detail.ts';
-import { checkSeries } from './check-series.ts';
-import { catalogueFor } from './config.ts';
+import { diagnose } from './doctor.ts';
 import { listEmptyNodes, matchesNode, rereadNode, watchesNodes } from './empty-nodes.ts';
-import { runHook, tellTerminals } from './inside.ts';
+import { runHook, tellTerminals } from './errands.ts';
 import { listNamespace, matches, members, reread } from './listing.ts';
 import { type Node, price, priceKey, readNodes, rereadShares, sharesOf, withShares } from './nodes.ts';
 import { assess, observe, QUERY_TIME, withUsage, type WorkloadSight } from './observe.ts';
 import { act, confirm, recordEvent, wake } from './pause.ts';
-import { diagnose } from './rights.ts';
+import { catalogueFor } from './schema.ts';
 import type { WorkloadScope } from './scope.ts';
 
 const ACT_TIME = 30 * SECOND;
@@ -68,7 +67,7 @@ export function openWorkloads(
           async (target) => [target.id, await wake(scope, target, deadline).catch(failed)] as const,
         ),
       ),
-    diagnose: (deadline) => diagnose(scope, () => checkSeries(scope, deadline), deadline),
+    diagnose: (deadline) => diagnose(scope, deadline),
     runHook: (hook, deadline) => runHook(scope, hook, deadline),
     async tell(look, text, deadline) {
       await recordEvent(scope, look.target, 'LastCall', text, deadline);

@@ -11,8 +11,7 @@ import type { WorkloadDetail } from './detail.ts';
 import { isBuiltIn } from './kinds.ts';
 import { type OwnerObject, selectorOf, type Workload } from './owners.ts';
 import { workloadPod } from './pods.ts';
-import type { WorkloadScope } from './scope.ts';
-import { podScopesOf, takesOwnerOf } from './selection.ts';
+import { podScopesOf, takesOwnerOf, type WorkloadScope } from './scope.ts';
 import type { Switches } from './switches.ts';
 
 const MOST_NAMED = 10;

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { secret, SECRET } from '../../../config/shape.ts';
 import { didYouMean, simplified } from '../../../config/suggest.ts';
 import { webhook } from '../../../model/alert-settings.ts';
 import { durationOrOff } from '../../../model/duration.ts';
-import { parseSecret } from '../../../model/secrets.ts';
 import { oneOrMany, parsedText, text, textLike } from '../../../model/values.ts';
 import { parseSelector } from '../selector.ts';
 import { annotation, BUILT_IN, type Catalogue, catalogueOf, field, type Kind, KINDS, link } from './kinds.ts';
@@ -59,12 +59,12 @@ export const workloadsSchema = z
       .describe(
         'Further kinds. Each must own its pods directly, or through a Deployment, StatefulSet, Job or one of `kinds`.',
       ),
-    prometheus: webhook
+    prometheus: webhook.meta(SECRET)
       .optional()
       .describe(
         "Judge by this Prometheus and not through `pods/exec`: its URL, which may hold a login, or `ssm:/name`. It needs dcgm-exporter's and cAdvisor's series, scraped at least each minute.",
       ),
-    prometheusToken: parsedText((written) => parseSecret(written, (value) => ({ value })))
+    prometheusToken: secret
       .optional()
       .describe('A bearer token for it, or `ssm:/name`.'),
     activity: text

@@ -1,10 +1,15 @@
-// For `doctor`: whether Prometheus answers, and has what the scope's workloads are judged by.
+// `doctor` for workloads: the rights, the kinds, and whether Prometheus has what they are judged by.
+import { uniqueBy } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import type { Finding } from '../../../model/provider.ts';
 import { counted } from '../../../model/text.ts';
+import { describeRequest, pathOf, type Resource } from '../../../transport/kubernetes/resources.ts';
 import { failed } from '../common.ts';
+import { checkNeeds } from '../doctor.ts';
 import { workloadOf } from './detail.ts';
+import { KINDS } from './kinds.ts';
 import { listNamespace } from './listing.ts';
+import { workloadNeeds } from './rights.ts';
 import type { WorkloadScope } from './scope.ts';
 import { ACTIVITY, CPU, GPU, NETWORK, REQUESTS } from './series.ts';
 import { readUsage } from './usage.ts';
@@ -22,7 +27,7 @@ const FIXES = new Map([
   [ACTIVITY, 'Make workloads.activity give 0 for what is unused, in place of no series.'],
 ]);
 
-export async function checkSeries(scope: WorkloadScope, deadline: Deadline): Promise<Finding[]> {
+async function checkSeries(scope: WorkloadScope, deadline: Deadline): Promise<Finding[]> {
   if (scope.config.prometheus === undefined) return [];
   const check = 'Prometheus';
   try {
@@ -50,4 +55,49 @@ export async function checkSeries(scope: WorkloadScope, deadline: Deadline): Pro
   } catch (error) {
     return [{ check, ...failed(error) }];
   }
+}
+
+const keyOf = ({ resource }: { resource: Resource }) => pathOf({ resource });
+
+/** A kind that is not installed needs no right. */
+export async function diagnose(scope: WorkloadScope, deadline: Deadline): Promise<Finding[]> {
+  const { client, config, context, kinds } = scope;
+  const needs = workloadNeeds(config, context.scope, client.namespaces);
+  const absent = new Set<string>();
+  try {
+    for (const { resource } of uniqueBy(
+      needs.map(({ ref }) => ref),
+      keyOf,
+    )) {
+      if (resource.group && !(await client.serves(resource, deadline))) absent.add(keyOf({ resource }));
+    }
+  } catch (error) {
+    return [
+      { check: 'Kubernetes credentials', ...failed(error), fix: "Check the scope's context, eks or server block." },
+    ];
+  }
+
+  const present = [...kinds.values()].filter((kind) => !absent.has(keyOf(kind)));
+  const askedFor = [...kinds.values()].filter((kind) => config.kinds !== undefined || !KINDS.includes(kind));
+  const ofKinds: Finding[] = [
+    {
+      check: 'workload kinds',
+      state: 'ok',
+      message: `the cluster has ${present.map(({ kind }) => kind).join(', ') || 'none'}`,
+    },
+    ...askedFor
+      .filter((kind) => !present.includes(kind))
+      .map(({ kind, resource: { group, version, plural } }): Finding => ({
+        check: `workload kind ${kind}`,
+        state: 'warning',
+        message: `the cluster serves no ${plural} in ${group}/${version}`,
+        fix: 'Install its CRD, or correct it in workloads.kinds or customKinds. kubectl api-resources lists what there is.',
+      })),
+  ];
+  const needed = needs.filter(({ ref }) => !absent.has(keyOf(ref)));
+  const findings = await checkNeeds(client, needed, () => checkSeries(scope, deadline), deadline);
+  const rights = new Set(needed.map(({ verb, ref }) => describeRequest(verb, ref)));
+  const rest = findings.filter(({ check, state }) => state !== 'ok' || !rights.has(check));
+  const allowed = `${findings.length - rest.length} of ${counted(needed.length, 'right')} allowed`;
+  return [...rest, { check: 'RBAC', state: 'ok', message: allowed }, ...ofKinds];
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parsedText, text } from '../../model/values.ts';
 import { accessKeys, checkAccess } from './access.ts';
 import { parseSelector } from './selector.ts';
-import { workloadsSchema } from './workloads/config.ts';
+import { workloadsSchema } from './workloads/schema.ts';
 
 const selector = parsedText(parseSelector).meta({ title: 'label selector' });
 
