@@ -103,7 +103,7 @@ export function accessScenarios() {
         ['first', shared],
         ['second', apart],
       ]);
-      for (const wait of ['1h', '1h', '1h']) await watchdog.sweepAfter(wait);
+      for (const wait of ['1h', '1h']) await watchdog.sweepAfter(wait);
       const left = await Promise.all([shared, apart].map((namespace) => rig.admin.list('Service', namespace)));
       expect(left.map((services) => services.filter(({ metadata }) => !metadata.deletionTimestamp).length)).toEqual([1, 0]);
     } finally {

@@ -547,7 +547,10 @@ export function workloadScenarios() {
     expect((await read(web)).spec.replicas).toBe(0);
 
     // No sweep sees this one run. An edit of anything else leaves the pause lastcall's own.
-    for (const replicas of [3, 0]) await edit(quick, { spec: { replicas } }, '/scale');
+    await edit(quick, { spec: { replicas: 3 } }, '/scale');
+    await podsAre(3);
+    await edit(quick, { spec: { replicas: 0 } }, '/scale');
+    await drain();
     await edit(edited, { spec: { minReadySeconds: 5 } });
     const wake = async (object) => {
       const reply = await watchdog.run('wake', { target: object.metadata.name });
