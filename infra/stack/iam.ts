@@ -8,7 +8,21 @@ import { storeActions } from '../../shared/store/table.ts';
 import { type FunctionKind, functionName, HOLD_ALIAS } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from '../../shared/transport/ssh/port.ts';
-import { allow, attribute, FUNCTIONS, localArn, logicalName, mayLog, policyOf, ref, type Resource, type Resources, rolePath, type StackFacts, TRUSTS_LAMBDA } from './template.ts';
+import {
+  allow,
+  attribute,
+  FUNCTIONS,
+  localArn,
+  logicalName,
+  mayLog,
+  policyOf,
+  ref,
+  type Resource,
+  type Resources,
+  rolePath,
+  type StackFacts,
+  TRUSTS_LAMBDA,
+} from './template.ts';
 
 /** IAM allows 10,240 and 6,144 characters; the rest is for ARNs that grow when CloudFormation fills them in. */
 const INLINE_CHARACTERS = 9800;
@@ -22,7 +36,6 @@ interface Statement {
   Resource: unknown;
   Condition?: Record<string, Record<string, unknown>>;
 }
-
 
 const ACCESS: Record<FunctionKind, Access> = { sweep: 'list', events: 'list', check: 'act', runbook: 'act' };
 

@@ -5,7 +5,19 @@ import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { LINK_ALIAS } from '../../shared/lambda/contract.ts';
 import { LONGEST_FORM } from '../../shared/runbook/link.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
-import { allow, attribute, localArn, logGroupOf, mayLog, policyOf, ref, type Resources, runbookAlias, RUNTIME, TRUSTS_LAMBDA } from './template.ts';
+import {
+  allow,
+  attribute,
+  localArn,
+  logGroupOf,
+  mayLog,
+  policyOf,
+  ref,
+  type Resources,
+  runbookAlias,
+  RUNTIME,
+  TRUSTS_LAMBDA,
+} from './template.ts';
 
 const TIMEOUT_SECONDS = 60;
 
@@ -47,8 +59,7 @@ export function linkResources({ links, deploy }: Config, stack: string): Resourc
     // Not under the path of the other roles, which other accounts trust.
     LinkRole: {
       Type: 'AWS::IAM::Role',
-      Properties: { AssumeRolePolicyDocument: TRUSTS_LAMBDA,        Policies: [{ PolicyName: 'lastcall', PolicyDocument }],
-      },
+      Properties: { AssumeRolePolicyDocument: TRUSTS_LAMBDA, Policies: [{ PolicyName: 'lastcall', PolicyDocument }] },
     },
     LinkLogGroup: logGroupOf(name, logRetentionDays),
     LinkFunction: {

@@ -9,7 +9,18 @@ import { LINK_URL, linkResources } from './link.ts';
 import { alarmResources, dashboard } from './monitoring.ts';
 import type { StackPlan } from './plan.ts';
 import { eventRules } from './rules.ts';
-import { attribute, BUCKET, FUNCTIONS, logGroupOf, logicalName, ref, type Resources, runbookAlias, RUNTIME, type StackFacts } from './template.ts';
+import {
+  attribute,
+  BUCKET,
+  FUNCTIONS,
+  logGroupOf,
+  logicalName,
+  ref,
+  type Resources,
+  runbookAlias,
+  RUNTIME,
+  type StackFacts,
+} from './template.ts';
 
 /** A scan holds a whole page of targets at once. */
 const LEAST_RUNBOOK_MEMORY_MB = 1024;

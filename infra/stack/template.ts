@@ -40,7 +40,9 @@ export const policyOf = (Statement: object[]) => ({ Version: '2012-10-17', State
 
 export const allow = (Action: readonly string[], Resource: unknown) => ({ Effect: 'Allow' as const, Action, Resource });
 
-export const TRUSTS_LAMBDA = policyOf([{ Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' }]);
+export const TRUSTS_LAMBDA = policyOf([
+  { Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' },
+]);
 
 export const mayLog = (functionName: string) =>
   allow(['logs:CreateLogStream', 'logs:PutLogEvents'], localArn('logs', `log-group:/aws/lambda/${functionName}:*`));

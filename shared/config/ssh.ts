@@ -51,9 +51,7 @@ export const sshSchema = z
     identityFile: identityFile.describe(
       "Private keys, tried in order: a path or `ssm:/name`. `{tag}` stands for the value of the target's tag. Such a file is passed over if the tag is missing, starts with a dot, or holds anything but letters, digits, spaces and `_@+=,.-`. For a pod, it is a label.",
     ),
-    passphrase: secret.describe(
-      'The passphrase of those keys, or `ssm:/name`.',
-    ),
+    passphrase: secret.describe('The passphrase of those keys, or `ssm:/name`.'),
     agent: z
       .boolean()
       .describe('Offer the keys of the agent at `SSH_AUTH_SOCK`. On by default if there is no `identityFile`.'),

@@ -36,6 +36,6 @@ export async function allPages<Page extends { nextToken?: string | null }>(
   read: (token: string | undefined) => Promise<Page>,
 ): Promise<Page[]> {
   const pages = [await read(undefined)];
-  for (let token; (token = pages.at(-1)?.nextToken); ) pages.push(await read(token));
+  for (let token; (token = pages.at(-1)?.nextToken);) pages.push(await read(token));
   return pages;
 }

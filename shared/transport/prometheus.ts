@@ -63,7 +63,6 @@ async function requestTo({ url: reference, token = '', secrets }: PrometheusAcce
   return { url, headers: authorization ? { authorization } : undefined };
 }
 
-
 /** `what` names the query in a message. Settles by the deadline, and fails with a `PrometheusError`. */
 export async function queryRange(
   access: PrometheusAccess,

@@ -188,7 +188,10 @@ function billsOf(machine: Machine, parts: Parts) {
   const { host, hostGroup, capacityReservation } = machine.properties;
   const reservation = capacityReservation?.capacityReservationGroup?.id && 'its capacity reservation';
   return lastingBills(
-    disksOf(machine).map(({ name = '', deleteOption }) => ({ name: `disk ${printable(name)}`, goesWithIt: deleteOption === 'Delete' })),
+    disksOf(machine).map(({ name = '', deleteOption }) => ({
+      name: `disk ${printable(name)}`,
+      goesWithIt: deleteOption === 'Delete',
+    })),
     billedIpsOf(parts).map(({ id }) => `public IP address ${lastPart(id)}`),
     (host ?? hostGroup)?.id ? 'its dedicated host' : reservation,
   );

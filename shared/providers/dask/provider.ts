@@ -25,10 +25,17 @@ const CLUSTERS_AT_ONCE = 25;
 
 const keyOf = ({ namespace, name }: ClusterRef) => `${namespace}/${name}`;
 
-export const openDask = (config: DaskConfig, context: ProviderContext, peers: Peer<DaskConfig>[] = [{ block: config, settings: context.scope }]) =>
-  openAtOneAddress(context, peers, (client) => openWorkers(client, config, context));
+export const openDask = (
+  config: DaskConfig,
+  context: ProviderContext,
+  peers: Peer<DaskConfig>[] = [{ block: config, settings: context.scope }],
+) => openAtOneAddress(context, peers, (client) => openWorkers(client, config, context));
 
-function openWorkers(client: KubernetesClient, config: DaskConfig, { scope }: ProviderContext): Provider<WorkerObservation> {
+function openWorkers(
+  client: KubernetesClient,
+  config: DaskConfig,
+  { scope }: ProviderContext,
+): Provider<WorkerObservation> {
   const looks = new SharedReads<ByTarget<Observation<WorkerObservation>>>();
   const selects = (name: string) => config.clusters?.includes(name) ?? true;
   const targetsIn = (cluster: Cluster) => targetsOf(client, cluster, config.minWorkers, scope.teamBy);

@@ -3,7 +3,14 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
-import { awsCall, awsErrorCode, type AwsRole, credentialsFor, regionalClients, withReplyLimit } from '../../transport/aws.ts';
+import {
+  awsCall,
+  awsErrorCode,
+  type AwsRole,
+  credentialsFor,
+  regionalClients,
+  withReplyLimit,
+} from '../../transport/aws.ts';
 import { explain as explainFault } from '../vm/vm.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
 

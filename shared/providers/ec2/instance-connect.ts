@@ -23,7 +23,9 @@ export function createInstanceConnect(role: AwsRole) {
       const key = await (generated ??= generateKey());
       const command = new SendSSHPublicKeyCommand({ InstanceId: id, InstanceOSUser: user, SSHPublicKey: key.public });
       try {
-        await awsCall('ec2-instance-connect:SendSSHPublicKey', deadline, (options) => clients.in(region).send(command, options));
+        await awsCall('ec2-instance-connect:SendSSHPublicKey', deadline, (options) =>
+          clients.in(region).send(command, options),
+        );
       } catch (error) {
         throw new Error(`EC2 Instance Connect did not take the key: ${explain(error)}`, { cause: error });
       }

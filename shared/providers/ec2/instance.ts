@@ -134,7 +134,9 @@ export function billsOf(instance: Instance) {
   const { BlockDeviceMappings, CapacityReservationId, InstanceLifecycle, Placement } = instance;
   const kind = InstanceLifecycle === 'capacity-block' ? 'Capacity Block' : 'capacity reservation';
   return lastingBills(
-    BlockDeviceMappings.flatMap(({ Ebs }) => (Ebs ? { name: `EBS volume ${Ebs.VolumeId}`, goesWithIt: Ebs.DeleteOnTermination } : [])),
+    BlockDeviceMappings.flatMap(({ Ebs }) =>
+      Ebs ? { name: `EBS volume ${Ebs.VolumeId}`, goesWithIt: Ebs.DeleteOnTermination } : [],
+    ),
     elasticIpsOf(instance).map((address) => `Elastic IP ${address}`),
     Placement?.Tenancy === 'host' ? 'its Dedicated Host' : CapacityReservationId && `${kind} ${CapacityReservationId}`,
   );

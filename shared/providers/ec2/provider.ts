@@ -76,7 +76,9 @@ async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmClou
   const account = new Account(config);
   const ssm =
     config.probe === 'ssm' ? new (await import('./ssm/run-command.ts')).RunCommand(config, scope, account) : undefined;
-  const instanceConnect = config.instanceConnect ? (await import('./instance-connect.ts')).createInstanceConnect(config) : undefined;
+  const instanceConnect = config.instanceConnect
+    ? (await import('./instance-connect.ts')).createInstanceConnect(config)
+    : undefined;
   return {
     key: KEY,
     selectionOf: (block) => ({ ...block, account: roleAccountOf(block) }),
@@ -113,7 +115,6 @@ async function ec2Cloud(config: Ec2Config, scope: ScopeSettings): Promise<VmClou
     },
   };
 }
-
 
 /** It runs no command in a scope that has not asked for Run Command. */
 async function trySsm(config: Ec2Config, target: Target, deadline: Deadline) {

@@ -137,7 +137,9 @@ const DELETION_PROTECTED: Block = {
 function billsOf({ disks, scheduling, resourceStatus }: Instance) {
   const reservation = resourceStatus?.reservationConsumptionInfo?.consumedReservation;
   return lastingBills(
-    disks.flatMap(({ source, autoDelete }) => (source ? { name: `disk ${lastPart.parse(source)}`, goesWithIt: autoDelete } : [])),
+    disks.flatMap(({ source, autoDelete }) =>
+      source ? { name: `disk ${lastPart.parse(source)}`, goesWithIt: autoDelete } : [],
+    ),
     [],
     scheduling.nodeAffinities.length > 0 ? 'its sole-tenant node' : reservation && `reservation ${reservation}`,
   );

@@ -79,7 +79,12 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm, GceConfig
 
   return {
     key: KEY,
-    selectionOf: ({ projects, labels, machineTypes, address }) => ({ regions: projects, tags: labels, instanceTypes: machineTypes, address }),
+    selectionOf: ({ projects, labels, machineTypes, address }) => ({
+      regions: projects,
+      tags: labels,
+      instanceTypes: machineTypes,
+      address,
+    }),
     words: {
       vendor: 'Google',
       service: 'Compute Engine',

@@ -18,7 +18,8 @@ export const watchesNamespace = ({ namespaces }: { namespaces: string[] }, names
 
 /** Refuses a target of another cluster, as after a change of the current context: its absence here proves nothing. */
 export function requireCluster(client: KubernetesClient, cluster: string, name: string): void {
-  if (cluster !== client.cluster) throw new Error(`${name} is in the cluster ${cluster}, which this scope no longer reaches`);
+  if (cluster !== client.cluster)
+    throw new Error(`${name} is in the cluster ${cluster}, which this scope no longer reaches`);
 }
 
 /** A command to paste, aimed at the object's own cluster and namespace. */

@@ -6,7 +6,15 @@ import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
 import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import { ALL_NAMESPACES, describeRequest, EVENTS, NAMESPACES, NODES, PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
+import {
+  ALL_NAMESPACES,
+  describeRequest,
+  EVENTS,
+  NAMESPACES,
+  NODES,
+  PODS,
+  SERVICES,
+} from '../../transport/kubernetes/resources.ts';
 import type { Need } from '../../transport/kubernetes/roles.ts';
 import { APPLY_RBAC } from './access.ts';
 import { failed, PARALLEL_REQUESTS } from './common.ts';

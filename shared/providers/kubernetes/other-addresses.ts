@@ -51,11 +51,16 @@ export async function openAtOneAddress<Config extends ClusterAccess>(
   open: (client: KubernetesClient, alongside: Neighbour<Config>[]) => Provider,
   watchesNodes?: (block: Config) => boolean,
 ): Promise<Provider> {
-  const all = await Promise.all(peers.map(async (peer) => ({ ...peer, client: await openCluster(peer.block, secrets) })));
+  const all = await Promise.all(
+    peers.map(async (peer) => ({ ...peer, client: await openCluster(peer.block, secrets) })),
+  );
   const index = all.findIndex(({ settings }) => settings.name === scope.name);
   const own = all[index]?.client;
   if (!own) throw new Error(`the scope ${scope.name} is not among its peers`);
-  const provider = open(own, all.filter(({ client }) => client.cluster === own.cluster));
+  const provider = open(
+    own,
+    all.filter(({ client }) => client.cluster === own.cluster),
+  );
   const elsewhere = all.slice(0, index).filter(({ client }) => client.cluster !== own.cluster);
 
   /** Why, by target id. */
@@ -71,7 +76,7 @@ export async function openAtOneAddress<Config extends ClusterAccess>(
       return here !== undefined && here === there ? shared.map(({ id }) => [id, message] as const) : [];
     });
     return new Map((await Promise.all(found)).flat());
-  }
+  };
 
   return {
     ...provider,

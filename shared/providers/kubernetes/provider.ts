@@ -29,13 +29,25 @@ export function openKubernetes(
   peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
 ): Promise<Provider> {
   function open(client: KubernetesClient, alongside: Neighbour<KubernetesConfig>[]): Provider {
-    const watches = alongside.map(({ block, settings: { name, groupBy }, client: { namespaces } }) => ({ name, config: block, namespaces, groupBy }));
-    return config.workloads ? openWorkloads({ client, config: config.workloads, context, watches }) : openPods(client, config, context, watches);
+    const watches = alongside.map(({ block, settings: { name, groupBy }, client: { namespaces } }) => ({
+      name,
+      config: block,
+      namespaces,
+      groupBy,
+    }));
+    return config.workloads
+      ? openWorkloads({ client, config: config.workloads, context, watches })
+      : openPods(client, config, context, watches);
   }
   return openAtOneAddress(context, peers, open, wantsNodes);
 }
 
-function openPods(client: KubernetesClient, config: KubernetesConfig, context: ProviderContext, watches: Watch[]): Provider<MachineObservation | PodObservation> {
+function openPods(
+  client: KubernetesClient,
+  config: KubernetesConfig,
+  context: ProviderContext,
+  watches: Watch[],
+): Provider<MachineObservation | PodObservation> {
   const { ssh, groupBy, teamBy, mode, policy } = context.scope;
   const selection = selectionOf(config, watches);
   const earlier = watches.slice(

@@ -1,7 +1,16 @@
 import type { Instant } from '../../model/time.ts';
 import { settingsOf } from './common.ts';
 import { controllerOf, hasFinished, isTerminating, type Pod, type Service } from './objects.ts';
-import { type GroupLabel, groupLabels, jumpPodOfService, orchestratorOf, SKYPILOT_CLUSTER_LABEL, SKYPILOT_CLUSTER_LABELS, skypilotCluster, skypilotClusterOfService } from './orchestrators.ts';
+import {
+  type GroupLabel,
+  groupLabels,
+  jumpPodOfService,
+  orchestratorOf,
+  SKYPILOT_CLUSTER_LABEL,
+  SKYPILOT_CLUSTER_LABELS,
+  skypilotCluster,
+  skypilotClusterOfService,
+} from './orchestrators.ts';
 import type { KubernetesConfig } from './schema.ts';
 import { isJumpPod, isJumpService } from './selection.ts';
 import { carriesAll, labelOf } from './selector.ts';

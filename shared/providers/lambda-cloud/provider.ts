@@ -45,7 +45,8 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud<Lambd
   }
 
   /** Asked for no page, it gives them all at once. */
-  const readAll = async (deadline: Deadline) => (await everyPage((page_token) => readPage({ page_token }, deadline))).vms;
+  const readAll = async (deadline: Deadline) =>
+    (await everyPage((page_token) => readPage({ page_token }, deadline))).vms;
 
   let underway: Promise<LambdaVm[]> | undefined;
 
@@ -104,5 +105,8 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud<Lambd
   };
 }
 
-export const openLambdaCloud = (config: LambdaCloudConfig, context: ProviderContext, peers?: Peer<LambdaCloudConfig>[]): Provider =>
-  openVms(lambdaCloud(config, context.secrets), config, context, peers);
+export const openLambdaCloud = (
+  config: LambdaCloudConfig,
+  context: ProviderContext,
+  peers?: Peer<LambdaCloudConfig>[],
+): Provider => openVms(lambdaCloud(config, context.secrets), config, context, peers);

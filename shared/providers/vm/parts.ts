@@ -37,7 +37,9 @@ export function lastingBills(
   addresses: string[],
   reserved: string | undefined,
 ): Pick<Target, 'stillBills' | 'paidAnyway'> {
-  const lasting = disks.map(({ name, goesWithIt }) => `${name} (${goesWithIt ? 'unless' : 'even if'} it is terminated)`);
+  const lasting = disks.map(
+    ({ name, goesWithIt }) => `${name} (${goesWithIt ? 'unless' : 'even if'} it is terminated)`,
+  );
   const stillBills = [...lasting, ...addresses];
   return reserved ? { stillBills: [...stillBills, `${reserved}, at the full rate`], paidAnyway: true } : { stillBills };
 }

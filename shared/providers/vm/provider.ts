@@ -26,7 +26,10 @@ export function openVms<Config>(
   const { scope, jumpHosts } = context;
   function selectionOf(written: Config): Selection {
     const { tags, ...rest } = cloud.selectionOf(written);
-    return { ...rest, tags: Object.fromEntries(Object.entries(tags).map(([key, values]) => [spelt(cloud, key), values])) };
+    return {
+      ...rest,
+      tags: Object.fromEntries(Object.entries(tags).map(([key, values]) => [spelt(cloud, key), values])),
+    };
   }
   const selection = selectionOf(block);
   const others = peers?.map((peer) => ({ ...peer, block: selectionOf(peer.block) }));
@@ -71,7 +74,9 @@ export function openVms<Config>(
       // Read afresh, since a start changes its addresses.
       const vm = await readOne(cloud, target, deadline);
       const jumps = hopsOf<JumpHost>(scope.ssh).map(({ host, port }) => ({ host, port }));
-      return vm && isOn(vm) ? { host: vm.addresses[selection.address], publicHost: vm.addresses.public, jumps } : undefined;
+      return vm && isOn(vm)
+        ? { host: vm.addresses[selection.address], publicHost: vm.addresses.public, jumps }
+        : undefined;
     },
     priceKey: (target) => cloud.priceKey?.(detailOf(target)),
     price: async (target, deadline) => cloud.price?.(detailOf(target), deadline),

@@ -43,4 +43,3 @@ export function explain(cloud: Pick<VmCloud, 'fault'>, error: unknown): string {
   const { message, fix } = cloud.fault(error);
   return fix ? `${message} ${fix}` : message;
 }
-

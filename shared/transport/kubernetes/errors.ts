@@ -3,7 +3,6 @@ import { messageOf } from '../../model/errors.ts';
 import { parseJson, quote } from '../http.ts';
 import { describeRequest, namespaceOf, type Ref, resourceName } from './resources.ts';
 
-
 export class KubernetesError extends Error {
   override readonly name = 'KubernetesError';
   /** A few words with no name or number in them, by which alerts group targets. */

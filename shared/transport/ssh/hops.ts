@@ -37,7 +37,6 @@ function loginId(route: SshRoute): string {
   return jump ? loginId(routeTo(jump, route)) + own : own;
 }
 
-
 const ACCOUNTS_KEPT = 10_000;
 /** For this many timeouts, a jump host that stalled fails its targets without another try. */
 const STALL_REMEMBERED = 3;

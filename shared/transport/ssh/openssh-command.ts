@@ -53,7 +53,6 @@ function jumpText(hop: JumpHost): string {
   return `${user ? `${user}@` : ''}${name.includes(':') ? `[${name}]` : name}${port ? `:${port}` : ''}`;
 }
 
-
 const keyOptions = (files: string[], { tags }: SshRoute) =>
   chooseFiles([...new Set(files)], tags).files.map((file) => `IdentityFile=${asPath(file)}`);
 

@@ -93,6 +93,7 @@ describeWith(
           return outcome;
         },
         confirm: async (deadline = within()) => (await provider.confirm(open, deadline)).get(target.id).state,
+        standing: async () => (await provider.confirm(open, within())).get(target.id),
       };
     }
     const lock = (scope, level) => ({
@@ -231,11 +232,11 @@ describeWith(
     test('a call with only a Location is followed there', async () => {
       cloud.givesOnlyLocation = true;
       add('gpu');
-      const { act, confirm } = order((await listed()).gpu);
+      const { act, confirm, standing } = order((await listed()).gpu);
       await act();
       expect(await confirm()).toBe('underway');
       cloud.fail('the host was unwell');
-      expect([await confirm(), (await act()).message]).toEqual(['running', containing('the host was unwell')]);
+      expect(await standing()).toEqual({ state: 'running', failure: containing('the host was unwell') });
     });
 
     test('a delete is confirmed once the machine is gone, and says what bills on', async () => {

@@ -88,7 +88,10 @@ export function accessScenarios() {
     const [shared, apart] = [await namespaceWithJumpService(), await namespaceWithJumpService()];
     const tap = await startTap(rig.server, rig.tls);
     const config = parse(readFileSync(rig.enforcer.kubeconfig, 'utf8'));
-    config.clusters.push({ name: 'vpn', cluster: { ...config.clusters[0].cluster, server: `https://127.0.0.1:${tap.port}` } });
+    config.clusters.push({
+      name: 'vpn',
+      cluster: { ...config.clusters[0].cluster, server: `https://127.0.0.1:${tap.port}` },
+    });
     config.contexts.push({ name: 'vpn', context: { ...config.contexts[0].context, cluster: 'vpn' } });
     const kubeconfig = join(scratchFolder({ config: JSON.stringify(config) }), 'config');
     const first = jumpScope('first', { namespaces: [shared] });
@@ -98,14 +101,18 @@ export function accessScenarios() {
       expect(await watchdog.sweep()).toMatchObject({ errors: [], targets: { length: 2 } });
       await watchdog.configure({ interval: '1h', scopes: [first, second] });
       const { errors, targets } = await watchdog.run('scan');
-      expect(errors).toMatchObject([{ scope: 'second', message: expect.stringContaining('the scope first reaches at') }]);
+      expect(errors).toMatchObject([
+        { scope: 'second', message: expect.stringContaining('the scope first reaches at') },
+      ]);
       expect(targets.map(({ scope, id }) => [scope, id.split(':').at(-2)])).toEqual([
         ['first', shared],
         ['second', apart],
       ]);
       for (const wait of ['1h', '1h']) await watchdog.sweepAfter(wait);
       const left = await Promise.all([shared, apart].map((namespace) => rig.admin.list('Service', namespace)));
-      expect(left.map((services) => services.filter(({ metadata }) => !metadata.deletionTimestamp).length)).toEqual([1, 0]);
+      expect(left.map((services) => services.filter(({ metadata }) => !metadata.deletionTimestamp).length)).toEqual([
+        1, 0,
+      ]);
     } finally {
       tap.stop();
     }

@@ -14,11 +14,8 @@ import { rig } from './world.ts';
 /** Between the watchdog and the API server. */
 async function tapFor(account) {
   const tap = await startTap(rig.server, rig.tls);
-    const kubeconfig = readFileSync(account.kubeconfig, 'utf8').replace(
-      rig.server,
-      `https://127.0.0.1:${tap.port}`,
-    );
-    process.env.KUBECONFIG = join(scratchFolder({ kubeconfig }), 'kubeconfig');
+  const kubeconfig = readFileSync(account.kubeconfig, 'utf8').replace(rig.server, `https://127.0.0.1:${tap.port}`);
+  process.env.KUBECONFIG = join(scratchFolder({ kubeconfig }), 'kubeconfig');
   return tap;
 }
 
@@ -75,7 +72,11 @@ export const workloadContract = () =>
         scopes: ['ml', 'web'].map((team) => ({
           name: team,
           groupBy: 'job',
-          kubernetes: { context: 'test', namespaces: [empty, namespace], workloads: { ...workloads, selector: `team=${team}` } },
+          kubernetes: {
+            context: 'test',
+            namespaces: [empty, namespace],
+            workloads: { ...workloads, selector: `team=${team}` },
+          },
         })),
       },
       idle: 'idle',

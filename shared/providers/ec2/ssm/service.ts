@@ -42,7 +42,9 @@ export class SystemsManager {
     const Filters = [{ Key: 'InstanceIds', Values: ids }];
     const pages = await allPages(async (NextToken) => {
       const command = new DescribeInstanceInformationCommand({ Filters, MaxResults: IDS_A_CALL, NextToken });
-      const page = await this.call('DescribeInstanceInformation', region, deadline, (ssm, how) => ssm.send(command, how));
+      const page = await this.call('DescribeInstanceInformation', region, deadline, (ssm, how) =>
+        ssm.send(command, how),
+      );
       return { agents: page.InstanceInformationList ?? [], nextToken: page.NextToken };
     });
     const found = pages.flatMap(({ agents }) => agents).filter(({ PlatformType }) => PlatformType === 'Linux');

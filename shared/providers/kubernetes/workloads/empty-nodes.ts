@@ -154,12 +154,12 @@ function keptByPool({ metadata: { labels } }: Node, { pools, atMinimum }: Autosc
 const MOST_KEEPERS = 5;
 const idPrefix = ({ client }: WorkloadScope) => `${KEY}:node:${client.cluster}:`;
 
-export const wantsNodes = ({ workloads }: Watch['config']): boolean => (workloads?.emptyNodeAfter ?? Infinity) < Infinity;
+export const wantsNodes = ({ workloads }: Watch['config']): boolean =>
+  (workloads?.emptyNodeAfter ?? Infinity) < Infinity;
 
 /** Nodes belong to no namespace, so they fall to the cluster's first scope that wants them. */
 export const watchesNodes = ({ watches, context }: WorkloadScope): boolean =>
-  watches.find(({ config }) => wantsNodes(config))?.name ===
-  context.scope.name;
+  watches.find(({ config }) => wantsNodes(config))?.name === context.scope.name;
 
 export const matchesNode = (scope: WorkloadScope, { id }: Target): boolean =>
   id.startsWith(idPrefix(scope)) && watchesNodes(scope);

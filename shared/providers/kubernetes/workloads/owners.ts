@@ -15,7 +15,13 @@ export const ownerSchema = z.object({
   metadata: objectMeta.extend({
     generation: z.number().optional(),
     managedFields: z
-      .array(z.object({ manager: z.string().optional(), subresource: z.string().optional(), fieldsV1: z.unknown().optional() }))
+      .array(
+        z.object({
+          manager: z.string().optional(),
+          subresource: z.string().optional(),
+          fieldsV1: z.unknown().optional(),
+        }),
+      )
       .default([]),
   }),
   spec: z.unknown().optional(),

@@ -38,4 +38,3 @@ export function workloadNeeds(
   });
   return [...inNamespaces, ...nodeNeeds(config.emptyNodeAfter < Infinity)];
 }
-

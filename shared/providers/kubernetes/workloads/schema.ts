@@ -59,14 +59,13 @@ export const workloadsSchema = z
       .describe(
         'Further kinds. Each must own its pods directly, or through a Deployment, StatefulSet, Job or one of `kinds`.',
       ),
-    prometheus: webhook.meta(SECRET)
+    prometheus: webhook
+      .meta(SECRET)
       .optional()
       .describe(
         "Judge by this Prometheus and not through `pods/exec`: its URL, which may hold a login, or `ssm:/name`. It needs dcgm-exporter's and cAdvisor's series, scraped at least each minute.",
       ),
-    prometheusToken: secret
-      .optional()
-      .describe('A bearer token for it, or `ssm:/name`.'),
+    prometheusToken: secret.optional().describe('A bearer token for it, or `ssm:/name`.'),
     activity: text
       .optional()
       .describe(

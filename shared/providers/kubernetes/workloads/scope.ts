@@ -19,8 +19,6 @@ export interface WorkloadScope extends Catalogue {
   watches: Watch[];
 }
 
-
-
 export function selectsPod({ selector }: Pick<WorkloadsConfig, 'selector'>, pod: Pod): boolean {
   const { labels } = pod.metadata;
   if (labels['dask.org/cluster-name'] && !selector?.some(({ key }) => key.startsWith('dask.org/'))) return false;

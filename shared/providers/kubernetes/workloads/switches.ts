@@ -34,7 +34,8 @@ export interface Switch extends Link {
 /** The API server takes a field from its manager when another changes the value, even back to what it was. */
 function lastcallSet(path: string[], { metadata: { managedFields } }: OwnerObject): boolean {
   // An atomic mapping is listed as one field.
-  const below = (fields: unknown, key: string) => (isDeepStrictEqual(fields, {}) ? fields : valueAt(fields, [`f:${key}`]));
+  const below = (fields: unknown, key: string) =>
+    isDeepStrictEqual(fields, {}) ? fields : valueAt(fields, [`f:${key}`]);
   const ours = managedFields.filter(({ manager }) => manager === FIELD_MANAGER);
   return managedFields.length === 0 || ours.some(({ fieldsV1 }) => path.reduce(below, fieldsV1) !== undefined);
 }
