@@ -151,10 +151,8 @@ export class StackAccount {
       );
       const events = page.StackEvents ?? [];
       const start = events.findIndex(({ ResourceStatusReason }) => ResourceStatusReason === 'User Initiated');
-      for (const { LogicalResourceId = '', ResourceStatus, ResourceStatusReason: reason = '' } of events.slice(
-        0,
-        start < 0 ? undefined : start,
-      )) {
+      const since = start < 0 ? events : events.slice(0, start);
+      for (const { LogicalResourceId = '', ResourceStatus, ResourceStatusReason: reason = '' } of since) {
         if (ResourceStatus?.endsWith('_FAILED') && !reason.includes('cancelled'))
           causes.unshift(`${LogicalResourceId}: ${reason}`);
       }

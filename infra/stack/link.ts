@@ -1,7 +1,6 @@
 // The public side of links. It has no secret, no config and no access to the table: it can only hand a request to the
 // runbook function, through an alias under which that function does nothing but answer links.
 import type { Config } from '../../shared/config/load.ts';
-import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { LINK_ALIAS } from '../../shared/lambda/contract.ts';
 import { LONGEST_FORM } from '../../shared/runbook/link.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
@@ -46,7 +45,7 @@ export const LINK_URL = attribute('LinkUrl', 'FunctionUrl');
 
 export function linkResources({ links, deploy }: Config, stack: string): Resources {
   if (!links) return {};
-  const { linkConcurrency, logRetentionDays } = { ...DEPLOY_DEFAULTS, ...deploy };
+  const { linkConcurrency, logRetentionDays } = deploy;
   const name = `${stack}-link`;
   const runbook = functionName(stack, 'runbook');
   const forEveryone = (Action: string, condition: object) => ({

@@ -46,7 +46,7 @@ async function checked(check: string, look: () => Promise<Lack[]>): Promise<Find
 
 /** In the order in which to mend them. */
 export async function preflight(site: Site): Promise<Finding[]> {
-  const { vpc, eventBus = 'default' } = site.config.deploy;
+  const { vpc, eventBus } = site.config.deploy;
   const findings = await Promise.all([
     ...parametersOf(site.config).map((name) => checked(`parameter ${name}`, () => parameterLacks(name, site))),
     eventBus === 'default' ? [] : checked(`event bus ${eventBus}`, () => busLacks(eventBus, site)),

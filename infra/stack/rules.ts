@@ -1,4 +1,3 @@
-import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import type { Config } from '../../shared/config/load.ts';
 import { counted } from '../../shared/model/text.ts';
 import { MINUTE } from '../../shared/model/time.ts';
@@ -20,7 +19,7 @@ export function eventRules({ scopes, deploy, interval }: Config): Resources {
   for (const { rule: name, pattern } of used.flatMap(({ events = [] }) => events)) {
     // AWS's own services send only to the default bus.
     const isFromAws = pattern.source?.some((source) => source.startsWith('aws.'));
-    const EventBusName = isFromAws ? 'default' : (deploy.eventBus ?? DEPLOY_DEFAULTS.eventBus);
+    const EventBusName = isFromAws ? 'default' : deploy.eventBus;
     Object.assign(resources, rule(name, { EventBusName, EventPattern: pattern }, 'events', { RetryPolicy }));
   }
   return {

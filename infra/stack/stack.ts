@@ -1,5 +1,4 @@
 // The CloudFormation template. Deployed stacks know each resource by its logical id, so none may be renamed.
-import { DEPLOY_DEFAULTS } from '../../shared/config/deploy.ts';
 import { MESSAGES_AT_ONCE } from '../../shared/lambda/contract.ts';
 import { DAY, SECOND } from '../../shared/model/time.ts';
 import { tableDefinition, timeToLive } from '../../shared/store/table.ts';
@@ -64,7 +63,7 @@ const settingsOf = (checkSeconds: number, memoryMB: number): Record<FunctionKind
 });
 
 function functionResources({ name, config }: StackPlan, checkSeconds: number, S3Key: string): Resources {
-  const { vpc, memoryMB, logRetentionDays } = { ...DEPLOY_DEFAULTS, ...config.deploy };
+  const { vpc, memoryMB, logRetentionDays } = config.deploy;
   const common = {
     Code: { S3Bucket: ref(BUCKET), S3Key },
     ...RUNTIME,
@@ -126,7 +125,7 @@ function queueResources({ name, config }: StackPlan, VisibilityTimeout: number):
         FunctionName: attribute('CheckLambdaFunction', 'Arn'),
         Enabled: true,
         FunctionResponseTypes: ['ReportBatchItemFailures'],
-        ScalingConfig: { MaximumConcurrency: config.deploy.checkConcurrency ?? DEPLOY_DEFAULTS.checkConcurrency },
+        ScalingConfig: { MaximumConcurrency: config.deploy.checkConcurrency },
       },
     },
   };

@@ -1,4 +1,3 @@
-import { DEPLOY_DEFAULTS } from '../config/deploy.ts';
 import type { Config } from '../config/load.ts';
 import { Deadline } from '../model/deadline.ts';
 import { UsageError } from '../model/errors.ts';
@@ -23,8 +22,7 @@ export async function forwardCommand({ bus }: { bus?: string }, invocation: Invo
     throw new UsageError(`forward needs a ${WATCHED.join(' or ')} scope, and ${config.file} has none. Add one.`);
   }
   const isDeployed = !invocation.local && (config.stack !== undefined || 'table' in config.store);
-  if (isDeployed || bus !== undefined)
-    await toBus(config, bus ?? config.deploy.eventBus ?? DEPLOY_DEFAULTS.eventBus, invocation);
+  if (isDeployed || bus !== undefined) await toBus(config, bus ?? config.deploy.eventBus, invocation);
   else await toLocalChecks(disarmedBesideStack(config, invocation), invocation);
   return print({ command: 'forward', targets: [], errors: [], message: 'Stopped forwarding.' }, invocation);
 }

@@ -2,14 +2,6 @@ import { z } from 'zod';
 import { topic } from '../model/alert-settings.ts';
 import { oneOrMany, textLike } from '../model/values.ts';
 
-export const DEPLOY_DEFAULTS = {
-  eventBus: 'default',
-  checkConcurrency: 10,
-  linkConcurrency: 5,
-  memoryMB: 512,
-  logRetentionDays: 30,
-};
-
 /** The only values that CloudWatch Logs takes. */
 const RETENTIONS = [
   1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653,
@@ -25,45 +17,54 @@ const vpcSchema = z.strictObject({
   ipv6: z.boolean().optional().describe('Let the functions use IPv6. Every subnet must be dual-stack.'),
 });
 
-export const deploySchema = z
-  .strictObject({
-    region: textLike(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'is not an AWS region. Write one such as us-east-1.').describe(
-      "The stack's region. By default, that of the AWS profile.",
-    ),
-    vpc: vpcSchema.describe('Run the functions inside a VPC, so that they reach private addresses.'),
-    alarmEmail: textLike(
-      /^[^\s@]+@[^\s@]+\.[^\s@]+$/,
-      'is not an email address. Write one such as ops@example.com.',
-    ).describe('Who is told when lastcall itself fails. AWS first sends this address a link to confirm.'),
-    alarmTopic: topic.describe(
+export const deploySchema = z.strictObject({
+  region: textLike(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'is not an AWS region. Write one such as us-east-1.')
+    .optional()
+    .describe("The stack's region. By default, that of the AWS profile."),
+  vpc: vpcSchema.optional().describe('Run the functions inside a VPC, so that they reach private addresses.'),
+  alarmEmail: textLike(/^[^\s@]+@[^\s@]+\.[^\s@]+$/, 'is not an email address. Write one such as ops@example.com.')
+    .optional()
+    .describe('Who is told when lastcall itself fails. AWS first sends this address a link to confirm.'),
+  alarmTopic: topic
+    .optional()
+    .describe(
       "An SNS topic in the stack's region that the alarms notify. By default, `alerts.topic`. If it is encrypted, CloudWatch must be able to use its key, which rules out `alias/aws/sns`.",
     ),
-    eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.").meta({
-      default: DEPLOY_DEFAULTS.eventBus,
-      description: 'The bus on which Kubernetes events arrive.',
-    }),
-    checkConcurrency: z.int().min(2).max(1000).meta({
-      default: DEPLOY_DEFAULTS.checkConcurrency,
-      description:
-        "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
-    }),
-    linkConcurrency: z.int().min(0).max(1000).meta({
-      default: DEPLOY_DEFAULTS.linkConcurrency,
-      description:
-        'With `links`, how many visits the public function serves at once, so that a flood cannot crowd out the sweeps. Lambda reserves them only if 100 stay unreserved; in a smaller account, 0 does without the limit.',
-    }),
-    memoryMB: z.int().min(256).max(10_240).meta({
-      default: DEPLOY_DEFAULTS.memoryMB,
-      description: "Each function's memory, and with it its share of a CPU. `runbook` gets at least 1,024.",
-    }),
-    logRetentionDays: z
-      .int()
-      .refine((days) => RETENTIONS.includes(days), {
-        error: `is not a retention that CloudWatch Logs offers. Write one of ${RETENTIONS.join(', ')}.`,
-        params: { isProblem: true },
-      })
-      .meta({ default: DEPLOY_DEFAULTS.logRetentionDays, description: "How long the functions' logs are kept." }),
-  })
-  .partial();
+  eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.")
+    .prefault('default')
+    .describe('The bus on which Kubernetes events arrive.'),
+  checkConcurrency: z
+    .int()
+    .min(2)
+    .max(1000)
+    .default(10)
+    .describe(
+      "How many invocations of `check` may run at once, each for up to 100 targets. Each connects to a jump host by itself, and OpenSSH drops handshakes beyond ten at once. Keep it below the account's Lambda concurrency, which can be 10, or a sweep or pause has to wait.",
+    ),
+  linkConcurrency: z
+    .int()
+    .min(0)
+    .max(1000)
+    .default(5)
+    .describe(
+      'With `links`, how many visits the public function serves at once, so that a flood cannot crowd out the sweeps. Lambda reserves them only if 100 stay unreserved; in a smaller account, 0 does without the limit.',
+    ),
+  memoryMB: z
+    .int()
+    .min(256)
+    .max(10_240)
+    .default(512)
+    .describe("Each function's memory, and with it its share of a CPU. `runbook` gets at least 1,024."),
+  logRetentionDays: z
+    .int()
+    .refine((days) => RETENTIONS.includes(days), {
+      error: `is not a retention that CloudWatch Logs offers. Write one of ${RETENTIONS.join(', ')}.`,
+      params: { isProblem: true },
+    })
+    .default(30)
+    .describe("How long the functions' logs are kept."),
+});
 
 export type DeploySettings = z.output<typeof deploySchema>;
+
+export const DEPLOY_DEFAULTS: DeploySettings = deploySchema.parse({});

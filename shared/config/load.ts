@@ -7,7 +7,7 @@ import type { SshSettings } from '../model/ssh.ts';
 import type { Duration } from '../model/time.ts';
 import { quoted } from '../model/values.ts';
 import { nextFreeTime } from '../model/working-hours.ts';
-import type { DeploySettings } from './deploy.ts';
+import { DEPLOY_DEFAULTS, type DeploySettings } from './deploy.ts';
 import { readTextFile, resolvePath } from './files.ts';
 import { configSchema, DEFAULT_STORE_PATH, type ProviderBlock } from './schema.ts';
 import { resolveSsh } from './ssh.ts';
@@ -61,7 +61,7 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
     new UsageError(located(yaml, path, `${formatPath(path)} ${problem}`));
 
   const folder = dirname(resolve(file));
-  const { interval, store, stack, alerts = {}, links, deadManUrl, deploy = {} } = written;
+  const { interval, store, stack, alerts = {}, links, deadManUrl, deploy = DEPLOY_DEFAULTS } = written;
   const hops = [written, ...written.scopes].flatMap(({ ssh }) => ssh?.jump ?? []);
   const jumpHosts = [...new Set(hops.map(({ host }) => host))];
   const providerKeys = providers.map(({ key }) => key);

@@ -3,9 +3,10 @@ import type { ScopeSettings } from '../config/load.ts';
 import type { JumpHosts } from '../machines/jump-hosts.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Log } from '../model/log.ts';
-import type { Hint, Provider } from '../model/provider.ts';
+import type { Finding, Hint, Provider } from '../model/provider.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { JumpHost } from '../model/ssh.ts';
+import { counted } from '../model/text.ts';
 import type { Clock } from '../model/time.ts';
 import type { AwsRole } from '../transport/aws.ts';
 import type { Need } from '../transport/kubernetes/roles.ts';
@@ -28,6 +29,9 @@ export interface Peer<Config> {
   block: Config;
   settings: ScopeSettings;
 }
+
+/** `peers` are all of the provider's scopes, so that a target need carry only what one of them matches on, and is in the groups of each. */
+export type Opening<Config> = [config: Config, context: ProviderContext, peers?: Peer<Config>[]];
 
 export interface IamStatement {
   Effect: 'Allow';
@@ -98,11 +102,8 @@ export interface ProviderDefinition<Config> {
   /** The key of its block in a scope. */
   key: string;
   schema: z.ZodType<Config>;
-  /**
-   * Imports its SDK on demand and makes no network call. A bad local file is a `UsageError`. `peers` are all of this
-   * provider's scopes, so that a target need carry only what one of them matches on, and is in the groups of each.
-   */
-  open(config: Config, context: ProviderContext, peers?: Peer<Config>[]): Promise<Provider>;
+  /** Imports its SDK on demand and makes no network call. A bad local file is a `UsageError`. */
+  open(...opening: Opening<Config>): Promise<Provider>;
   /** The jump hosts that the block names, besides those of the scope's `ssh`. */
   jumpChains?(config: Config, scope: ScopeSettings): Promise<JumpChain[]>;
   /** Changes nothing, and runs a credential helper only if `mayLogIn`. `files` are those that the user gave to `init`. */
@@ -150,3 +151,9 @@ export interface ProviderDefinition<Config> {
 /** Whether this server, or one on the way to it, has no key of its own. */
 export const lacksKey = (server: JumpHost | undefined): boolean =>
   server !== undefined && (!server.identityFiles?.length || lacksKey(server.jump));
+
+/** For `doctor`: on how many targets the scope's `groupBy` is. `mark` is as in `tag job`. */
+export const groupByFinding = (mark: string, count: number, noun: string, fix: string): Finding =>
+  count > 0
+    ? { check: 'groupBy', state: 'ok', message: `the ${mark} is on ${counted(count, noun)}` }
+    : { check: 'groupBy', state: 'warning', message: `No ${noun} has the ${mark}, so it keeps none together.`, fix };

@@ -27,9 +27,5 @@ export const azure: ProviderDefinition<AzureConfig> = {
   permissions,
   cloudPermissions: { vendor: 'Azure', rows: ACTIONS.map(([name, when]) => [name, when]) },
   deployChecks: (config, ...where) => ({ ...networkChecks(KEY, config, ...where), refusals: refusalsOf(config) }),
-
-  async open(config, context, peers) {
-    const { openAzure } = await import('./provider.ts');
-    return openAzure(config, context, peers);
-  },
+  open: async (...given) => (await import('./provider.ts')).openAzure(...given),
 };

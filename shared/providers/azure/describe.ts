@@ -86,11 +86,8 @@ function createFinder(arm: ResourceManager, inBulk: boolean, { fault, forgo, sel
     const id = written.toLowerCase();
     const scaleSet = scaleSetOf(id);
     if (scaleSet) {
-      return listed(
-        { ...kind, path: scaleSet + kind.path.replace(/^[^/]*/, ''), query: SCALE_SET_NETWORK },
-        id,
-        deadline,
-      );
+      const inSet = { ...kind, path: scaleSet + kind.path.replace(/^[^/]*/, ''), query: SCALE_SET_NETWORK };
+      return listed(inSet, id, deadline);
     }
     const inList = inBulk ? await listed(allOf(arm, kind), id, deadline).catch(unlessWithheld) : undefined;
     return inList ?? arm.get({ ...kind, path: id }, deadline);

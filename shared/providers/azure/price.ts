@@ -80,11 +80,8 @@ export function createPrices(config: AzureConfig, clientFor: (subscription: stri
       !/Cloud ?Services/.test(productName) &&
       productName.endsWith('Windows') === (platform === 'Windows') &&
       (isSpot ? skuName.endsWith('Spot') : !/(Spot|Low Priority)$/.test(skuName));
-    const hourly = await rate(
-      { serviceName: 'Virtual Machines', armRegionName: location, armSkuName: size },
-      fits,
-      deadline,
-    );
+    const fields = { serviceName: 'Virtual Machines', armRegionName: location, armSkuName: size };
+    const hourly = await rate(fields, fits, deadline);
     if (hourly === undefined) return undefined;
     return isSpot
       ? { hourly, source: 'current spot price', fluctuates: true }

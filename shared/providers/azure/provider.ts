@@ -1,12 +1,11 @@
 // Azure's virtual machines as a `VmCloud`. A subscription is what one listing covers, so it stands as the region.
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
-import type { Provider } from '../../model/provider.ts';
 import type { Block } from '../../model/target.ts';
 import { printable, shellWord } from '../../model/text.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { ApiError } from '../../transport/json-api.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening, ProviderContext } from '../definition.ts';
 import { lookupFailed } from '../vm/abilities.ts';
 import type { Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
 import { askingEach } from '../vm/parts.ts';
@@ -157,5 +156,5 @@ function azureCloud(config: AzureConfig, { secrets, log }: ProviderContext): VmC
   };
 }
 
-export const openAzure = (config: AzureConfig, context: ProviderContext, peers?: Peer<AzureConfig>[]): Provider =>
+export const openAzure = (...[config, context, peers]: Opening<AzureConfig>) =>
   openVms(azureCloud(config, context), config, context, peers);

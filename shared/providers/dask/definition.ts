@@ -5,7 +5,7 @@ import { type DaskConfig, daskSchema } from './schema.ts';
 export const dask: ProviderDefinition<DaskConfig> = {
   key: 'dask',
   schema: daskSchema,
-  open: async (config, context, peers) => (await import('./provider.ts')).openDask(config, context, peers),
+  open: async (...given) => (await import('./provider.ts')).openDask(...given),
   async clusterRights(config, { mode }, secrets) {
     const { cluster, namespaces } = await openCluster(config, secrets);
     const { needsIn } = await import('./doctor.ts');

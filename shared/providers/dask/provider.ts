@@ -7,7 +7,7 @@ import type { ByTarget, Provider, Reread } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening } from '../definition.ts';
 import { cannotTell, unobserved, watchesNamespace } from '../kubernetes/common.ts';
 import { groupsNothing } from '../kubernetes/doctor.ts';
 import { openAtOneAddress } from '../kubernetes/other-addresses.ts';
@@ -25,17 +25,10 @@ const CLUSTERS_AT_ONCE = 25;
 
 const keyOf = ({ namespace, name }: ClusterRef) => `${namespace}/${name}`;
 
-export const openDask = (
-  config: DaskConfig,
-  context: ProviderContext,
-  peers: Peer<DaskConfig>[] = [{ block: config, settings: context.scope }],
-) => openAtOneAddress(context, peers, (client) => openWorkers(client, config, context));
+export const openDask = (...opening: Opening<DaskConfig>) =>
+  openAtOneAddress(opening, (client) => openWorkers(client, opening));
 
-function openWorkers(
-  client: KubernetesClient,
-  config: DaskConfig,
-  { scope }: ProviderContext,
-): Provider<WorkerObservation> {
+function openWorkers(client: KubernetesClient, [config, { scope }]: Opening<DaskConfig>): Provider<WorkerObservation> {
   const looks = new SharedReads<ByTarget<Observation<WorkerObservation>>>();
   const selects = (name: string) => config.clusters?.includes(name) ?? true;
   const targetsIn = (cluster: Cluster) => targetsOf(client, cluster, config.minWorkers, scope.teamBy);

@@ -7,7 +7,7 @@ import { cannotStop, lookupFailed } from '../vm/abilities.ts';
 import type { Answer, VmCloud, VmRef } from '../vm/cloud.ts';
 import { type Account, explain } from './account.ts';
 import type { Ec2Vm } from './instance.ts';
-import { CachedLookup, type Fetch } from './lookup.ts';
+import { cachedLookup, type Fetch } from './lookup.ts';
 
 /** A request or fleet can only be cancelled, so a stale answer errs toward blocking. */
 const REQUESTS_KEPT_FOR = 5 * MINUTE;
@@ -134,9 +134,9 @@ function withFacts(vm: Ec2Vm, facts: Facts): Ec2Vm {
 }
 
 export function createInspections(account: Account): Pick<VmCloud<Ec2Vm>, 'inspect' | 'protection'> {
-  const types = new CachedLookup<boolean>(DAY);
-  const spotRequests = new CachedLookup<SpotRequest>(REQUESTS_KEPT_FOR);
-  const fleets = new CachedLookup<boolean>(REQUESTS_KEPT_FOR);
+  const types = cachedLookup<boolean>(DAY);
+  const spotRequests = cachedLookup<SpotRequest>(REQUESTS_KEPT_FOR);
+  const fleets = cachedLookup<boolean>(REQUESTS_KEPT_FOR);
 
   async function protectedFrom(
     kind: 'Stop' | 'Termination',
@@ -166,10 +166,10 @@ export function createInspections(account: Account): Pick<VmCloud<Ec2Vm>, 'inspe
       const ec2FleetIds = fleetIds.filter((id) => !isSpotFleet(id));
 
       const [storage, requests, ec2Fleets, spotFleets] = await Promise.all([
-        types.get(typeNames, deadline, fetch.types),
-        spotRequests.get(spotIds, deadline, fetch.spotRequests),
-        fleets.get(ec2FleetIds, deadline, fetch.fleets),
-        fleets.get(fleetIds.filter(isSpotFleet), deadline, fetch.spotFleets),
+        types(typeNames, deadline, fetch.types),
+        spotRequests(spotIds, deadline, fetch.spotRequests),
+        fleets(ec2FleetIds, deadline, fetch.fleets),
+        fleets(fleetIds.filter(isSpotFleet), deadline, fetch.spotFleets),
       ]);
       const replaces = new Map([...ec2Fleets, ...spotFleets]);
       return vms.map((vm) =>

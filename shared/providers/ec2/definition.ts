@@ -37,12 +37,7 @@ export const ec2: ProviderDefinition<Ec2Config> = {
     ]);
     return { files: { [file]: content }, commands };
   },
-
-  async open(config, context, peers) {
-    const { openEc2 } = await import('./provider.ts');
-    return openEc2(config, context, peers);
-  },
-
+  open: async (...given) => (await import('./provider.ts')).openEc2(...given),
   deployChecks({ address, probe, instanceTypes }, { ssh }, { vpc }) {
     const anyType = `IAM cannot hold Run Command to instanceTypes, so the stack may probe instances of any type. Select by tags alone to prevent that.`;
     if (probe === 'ssm') return { refusals: [], warnings: instanceTypes ? [anyType] : [] };

@@ -10,19 +10,14 @@ const UNASKED = { probe: 'ssh', found: 'init --log-in finds out whether Systems 
 
 /** Run Command needs no key or route, so it is chosen if it reaches every instance of a sample. */
 async function findWayIn(region: string) {
-  const [{ Account, explain }, { countOnline, IDS_A_CALL }] = [
-    await import('./account.ts'),
-    await import('./ssm/service.ts'),
-  ];
+  const { Account, explain } = await import('./account.ts');
+  const { createReads } = await import('./describe.ts');
+  const { countOnline, IDS_A_CALL } = await import('./ssm/service.ts');
   const deadline = Deadline.after(systemClock, LONGEST_SEARCH);
   const config = ec2Schema.parse({ regions: region });
   const account = new Account(config);
   try {
-    const { vms } = await (
-      await import('./describe.ts')
-    )
-      .createReads(account, config)
-      .list(region, undefined, deadline);
+    const { vms } = await createReads(account, config).list(region, undefined, deadline);
     const ids = vms
       .flatMap(({ id, type, state }) => (/^[gp]/.test(type) && state === 'running' ? id : []))
       .slice(0, IDS_A_CALL);

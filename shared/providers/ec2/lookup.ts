@@ -32,30 +32,17 @@ export async function lookUp<Value>(keys: string[], fetch: Fetch<Value>): Promis
 }
 
 /** Keeps what was found, and asks again for what failed or was unknown. */
-export class CachedLookup<Value> {
-  readonly #keepFor: Duration;
-  readonly #kept = new Map<string, { value: Value; until: Instant }>();
-
-  constructor(keepFor: Duration) {
-    this.#keepFor = keepFor;
-  }
-
-  async get(keys: string[], deadline: Deadline, fetch: Fetch<Value>): Promise<Map<string, Answer<Value>>> {
+export function cachedLookup<Value>(keepFor: Duration) {
+  const kept = new Map<string, { value: Value; until: Instant }>();
+  return async (keys: string[], deadline: Deadline, fetch: Fetch<Value>): Promise<Map<string, Answer<Value>>> => {
     const now = deadline.clock.now();
-    for (const [key, { until }] of this.#kept) if (until <= now) this.#kept.delete(key);
-
-    const known = new Map<string, Answer<Value>>();
-    for (const key of keys) {
-      const kept = this.#kept.get(key);
-      if (kept) known.set(key, { value: kept.value });
+    for (const [key, { until }] of kept) if (until <= now) kept.delete(key);
+    const known = keys.flatMap((key) => (kept.has(key) ? [[key, { value: kept.get(key)?.value }] as const] : []));
+    const missing = keys.filter((key) => !kept.has(key));
+    const found = await lookUp(missing, fetch);
+    for (const [key, answer] of found) {
+      if ('value' in answer && answer.value !== undefined) kept.set(key, { value: answer.value, until: now + keepFor });
     }
-    const missing = keys.filter((key) => !known.has(key));
-    for (const [key, answer] of await lookUp(missing, fetch)) {
-      known.set(key, answer);
-      if ('value' in answer && answer.value !== undefined) {
-        this.#kept.set(key, { value: answer.value, until: now + this.#keepFor });
-      }
-    }
-    return known;
-  }
+    return new Map([...known, ...found]);
+  };
 }

@@ -5,7 +5,7 @@ import type { Outcome, Provider } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { awsErrorCode } from '../../transport/aws.ts';
-import type { Peer, ProviderContext, ScopeSettings } from '../definition.ts';
+import type { Opening, ProviderContext, ScopeSettings } from '../definition.ts';
 import type { Trial, VmCloud } from '../vm/cloud.ts';
 import { openVms } from '../vm/provider.ts';
 import { refOf } from '../vm/vm.ts';
@@ -13,9 +13,8 @@ import { createInspections } from './abilities.ts';
 import { Account, type Call, callerIdentity, fault, type Input } from './account.ts';
 import { createReads } from './describe.ts';
 import { type Ec2Vm, KEY, unsticking } from './instance.ts';
-import { askPriceList, priceKeyOf, priceOf } from './price.ts';
+import { askPriceList, createStoppedPrice, priceKeyOf, priceOf } from './price.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
-import { createStoppedPrice } from './stopped-price.ts';
 
 /** Throws what is not a refusal. */
 function refusal(error: unknown): Outcome {
@@ -134,11 +133,7 @@ async function trySsh(config: Ec2Config, context: ProviderContext, target: Targe
     : 'Mend that. It does not answer over ssh either.';
 }
 
-export async function openEc2(
-  config: Ec2Config,
-  context: ProviderContext,
-  peers?: Peer<Ec2Config>[],
-): Promise<Provider<MachineObservation>> {
+export async function openEc2(...[config, context, peers]: Opening<Ec2Config>): Promise<Provider<MachineObservation>> {
   return {
     ...openVms(await ec2Cloud(config, context.scope), config, context, peers),
     otherWayIn: (target, deadline) =>

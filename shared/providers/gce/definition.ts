@@ -10,12 +10,7 @@ export const gce: ProviderDefinition<GceConfig> = {
   key: KEY,
   schema: gceSchema,
   discover: async () => (await import('./discover.ts')).discover(),
-
-  async open(config, context, peers) {
-    const { openGce } = await import('./provider.ts');
-    return openGce(config, context, peers);
-  },
-
+  open: async (...given) => (await import('./provider.ts')).openGce(...given),
   // Federation only signs a request to STS, which takes no permission.
   permissions: ({ key, workloadIdentityProvider }) => secretPermissions(key && !workloadIdentityProvider ? [key] : []),
   cloudPermissions: {

@@ -1,11 +1,10 @@
 // Compute Engine as a `VmCloud`. A project is its region.
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
-import type { Provider } from '../../model/provider.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { ApiError, type ApiRequest } from '../../transport/json-api.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening } from '../definition.ts';
 import type { Sent, Trial, VmCloud, VmRef } from '../vm/cloud.ts';
 import { openVms } from '../vm/provider.ts';
 import { explain } from '../vm/vm.ts';
@@ -52,24 +51,20 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm, GceConfig
     return operation ? { state: 'called', operation } : { state: 'called', note: 'Compute Engine no longer knows it' };
   }
 
-  const allowed = (verb: string, neededFor?: Trial['neededFor']): Trial => ({
-    name: `compute.instances.${verb}`,
-    on: 'instance',
-    neededFor,
-    async run(vm, deadline) {
-      const body = { permissions: [`compute.instances.${verb}`] };
-      const reply = z.object({ permissions: z.array(z.string()).default([]) });
-      const request = { method: 'POST', path: `${pathOf(vm)}/testIamPermissions`, body, reply } as const;
-      const held = await compute.call({ what: 'compute.instances.testIamPermissions', ...request }, deadline);
-      if (held.body.permissions.length === 0) throw new ApiError('it is not allowed', { status: 403 });
-    },
-  });
   const tried = (name: string, neededFor: Trial['neededFor'], run: Trial['run']): Trial => ({
     name,
     on: 'instance',
     neededFor,
     run,
   });
+  const allowed = (verb: string, neededFor?: Trial['neededFor']) =>
+    tried(`compute.instances.${verb}`, neededFor, async (vm, deadline) => {
+      const body = { permissions: [`compute.instances.${verb}`] };
+      const reply = z.object({ permissions: z.array(z.string()).default([]) });
+      const request = { method: 'POST', path: `${pathOf(vm)}/testIamPermissions`, body, reply } as const;
+      const held = await compute.call({ what: 'compute.instances.testIamPermissions', ...request }, deadline);
+      if (held.body.permissions.length === 0) throw new ApiError('it is not allowed', { status: 403 });
+    });
   const withVm =
     <Value>(use: (vm: GceVm, deadline: Deadline) => Promise<Value>) =>
     async (ref: VmRef, deadline: Deadline) => {
@@ -132,5 +127,5 @@ function gceCloud(config: GceConfig, secrets: Secrets): VmCloud<GceVm, GceConfig
   };
 }
 
-export const openGce = (config: GceConfig, context: ProviderContext, peers?: Peer<GceConfig>[]): Provider =>
+export const openGce = (...[config, context, peers]: Opening<GceConfig>) =>
   openVms(gceCloud(config, context.secrets), config, context, peers);

@@ -35,7 +35,7 @@ async function discover(files: string[], configFolder: string): Promise<Discover
 export const hosts: ProviderDefinition<HostsConfig> = {
   key: 'hosts',
   schema: hostsSchema,
-  open: async (config, context, peers) => (await import('./provider.ts')).openHosts(config, context, peers),
+  open: async (...given) => (await import('./provider.ts')).openHosts(...given),
   discover,
   async jumpChains(config, scope) {
     const [{ readInventory }, { routeOf }] = [await import('./inventory.ts'), await import('./host.ts')];

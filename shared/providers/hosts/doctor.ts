@@ -6,23 +6,18 @@ import { groupBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Finding } from '../../model/provider.ts';
 import { counted, printable, shellWord } from '../../model/text.ts';
-import type { ProviderContext } from '../definition.ts';
+import { groupByFinding, type ProviderContext } from '../definition.ts';
 import { type Host, routeOf } from './host.ts';
 
 const MOST_CHECKED = 100;
 const check = 'stopCommand';
 
-function groupByFinding(hosts: Host[], key: string): Finding {
+function checkGroupBy(hosts: Host[], key: string): Finding {
   const tags = hosts.flatMap(({ entry }) => Object.entries(entry.tags ?? {}));
   const count = tags.filter(([name, value]) => name === key && value).length;
-  if (count > 0) return { check: 'groupBy', state: 'ok', message: `the tag ${key} is on ${counted(count, 'host')}` };
-  const meant = didYouMean(key, new Set(tags.map(([name]) => name)));
-  return {
-    check: 'groupBy',
-    state: 'warning',
-    message: `No host has the tag ${key}, so it keeps none together.`,
-    fix: `Give it to the hosts of each job in their tags, or remove groupBy.${printable(meant)}`,
-  };
+  const meant = printable(didYouMean(key, new Set(tags.map(([name]) => name))));
+  const fix = `Give it to the hosts of each job in their tags, or remove groupBy.${meant}`;
+  return groupByFinding(`tag ${key}`, count, 'host', fix);
 }
 
 /** By this machine's sh, which reads the command and runs none of it. A host's sh may take more, so it only warns. */
@@ -75,7 +70,7 @@ export async function diagnose(
   if (hosts.length === 0) return [];
   const { groupBy: key } = context.scope;
   return [
-    ...(key === undefined ? [] : [groupByFinding(hosts, key)]),
+    ...(key === undefined ? [] : [checkGroupBy(hosts, key)]),
     ...(stopCommand === undefined ? [] : await stopFindings(hosts, stopCommand, context, deadline)),
   ];
 }

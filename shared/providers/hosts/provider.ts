@@ -14,7 +14,7 @@ import type { ByTarget, Confirmation, Look, Outcome, Provider, Reread } from '..
 import type { Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
 import { SECOND } from '../../model/time.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening } from '../definition.ts';
 import { diagnose } from './doctor.ts';
 import { findGroups, type Site } from './groups.ts';
 import { type Host, NO_STOP_COMMAND, routeOf, targetOf } from './host.ts';
@@ -31,11 +31,8 @@ const calledSchema = z.array(z.string()).catch([]);
 
 const givenName = ({ entry }: Host) => entry.aliases?.[0] ?? entry.host;
 
-export async function openHosts(
-  config: HostsConfig,
-  context: ProviderContext,
-  peers: Peer<HostsConfig>[] = [],
-): Promise<Provider<MachineObservation>> {
+export async function openHosts(...opening: Opening<HostsConfig>): Promise<Provider<MachineObservation>> {
+  const [config, context, peers = []] = opening;
   const { stopCommand } = config;
   const { scope, ssh } = context;
   const { hosts, refused } = await readInventory(config, scope);

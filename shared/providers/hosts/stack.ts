@@ -3,7 +3,7 @@ import { BlockList, isIP } from 'node:net';
 import { basename } from 'node:path';
 import { formatAddress } from '../../config/address.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
-import { counted } from '../../model/text.ts';
+import { counted, isLoopback } from '../../model/text.ts';
 import { hopsOf } from '../../transport/ssh/port.ts';
 import { lacksKey, type ScopeSettings } from '../definition.ts';
 import { type Entry, type Hop } from './entry.ts';
@@ -11,8 +11,12 @@ import { readInventory } from './inventory.ts';
 import { type HostsBlock, type HostsConfig, hostsSchema } from './schema.ts';
 
 const NAMED_AT_MOST = 5;
-const LOOPBACK = ranges('127.0.0.0/8', '::1/128');
-const PRIVATE = ranges('10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '100.64.0.0/10', 'fc00::/7', 'fe80::/10');
+const familyOf = (address: string) => (address.includes(':') ? 'ipv6' : 'ipv4');
+const PRIVATE = new BlockList();
+for (const subnet of ['10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '100.64.0.0/10', 'fc00::/7', 'fe80::/10']) {
+  const [address = '', bits] = subnet.split('/');
+  PRIVATE.addSubnet(address, Number(bits), familyOf(address));
+}
 const PRIVATE_NAME = /^[^.]+$|\.(local|internal|lan|home\.arpa)\.?$/;
 
 /**
@@ -73,34 +77,20 @@ export async function deployChecks(config: HostsConfig, scope: ScopeSettings, ne
     [...new Set(hops.filter(({ user }) => (user ?? scope.ssh.user) === undefined).map(({ host }) => host))],
     (names) => `No user is given for ${names}, and Lambda has none to lend. Set ssh.user.`,
   );
-  const own = (host: string) => host === 'localhost' || within(LOOPBACK, host);
   note(
     warnings,
-    dialled.filter(own),
+    dialled.filter(isLoopback),
     (names) => `In Lambda, ${names} is the function itself. Give an address that it can reach, or set ssh.jump.`,
   );
   note(
     warnings,
     dialled.filter(
-      (host) => !network.vpc && !own(host) && (isIP(host) ? within(PRIVATE, host) : PRIVATE_NAME.test(host)),
+      (host) =>
+        !network.vpc &&
+        !isLoopback(host) &&
+        (isIP(host) ? PRIVATE.check(host, familyOf(host)) : PRIVATE_NAME.test(host)),
     ),
     (names) => `Lambda cannot reach private addresses from outside a VPC: ${names}. Deploy into one, or set ssh.jump.`,
   );
   return { refusals, warnings };
-}
-
-function familyOf(address: string) {
-  return address.includes(':') ? 'ipv6' : 'ipv4';
-}
-
-function ranges(...subnets: string[]): BlockList {
-  const list = new BlockList();
-  for (const [address = '', bits] of subnets.map((subnet) => subnet.split('/'))) {
-    list.addSubnet(address, Number(bits), familyOf(address));
-  }
-  return list;
-}
-
-function within(list: BlockList, host: string): boolean {
-  return isIP(host) !== 0 && list.check(host, familyOf(host));
 }

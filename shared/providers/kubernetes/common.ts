@@ -74,8 +74,11 @@ export async function listByNamespace(
 }
 
 /** A target that cannot be read shows only in its own entry. */
-export async function readEach<T>(targets: Target[], read: (target: Target) => Promise<T>) {
-  const entry = async (target: Target) => [target.id, await read(target).catch(cannotTell)] as const;
+export const readEach = <T>(targets: Target[], read: (target: Target) => Promise<T>) =>
+  forEach(targets, (target) => read(target).catch(cannotTell));
+
+export async function forEach<T>(targets: Target[], work: (target: Target) => Promise<T>) {
+  const entry = async (target: Target) => [target.id, await work(target)] as const;
   return new Map(await pLimit(PARALLEL_REQUESTS).map(targets, entry));
 }
 

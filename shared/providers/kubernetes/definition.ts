@@ -94,7 +94,7 @@ function deployChecks(config: KubernetesConfig): DeployChecks {
 export const kubernetes: ProviderDefinition<KubernetesConfig> = {
   key: KEY,
   schema: kubernetesSchema,
-  open: async (config, context, peers) => (await import('./provider.ts')).openKubernetes(config, context, peers),
+  open: async (...given) => (await import('./provider.ts')).openKubernetes(...given),
   discover,
   async clusterRights(config, scope, secrets) {
     const { cluster, namespaces } = await openCluster(config, secrets);

@@ -4,7 +4,6 @@ import { uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Mode } from '../../model/policy.ts';
 import type { Finding } from '../../model/provider.ts';
-import { counted } from '../../model/text.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import {
   ALL_NAMESPACES,
@@ -16,6 +15,7 @@ import {
   SERVICES,
 } from '../../transport/kubernetes/resources.ts';
 import type { Need } from '../../transport/kubernetes/roles.ts';
+import { groupByFinding } from '../definition.ts';
 import { APPLY_RBAC } from './access.ts';
 import { failed, PARALLEL_REQUESTS } from './common.ts';
 import { otherContainers } from './containers.ts';
@@ -117,15 +117,8 @@ export const groupsNothing = (key: string, what: string): Finding => ({
 });
 
 function checkGroupBy(key: string, pods: Pod[]): Finding {
-  const check = 'groupBy';
   const count = pods.filter(({ metadata }) => labelOf(metadata.labels, key)).length;
-  if (count > 0) return { check, state: 'ok', message: `the label ${key} is on ${counted(count, 'pod')}` };
   const known = new Set(pods.flatMap(({ metadata }) => Object.keys(metadata.labels)));
-  const message = `No instance pod has the label ${key}, so it keeps none together.`;
-  return {
-    check,
-    state: 'warning',
-    message,
-    fix: `If some should have it, check its spelling.${didYouMean(key, known)}`,
-  };
+  const fix = `If some should have it, check its spelling.${didYouMean(key, known)}`;
+  return groupByFinding(`label ${key}`, count, 'instance pod', fix);
 }

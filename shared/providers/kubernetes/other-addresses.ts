@@ -8,7 +8,7 @@ import type { Target } from '../../model/target.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { NAMESPACES, NODES, pathOf } from '../../transport/kubernetes/resources.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening, Peer } from '../definition.ts';
 import { type ClusterAccess, openCluster } from './access.ts';
 import { watchesNamespace } from './common.ts';
 import { objectSchema } from './objects.ts';
@@ -46,8 +46,7 @@ function uidAt(client: KubernetesClient, target: Target, deadline: Deadline): Pr
  * config's order. What an earlier scope may watch at another address of that cluster is left out, with an error.
  */
 export async function openAtOneAddress<Config extends ClusterAccess>(
-  { scope, secrets }: ProviderContext,
-  peers: Peer<Config>[],
+  [config, { scope, secrets }, peers = [{ block: config, settings: scope }]]: Opening<Config>,
   open: (client: KubernetesClient, alongside: Neighbour<Config>[]) => Provider,
   watchesNodes?: (block: Config) => boolean,
 ): Promise<Provider> {

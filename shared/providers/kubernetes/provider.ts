@@ -4,7 +4,7 @@ import { errands } from '../../machines/probe/errands.ts';
 import type { Provider } from '../../model/provider.ts';
 import { SECOND } from '../../model/time.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening, ProviderContext } from '../definition.ts';
 import { act, confirm } from './act.ts';
 import { assessPod, type PodObservation } from './assess.ts';
 import { KEY } from './detail.ts';
@@ -23,11 +23,8 @@ import { takesOwnerOf } from './workloads/scope.ts';
 
 const ACT_TIME = 15 * SECOND;
 
-export function openKubernetes(
-  config: KubernetesConfig,
-  context: ProviderContext,
-  peers: Peer<KubernetesConfig>[] = [{ block: config, settings: context.scope }],
-): Promise<Provider> {
+export function openKubernetes(...opening: Opening<KubernetesConfig>): Promise<Provider> {
+  const [config, context] = opening;
   function open(client: KubernetesClient, alongside: Neighbour<KubernetesConfig>[]): Provider {
     const watches = alongside.map(({ block, settings: { name, groupBy }, client: { namespaces } }) => ({
       name,
@@ -39,7 +36,7 @@ export function openKubernetes(
       ? openWorkloads({ client, config: config.workloads, context, watches })
       : openPods(client, config, context, watches);
   }
-  return openAtOneAddress(context, peers, open, wantsNodes);
+  return openAtOneAddress(opening, open, wantsNodes);
 }
 
 function openPods(
@@ -50,10 +47,8 @@ function openPods(
 ): Provider<MachineObservation | PodObservation> {
   const { ssh, groupBy, teamBy, mode, policy } = context.scope;
   const selection = selectionOf(config, watches);
-  const earlier = watches.slice(
-    0,
-    watches.findIndex(({ name }) => name === context.scope.name),
-  );
+  const own = watches.findIndex(({ name }) => name === context.scope.name);
+  const earlier = watches.slice(0, own);
   const scope: ClusterScope = {
     ...selection,
     client,

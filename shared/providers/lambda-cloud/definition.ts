@@ -22,9 +22,5 @@ export const lambdaCloud: ProviderDefinition<LambdaCloudConfig> = {
     ...networkChecks(KEY, config, ...where),
     refusals: config.apiKey?.startsWith(SSM_PREFIX) ? [] : [KEY_IN_SSM],
   }),
-
-  async open(config, context, peers) {
-    const { openLambdaCloud } = await import('./provider.ts');
-    return openLambdaCloud(config, context, peers);
-  },
+  open: async (...given) => (await import('./provider.ts')).openLambdaCloud(...given),
 };

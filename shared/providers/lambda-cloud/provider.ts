@@ -2,12 +2,11 @@
 import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import type { Provider } from '../../model/provider.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { digest } from '../../model/text.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
 import { ApiError, createJsonApi } from '../../transport/json-api.ts';
-import type { Peer, ProviderContext } from '../definition.ts';
+import type { Opening } from '../definition.ts';
 import type { VmCloud } from '../vm/cloud.ts';
 import { everyPage } from '../vm/parts.ts';
 import { openVms } from '../vm/provider.ts';
@@ -105,8 +104,5 @@ function lambdaCloud(config: LambdaCloudConfig, secrets: Secrets): VmCloud<Lambd
   };
 }
 
-export const openLambdaCloud = (
-  config: LambdaCloudConfig,
-  context: ProviderContext,
-  peers?: Peer<LambdaCloudConfig>[],
-): Provider => openVms(lambdaCloud(config, context.secrets), config, context, peers);
+export const openLambdaCloud = (...[config, context, peers]: Opening<LambdaCloudConfig>) =>
+  openVms(lambdaCloud(config, context.secrets), config, context, peers);

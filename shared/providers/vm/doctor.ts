@@ -2,9 +2,8 @@
 import type { Deadline } from '../../model/deadline.ts';
 import type { Finding } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
-import { counted } from '../../model/text.ts';
 import { ApiError } from '../../transport/json-api.ts';
-import type { ScopeSettings } from '../definition.ts';
+import { groupByFinding, type ScopeSettings } from '../definition.ts';
 import { reachableActions } from './abilities.ts';
 import type { Trial, VmCloud, VmRef } from './cloud.ts';
 import { candidates, type Inventory, readPage } from './inventory.ts';
@@ -89,11 +88,9 @@ async function diagnoseGroupBy({ cloud, selection }: Inventory, key: string, dea
   const pages = await Promise.allSettled(selection.regions.map((region) => cloud.tagged(region, tag, deadline)));
   const tagged = pages.flatMap((page) => (page.status === 'fulfilled' ? page.value.vms : []));
   const count = tagged.filter(({ tags }) => tagValue(tags, key)).length;
-  const check = 'groupBy';
-  if (count > 0) return [{ check, state: 'ok', message: `the tag ${key} is on ${counted(count, 'instance')}` }];
-  if (pages.some(({ status }) => status === 'rejected')) return [];
-  const message = `No instance has the tag ${key}, so it keeps none together.`;
-  return [{ check, state: 'warning', message, fix: `If some should have it, check its spelling${aboutCase(cloud)}.` }];
+  if (count === 0 && pages.some(({ status }) => status === 'rejected')) return [];
+  const fix = `If some should have it, check its spelling${aboutCase(cloud)}.`;
+  return [groupByFinding(`tag ${key}`, count, 'instance', fix)];
 }
 
 export async function diagnose(inventory: Inventory, scope: ScopeSettings, deadline: Deadline): Promise<Finding[]> {

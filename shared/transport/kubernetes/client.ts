@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { Connection, type Request } from './connection.ts';
-import { parseJson } from '../http.ts';
+import { allPages, parseJson } from '../http.ts';
 import { KubernetesError, statusOf, unreadable } from './errors.ts';
 import type { Login } from './login.ts';
 import { ALL_NAMESPACES, namespaceOf, NAMESPACES, type Ref, type Resource } from './resources.ts';
@@ -16,13 +16,6 @@ export interface Query extends Ref {
   labelSelector?: string;
   fieldSelector?: string;
   limit?: number;
-}
-
-interface Page<T> {
-  items: T[];
-  /** Only its absence ends a listing: a page may be empty and yet have one. */
-  next?: string;
-  resourceVersion: string;
 }
 
 /** `conflict`: a precondition failed, and the object is as it was. `accepted` only starts a deletion. */
@@ -59,7 +52,7 @@ export class KubernetesClient {
   }
 
   /** Undefined only when the API server itself says that there is no such object. */
-  async get<T>(ref: Named, schema: z.ZodType<T>, deadline: Deadline): Promise<T | undefined> {
+  async get<T>(ref: Ref, schema: z.ZodType<T>, deadline: Deadline): Promise<T | undefined> {
     try {
       return await this.#read({ verb: 'get', ref }, schema, deadline);
     } catch (error) {
@@ -68,36 +61,26 @@ export class KubernetesClient {
     }
   }
 
-  /** Fails with status 410 when `from` has expired. */
-  async page<T>(query: Query, item: z.ZodType<T>, from: string | undefined, deadline: Deadline): Promise<Page<T>> {
-    const parameters: Request['query'] = [
-      ['labelSelector', query.labelSelector],
-      ['fieldSelector', query.fieldSelector],
-      ['limit', String(query.limit ?? PAGE_SIZE)],
-      ['continue', from],
-    ];
-    const request: Request = { verb: 'list', ref: query, query: parameters };
-    const { items, metadata } = await this.#read(request, pageOf(item), deadline);
-    return { items: items ?? [], next: metadata.continue || undefined, resourceVersion: metadata.resourceVersion };
-  }
-
   /** Every page, or an error. A kind that the cluster does not have fails with status 404. */
   async list<T>(query: Query, item: z.ZodType<T>, deadline: Deadline): Promise<T[]> {
     return (await this.snapshot(query, item, deadline)).items;
   }
 
   /** As `list`, with the version that a watch goes on from. */
-  async snapshot<T>(query: Query, item: z.ZodType<T>, deadline: Deadline): Promise<Page<T>> {
+  async snapshot<T>(query: Query, item: z.ZodType<T>, deadline: Deadline) {
+    const { labelSelector, fieldSelector, limit = PAGE_SIZE } = query;
+    const readPage = async (from: string | undefined) => {
+      const parameters = Object.entries({ labelSelector, fieldSelector, limit: String(limit), continue: from });
+      const page = await this.#read({ verb: 'list', ref: query, query: parameters }, pageOf(item), deadline);
+      return { ...page, nextToken: page.metadata.continue };
+    };
     for (let restarts = 0; ; restarts++) {
       try {
-        const items: T[] = [];
-        let page: Page<T> | undefined;
-        do {
-          page = await this.page(query, item, page?.next, deadline);
-          items.push(...page.items);
-        } while (page.next !== undefined);
-        return { items, resourceVersion: page.resourceVersion };
+        const pages = await allPages(readPage);
+        const items = pages.flatMap((page) => page.items ?? []);
+        return { items, resourceVersion: pages.at(-1)?.metadata.resourceVersion };
       } catch (error) {
+        // A listing's token has expired.
         if (statusOf(error) !== 410 || restarts === MOST_RESTARTS) throw error;
       }
     }
@@ -136,18 +119,9 @@ export class KubernetesClient {
 
   /** Whether the cluster has this kind in this version. Every user may ask. */
   async serves(resource: Resource, deadline: Deadline): Promise<boolean> {
-    const request: Request = { verb: 'get', ref: { resource: { ...resource, plural: '' } } };
-    try {
-      const served = await this.#read(
-        request,
-        z.object({ resources: z.array(z.object({ name: z.string() })) }),
-        deadline,
-      );
-      return served.resources.some(({ name }) => name === resource.plural);
-    } catch (error) {
-      if (statusOf(error) === 404) return false;
-      throw error;
-    }
+    const schema = z.object({ resources: z.array(z.object({ name: z.string() })) });
+    const served = await this.get({ resource: { ...resource, plural: '' } }, schema, deadline);
+    return served?.resources.some(({ name }) => name === resource.plural) ?? false;
   }
 
   /** Asks the API server whether we may, without doing it. */

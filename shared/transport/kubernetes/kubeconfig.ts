@@ -185,11 +185,8 @@ export function kubeconfigLogin(wanted: string | undefined): Login {
       if (tokenFile) return { cluster, user: { ...user, token: readWithinLimit(resolve(folder, tokenFile)).trim() } };
       if (!user.exec) return { cluster, user };
       const place = { folder, cluster: { server: cluster.server, 'certificate-authority-data': cluster.caData } };
-      const { token, clientCertificateData, clientKeyData, expirationTimestamp } = await runExecPlugin(
-        user.exec,
-        place,
-        deadline,
-      );
+      const granted = await runExecPlugin(user.exec, place, deadline);
+      const { token, clientCertificateData, clientKeyData, expirationTimestamp } = granted;
       const certificate = clientCertificateData &&
         clientKeyData && { certData: btoa(clientCertificateData), keyData: btoa(clientKeyData) };
       return { cluster, user: { ...user, exec: undefined, token, ...certificate }, expiresAt: expirationTimestamp };

@@ -160,7 +160,7 @@ export function instanceScenarios() {
 
   test.each([
     ['job-nme', { state: 'warning', fix: expect.stringContaining('job-name') }],
-    ['job-name', { state: 'ok', message: 'the label job-name is on 1 pod' }],
+    ['job-name', { state: 'ok', message: 'the label job-name is on 1 instance pod' }],
   ])('doctor looks for the groupBy label %s', async (groupBy, finding) => {
     const { provider, namespace, create } = await pods(true, { groupBy });
     await create(make.skyPod(namespace, 'train', 'head', { labels: { 'job-name': 'llm' } }));

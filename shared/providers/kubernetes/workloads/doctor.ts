@@ -63,18 +63,15 @@ const keyOf = ({ resource }: { resource: Resource }) => pathOf({ resource });
 export async function diagnose(scope: WorkloadScope, deadline: Deadline): Promise<Finding[]> {
   const { client, config, context, kinds } = scope;
   const needs = workloadNeeds(config, context.scope, client.namespaces);
+  const refs = needs.map(({ ref }) => ref);
   const absent = new Set<string>();
   try {
-    for (const { resource } of uniqueBy(
-      needs.map(({ ref }) => ref),
-      keyOf,
-    )) {
+    for (const { resource } of uniqueBy(refs, keyOf)) {
       if (resource.group && !(await client.serves(resource, deadline))) absent.add(keyOf({ resource }));
     }
   } catch (error) {
-    return [
-      { check: 'Kubernetes credentials', ...failed(error), fix: "Check the scope's context, eks or server block." },
-    ];
+    const fix = "Check the scope's context, eks or server block.";
+    return [{ check: 'Kubernetes credentials', ...failed(error), fix }];
   }
 
   const present = [...kinds.values()].filter((kind) => !absent.has(keyOf(kind)));

@@ -1,7 +1,6 @@
-import pLimit from 'p-limit';
 import type { Provider } from '../../../model/provider.ts';
 import { SECOND } from '../../../model/time.ts';
-import { failed, listByNamespace, PARALLEL_REQUESTS, readEach } from '../common.ts';
+import { failed, forEach, listByNamespace, readEach } from '../common.ts';
 import { KEY } from '../detail.ts';
 import { diagnose } from './doctor.ts';
 import { listEmptyNodes, matchesNode, rereadNode, watchesNodes } from './empty-nodes.ts';
@@ -60,13 +59,7 @@ export function openWorkloads(
         order.members.map(({ target }) => target),
         (target) => confirm(scope, target, order, deadline),
       ),
-    start: async (targets, deadline) =>
-      new Map(
-        await pLimit(PARALLEL_REQUESTS).map(
-          targets,
-          async (target) => [target.id, await wake(scope, target, deadline).catch(failed)] as const,
-        ),
-      ),
+    start: (targets, deadline) => forEach(targets, (target) => wake(scope, target, deadline).catch(failed)),
     diagnose: (deadline) => diagnose(scope, deadline),
     runHook: (hook, deadline) => runHook(scope, hook, deadline),
     async tell(look, text, deadline) {
