@@ -7,7 +7,11 @@ import { z } from 'zod';
 import { createProgram } from '../../shared/cli/main.ts';
 import { configJsonSchema } from '../../shared/config/schema.ts';
 import { choicesOf, keysOf, shapeBelow, shapeOf } from '../../shared/config/shape.ts';
+import { TARGET_SETTING_KEYS } from '../../shared/config/target-settings.ts';
+import { BLOCK_CODES, TargetKind } from '../../shared/model/target.ts';
+import { hintsOf } from '../../shared/providers/events.ts';
 import { providerDefinitions } from '../../shared/providers/registry.ts';
+import { renderCsv } from '../../shared/report/csv.ts';
 import { replySchema } from '../../shared/report/reply.ts';
 import { parseRequest } from '../../shared/runbook/run.ts';
 
@@ -69,6 +73,24 @@ test('--json keeps its fields', () => {
 
 test('the config keeps its keys and choices', () => {
   expect(missingFrom(configJsonSchema(providerDefinitions), contract.config)).toEqual([]);
+});
+
+test.each([
+  ['scripts', Object.keys(JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')).scripts)],
+  ['settings', TARGET_SETTING_KEYS],
+  ['blocks', Object.keys(BLOCK_CODES)],
+  ['kinds', TargetKind.options],
+])('the %s keep their names', (list, names) => {
+  expect(names).toEqual(expect.arrayContaining(contract[list].split(' ')));
+});
+
+test('the CSV keeps its columns in their places', () => {
+  const pinned = contract.columns.split(' ');
+  expect(renderCsv([]).trim().split(',').slice(0, pinned.length)).toEqual(pinned);
+});
+
+test.each(contract.events)('an event from $event.source is still read', ({ event, names }) => {
+  expect(hintsOf(event)).toMatchObject([names]);
 });
 
 test('a renamed key, a dropped choice and a field turned optional break the contract, and an addition does not', () => {

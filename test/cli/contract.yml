@@ -28,6 +28,8 @@ commands:
   package: --out=
   undeploy:
 
+scripts: build start test lint typecheck format docs bench simulate simulate:guards mutate package deploy undeploy
+
 # Each command with the least and with the most that it takes.
 payloads:
   - { command: sweep }
@@ -141,3 +143,20 @@ config:
   alerts.owners.*: webhook topic
   deploy: region vpc alarmEmail alarmTopic eventBus checkConcurrency memoryMB logRetentionDays
   deploy.vpc: subnetIds securityGroupIds ipv6
+
+# The tags and annotations of one target.
+settings: protect hold-until deadline idle-after progress-file owner ssh-user ssh-port
+
+# The words of `blockedBy` and of `targets[].kind`, which the reply's schema leaves open.
+blocks: dry-run pause protect hold unreadable-setting breaker budget boot-grace undelivered-warning alert-only group min-workers relaunch local-disks cannot-stop termination-protection controller finalizer unsupported
+kinds: instance host pod jump worker scheduler
+
+# Of `report --csv`, in order, since a spreadsheet knows a column by its place.
+columns: name alias scope owner group place kind verdict since_utc step estimated_usd_per_hour price_source estimated_usd_burnt_per_day wasted_hours estimated_usd_wasted action action_utc estimated_usd_saved_per_hour still_bills blocked_by reasons observed_utc id
+
+# What others put on the bus, such as a forwarder of an earlier release, and the name that each must be read as.
+events:
+  - event: { source: lastcall.forwarder, detail: { hints: [{ kind: pod, cluster: prod, namespace: ml, name: head }] } }
+    names: { namespace: ml, name: head }
+  - event: { source: exporter, detail: { involvedObject: { kind: Pod, namespace: ml, name: head } } }
+    names: { namespace: ml, name: head }
