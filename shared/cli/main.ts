@@ -67,7 +67,7 @@ const DEMO = {
 
 const INIT = {
   summary: 'write a dry-run config from the AWS profile, the kubeconfig and host files',
-  help: `Writes a dry-run config. It never overwrites, and without --log-in calls only the current Kubernetes cluster, for its GPU workloads and its Prometheus. The AWS profile gives an ec2 scope for GPU types in its region, each other cloud's own settings a scope likewise, the kubeconfig's context a kubernetes scope for its namespace, and each file a hosts scope. The usual keys of OpenSSH, SkyPilot and gcloud, and an agent, give the ssh block; a key with a passphrase is left to the agent. The first line points yaml-language-server at the config's JSON Schema.`,
+  help: `Writes a dry-run config. It never overwrites, and without --log-in calls only the current Kubernetes cluster, for its GPU workloads and its Prometheus. The AWS profile gives an ec2 scope for GPU types in its region, each other cloud's own settings a scope likewise, the kubeconfig's context a kubernetes scope for its namespace, and each file a hosts scope. The usual keys of OpenSSH, SkyPilot and gcloud, and an agent, give the ssh block; a key with a passphrase is left to the agent. The first line points yaml-language-server at the config's JSON Schema, dist/lastcall.schema.json in the installed package.`,
   examples: ['', '~/.ssh/config inventory.ini'],
   args: {
     files: { usage: '[files...]' },
@@ -82,7 +82,7 @@ const REPORT = {
   ...RUNBOOK.report,
   help: `${RUNBOOK.report.help ?? ''}
 
-The page adds a chart, the fleet as it is now and the period's history. It loads nothing from elsewhere, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front.
+The page adds a chart, the fleet as it is now and the period's history. It loads nothing from elsewhere, and holds owners' and programs' names. The CSV is UTF-8 with a byte-order mark. In it, an unknown amount is empty, price_source says why, and text that a spreadsheet would take for a formula, number or date gets an apostrophe in front. For the exact text, use status --json.
 
 An existing file is replaced only if its name ends in .html, .htm or .csv to match. A failure leaves it unchanged.`,
   examples: [...RUNBOOK.report.examples, '--html report.html', '--since 2030-01 --until 2030-01 --csv january.csv'],
@@ -118,6 +118,7 @@ const PACKAGE = {
 
 const UNDEPLOY = {
   summary: 'remove the stack, and keep its table',
+  help: `Removes the stack with its logs, and keeps its table. Nothing follows up an action that is still open.`,
   examples: ['', '--stack lastcall@us-east-1'],
 };
 
@@ -145,9 +146,14 @@ Your own ssh logs in to the scope's jump host: with the config's user and keys i
 
 const FORWARD = {
   summary: 'have pods checked as soon as they change',
-  help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus, and needs no store or ssh key. It exits with 1 if the bus does not exist.`,
+  help: `Watches the pods of every kubernetes scope until it is interrupted, and resumes after a disconnect. With an embedded store or --local, it checks them in this process, and warns and acts as a sweep does. With a stack or a table, it puts events with the source lastcall.forwarder on deploy.eventBus in deploy.region, and needs no store or ssh key. It exits with 1 if the bus does not exist.`,
   examples: ['', '--bus ops'],
-  args: { bus: { usage: '--bus <name>', help: 'the EventBridge bus; "default" if the config has a stack or a table' } },
+  args: {
+    bus: {
+      usage: '--bus <name>',
+      help: 'the EventBridge bus, by name or ARN; "default" if the config has a stack or a table',
+    },
+  },
 };
 
 const RBAC = {

@@ -10,7 +10,9 @@ const RETENTIONS = [
 const vpcSchema = z.strictObject({
   subnetIds: oneOrMany(
     textLike(/^subnet-[0-9a-f]+$/, 'is not a subnet id. Write one such as subnet-0a1b2c3d.'),
-  ).describe('Subnets with a route to the targets, and to AWS and any webhook.'),
+  ).describe(
+    "Subnets with a route to the targets, and to AWS and any webhook. Without NAT, DynamoDB takes a gateway endpoint, the other services an interface endpoint, and EKS private access to its API too. Logs, metrics and the queue's deliveries need no route.",
+  ),
   securityGroupIds: oneOrMany(
     textLike(/^sg-[0-9a-f]+$/, 'is not a security group id. Write one such as sg-0a1b2c3d.'),
   ).describe('Security groups of the functions.'),
@@ -32,7 +34,9 @@ export const deploySchema = z.strictObject({
     ),
   eventBus: textLike(/^[\w.-]{1,256}$/, "is not the name of an EventBridge bus in the stack's region.")
     .prefault('default')
-    .describe('The bus on which Kubernetes events arrive.'),
+    .describe(
+      "The bus on which Kubernetes events arrive. EC2's come on the default bus: an instance's change of state, and any alarm with an `InstanceId` dimension. An event only makes a check come sooner.",
+    ),
   checkConcurrency: z
     .int()
     .min(2)

@@ -24,7 +24,9 @@ const storeSchema = z
     table: textLike(
       /^[\w.-]{3,255}$/,
       'is not a DynamoDB table name. Use 3 to 255 letters, digits, dots, dashes and underscores.',
-    ).describe('A DynamoDB table, in place of the embedded store.'),
+    ).describe(
+      "A DynamoDB table, in place of the embedded store. It is reached with the SDK's usual region and credentials. Keep it in one region, since replication does not order conditional writes.",
+    ),
   })
   .partial()
   .refine(({ path, table }) => !(path && table), 'has both path and table. Keep one of the two.');
@@ -34,16 +36,24 @@ const scopeSchema = z.strictObject({
     /^[a-z0-9][\w.-]{0,62}$/i,
     'is not a scope name. Use up to 63 ASCII letters, digits, dots, dashes and underscores, as in gpu-dev.',
   ).describe('Unique among the scopes. It appears in output, alerts and the store.'),
-  mode: Mode.default('dry-run').describe('Only `enforce` warns and acts.'),
+  mode: Mode.default('dry-run').describe('Only `enforce` warns and acts. Dry-run spends no budget.'),
   groupBy: text
     .optional()
-    .describe('Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none.'),
+    .describe(
+      'Targets that share the value of this tag live and die together. SkyPilot and Ray clusters need none. On a cloud, a group lies within one account and region.',
+    ),
   teamBy: text
     .optional()
     .describe(
       "The tag, label or annotation that names a target's team. In Kubernetes, `namespace` also serves. In an Ansible inventory, so do `group`, for a host's innermost group, and the name of a group whose children are the teams.",
     ),
-  hourlyCost: z.number().min(0).optional().describe('US dollars an hour for each target that has no listed price.'),
+  hourlyCost: z
+    .number()
+    .min(0)
+    .optional()
+    .describe(
+      'US dollars an hour for each target that has no listed price. EC2 lists none on a Dedicated Host, in a Capacity Block, or for platforms other than Linux, RHEL, SUSE, Ubuntu Pro and Windows.',
+    ),
   beforeStop: Hook.optional().describe(
     'A command that runs once on each machine, after the second look and before the action.',
   ),
@@ -62,7 +72,11 @@ export function configSchema(providers: readonly ProviderBlock[]) {
       .min(1)
       .max(MOST_SCOPES)
       .describe('What to watch. Each has one provider, and the first that matches a target owns it.'),
-    interval: duration.prefault('5m').describe('The time between sweeps. A stack rounds it up to whole minutes.'),
+    interval: duration
+      .prefault('5m')
+      .describe(
+        'The time between sweeps. A stack rounds it up to whole minutes. Each sweep costs a table one read and two writes for each target, and a write is billed by the started kilobyte.',
+      ),
     store: storeSchema.optional().describe('Where leases, heartbeats and the audit trail are kept.'),
     stack: textLike(
       /^[a-z][a-z0-9-]{0,39}$/i,

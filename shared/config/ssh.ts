@@ -49,7 +49,7 @@ export const sshSchema = z
     }),
     user: user.describe("The login name, where a target's tag or its entry in a hosts file gives none."),
     identityFile: identityFile.describe(
-      "Private keys, tried in order: a path or `ssm:/name`. `{tag}` stands for the value of the target's tag. Such a file is passed over if the tag is missing, starts with a dot, or holds anything but letters, digits, spaces and `_@+=,.-`. For a pod, it is a label.",
+      "Private keys, tried in order: a path or `ssm:/name`. Each may be Ed25519, ECDSA or RSA, in OpenSSH, PEM or PKCS#8 form, but not PuTTY's. `{tag}` stands for the value of the target's tag. Such a file is passed over if the tag is missing, starts with a dot, or holds anything but letters, digits, spaces and `_@+=,.-`. For a pod, it is a label, or `{dstack_project}`. In YAML, quote a value that holds braces.",
     ),
     passphrase: secret.describe('The passphrase of those keys, or `ssm:/name`.'),
     agent: z
@@ -59,13 +59,13 @@ export const sshSchema = z
     timeout: duration.meta({
       default: formatDuration(DEFAULT_TIMEOUT),
       description:
-        'One deadline for a whole probe, from DNS to close. Each jump host has one too. Of it, `nvidia-smi` may take 40%, the process list and the applications 30% each, and the progress file 10%.',
+        "One deadline for a whole probe, from DNS to close. Each jump host has one too. Of it, `nvidia-smi` may take 40%, the process list and the applications 30% each, and the progress file 10%. It starts when the target's turn comes. If it runs out during those waits, or on lastcall's side, as in DNS or a slow agent, the target is `unknown` and not `hung`.",
     }),
     jump: jump.describe(
       'A jump host as `[user@]host[:port]`, or a chain with commas or as a list, the nearest first. `none` drops an inherited one.',
     ),
     knownHostsFile: text.describe(
-      'Take host keys from this file. Without it, each is pinned at first use. Hashed names, wildcards, `!` and `@revoked` work as in OpenSSH, but `@cert-authority` needs `client: openssh`.',
+      'Take host keys from this file. Without it, each is pinned at first use. Hashed names, `[host]:port`, wildcards, `!` and `@revoked` work as in OpenSSH, but `@cert-authority` needs `client: openssh`.',
     ),
     configFile: text.describe(
       'An OpenSSH client config that applies to listed hosts. It goes before the other `ssh` keys, and does not apply to `jump`. With `client: openssh`, it takes the place of `~/.ssh/config` for every target.',

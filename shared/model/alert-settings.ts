@@ -28,7 +28,9 @@ const ownSinks = z
 
 export const alertsSchema = z
   .strictObject({
-    webhook: webhook.describe('A Slack, Discord, Teams or plain JSON webhook: its URL, or `ssm:/name`.'),
+    webhook: webhook.describe(
+      "A Slack, Discord, Teams or plain JSON webhook: its URL, or `ssm:/name`. The host decides the body: Slack's for `hooks.slack.com`, Discord's for `discord.com`, and an Adaptive Card for Teams at `*.logic.azure.com`, `*.api.powerplatform.com` or `*.webhook.office.com`. A lost connection, 408, 429 or 5xx is tried again, after `Retry-After` if there is one.",
+    ),
     topic: topic.describe('The ARN of an SNS topic.'),
     bus: bus.describe('The name or ARN of an EventBridge bus.'),
     owners: z

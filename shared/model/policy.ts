@@ -46,14 +46,22 @@ const key = <Schema extends z.ZodType>(schema: Schema, shown: z.input<Schema>, d
   schema.meta({ default: shown, description });
 
 const busyAbove = z.strictObject({
-  cpuCores: key(threshold, 0.5, 'CPU use, in cores.'),
-  gpuPercent: key(threshold.max(100), 5, 'Utilisation of any one GPU.'),
+  cpuCores: key(threshold, 0.5, 'CPU use, in cores. Waiting for a disk does not count.'),
+  gpuPercent: key(
+    threshold.max(100),
+    5,
+    'Utilisation of any one GPU. With 100 the GPUs are ignored, which also suits an image whose `nvidia-smi` fails for want of one.',
+  ),
   networkKBps: key(
     threshold,
     100,
     'Network traffic, in kilobytes a second. Both directions of the physical interfaces count, or with none, of all but `lo`.',
   ),
-  diskKBps: key(threshold, 500, 'Disk traffic, in kilobytes a second.'),
+  diskKBps: key(
+    threshold,
+    500,
+    'Disk traffic, in kilobytes a second. Reads and writes of whole physical disks count, or with none, of the virtual ones.',
+  ),
 });
 
 export type BusyThresholds = z.output<typeof busyAbove>;
@@ -62,11 +70,15 @@ const rules = z.strictObject({
   idleAfter: key(durationOrOff, '1h', 'How long a target must be `idle` before `onIdle` applies.'),
   quietAfter: key(durationOrOff, '4h', 'How long a target must be `quiet` before `onQuiet` applies.'),
   stuckAfter: key(durationOrOff, '1h', 'How long busy GPUs must show no sign of progress for a target to be `stuck`.'),
-  hungAfter: key(durationOrOff, '20m', 'How long a target must be `hung` before `onHung` applies.'),
+  hungAfter: key(
+    durationOrOff,
+    '20m',
+    'How long a target must be `hung` before `onHung` applies. Alerts about what cannot be seen wait this long too, or with `off`, 20 minutes.',
+  ),
   pendingAfter: key(
     durationOrOff,
     '10m',
-    'How long a target must be `pending` or `orphaned` before `onPending` applies.',
+    "How long a target must be `pending` or `orphaned` before `onPending` applies. It counts from the scheduler's first refusal, from when the pod got a node, or from when it was first seen crashing or orphaned. A pod with a node on its way gets three times as long. One behind a scheduling gate is only alerted on.",
   ),
   maxAge: key(
     durationOrOff,
@@ -76,7 +88,7 @@ const rules = z.strictObject({
   reviewAfter: key(
     durationOrOff,
     '3d',
-    'The age at which a target raises a `review` alert. It never leads to an action.',
+    'The age at which a target raises a `review` alert. It never leads to an action. A protected machine raises none. A pod behind a scheduling gate, and a Dask cluster with no work, wait this long too.',
   ),
   stoppedReviewAfter: key(
     durationOrOff,
@@ -90,11 +102,15 @@ const rules = z.strictObject({
   ),
   maxKeep: key(duration, '7d', 'The longest that such a file can ask for, by a duration written in it.'),
   warnFor: key(wait, '15m', 'The wait between a delivered warning and the action. `off` is `0s`.'),
-  bootGrace: key(wait, '15m', 'How long a newly started target is left alone. `off` is `0s`.'),
+  bootGrace: key(
+    wait,
+    '15m',
+    'How long a newly started machine is left alone, unless it expires or is reaped. `off` is `0s`.',
+  ),
   sessionGrace: key(
     durationOrZeroOrOff,
     '4h',
-    'How long a session with no input counts as work. With `off` it counts for as long as it is open.',
+    'How long a session with no input counts as work. With `off` it counts for as long as it is open. A terminal that nobody logged in on or typed in does not count, and nor does output such as that of `top`.',
   ),
   onIdle: key(response, 'stop', 'What happens to an idle target. `stop` and `terminate` both delete a pod or worker.'),
   onQuiet: key(
@@ -139,7 +155,13 @@ export interface Policy extends z.output<typeof rules> {
 }
 
 export const policySchema = rules
-  .extend({ busyAbove: busyAbove.partial().describe('A target is `busy` above any one of these.') })
+  .extend({
+    busyAbove: busyAbove
+      .partial()
+      .describe(
+        "A target is `busy` above any one of these. lastcall's own visits between two checks are taken off: twice the CPU time that one was measured to use, and 0.3 CPU-seconds, 64 KB of network and 512 KB of disk traffic. Two samples within one login are judged too: at first sight, after a gap, where that allowance could hide a job, and before an action.",
+      ),
+  })
   .partial();
 
 type PolicyBlock = z.output<typeof policySchema>;

@@ -38,7 +38,8 @@ export const BLOCK_CODES = {
   'alert-only': 'The response is `alert`. End it yourself, or change the policy.',
   'undelivered-warning': 'No sink accepted the warning. `lastcall doctor` names the sink.',
   'unreadable-setting': 'A lastcall tag or annotation cannot be read. Correct it.',
-  group: 'Another member vetoes. `lastcall explain GROUP` shows which.',
+  group:
+    'Another member is not due, is outside the scope, or has not been seen lately. `lastcall explain GROUP` shows which.',
   'min-workers': 'It is one of the Dask workers that `minWorkers` keeps.',
   relaunch: 'Twice in a day, its cluster regained a member within 30 minutes. The alert says how to end it.',
   'cannot-stop': 'It can only be terminated. Set `ifCannotStop: terminate`, if its data may go.',

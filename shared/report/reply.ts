@@ -115,7 +115,9 @@ const targetViewSchema = z.object({
   timeline: z
     .array(z.object({ at: time, verdict: Verdict }))
     .optional()
-    .describe('The latest 24 changes of verdict, oldest first. A stretch with no sweep is `unknown`.'),
+    .describe(
+      'From `explain`, and from `status` with `timelines`: the latest 24 changes of verdict, oldest first. A stretch with no sweep is `unknown`.',
+    ),
   money: targetMoneySchema.optional().describe('Estimates in US dollars. An unknown amount is absent, never 0.'),
 });
 

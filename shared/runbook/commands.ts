@@ -78,6 +78,7 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
   scan: command({
     group: 'Look',
     summary: 'look at every target now; record and end nothing',
+    help: `Looks at every target now, and ends with its coverage: the unknown ones, by cause. It records and ends nothing, and creates no store.`,
     examples: ['', '--scope lab --json'],
     args: { scope, ...page },
     readOnly: true,
@@ -177,7 +178,7 @@ With --watch, sweeps never overlap, and after the first only changed rows are pr
   reap: command({
     group: 'Act',
     summary: 'end a target or group now',
-    help: `Looks at a target or group, and ends it now. It skips the windows, warning, breaker and budget, but never dry-run, a pause, protect, a hold or the audit entry. It needs --force if the target, or another in its groups, is busy, quiet, stuck or unknown. A group's name ends only the members that end with that group; the reply names the rest.
+    help: `Looks at a target or group, and ends it now. It skips the windows, warning, breaker and budget, but never dry-run, a pause, protect, a hold or the audit entry. It needs --force if the target, or another in its groups, is busy, quiet, stuck or unknown. A member's name ends that member alone. A group's name ends only the members that end with that group; the reply names the rest.
 
 A reap that is not confirmed stays open for half an hour, or two intervals if that is longer. A new verdict, a new program, a reboot, a hold or a pause cancels it. Afterwards the policy applies as before.`,
     examples: ['i-0abc', 'i-0abc --force --action terminate --reason "wrong branch"'],
@@ -248,7 +249,9 @@ A warning is withdrawn, and so is an action that has had no effect yet, unless t
   'wait-ready': command({
     group: 'Kubernetes',
     summary: 'wait until a pod and its jump pod run, or say why not',
-    help: `Waits until [NAMESPACE/]POD and its jump pod both run, or fails with the diagnosis of the one that does not. It gives up at once on a pod that has failed or is being deleted.`,
+    help: `Waits until [NAMESPACE/]POD and its jump pod both run, or fails with the diagnosis of the one that does not. It gives up at once on a pod that has failed or is being deleted.
+
+The diagnosis is the same in scan, explain and alerts. It covers too little CPU, memory or GPU, selectors and affinity, taints, unbound volumes, scheduling gates, image pulls, missing secrets and config maps, failed mounts and crash loops.`,
     examples: ['sky-head --timeout 2m'],
     args: {
       target: { ...target, usage: '<pod>' },

@@ -1,4 +1,7 @@
 // Each row of docs/reference/limits.md, with its value from the constant that enforces it.
+import { LONGEST_SINK_CALL } from '../../shared/alerts/sink.ts';
+import { LOOKUP_TIME } from '../../shared/runbook/prices.ts';
+import { AUDIT_RETENTION, ITEM_RETENTION } from '../../shared/store/table.ts';
 import { LONGEST_FUNCTION, LONGEST_INTERVAL } from '../../infra/stack/plan.ts';
 import { MOST_HISTORY } from '../../shared/cli/report.ts';
 import { LONGEST_ADDRESS, MOST_JUMPS } from '../../shared/config/address.ts';
@@ -89,6 +92,12 @@ export const LIMITS = {
     ['The output of a credential plugin', size(LARGEST_OUTPUT), 'the scope fails'],
     ['A page from a Dask scheduler', size(LARGEST_PAGE), 'its workers are `unknown`'],
     ["The body of a webhook's reply", 'none', 'it is never read; the status decides'],
+    ['The wait for a sink', formatDuration(LONGEST_SINK_CALL), 'the call fails, and is not retried'],
+    [
+      "A command's wait for prices, unless a cloud's list needs longer",
+      formatDuration(LOOKUP_TIME),
+      'the rest are unknown',
+    ],
     ['An event', size(LARGEST_EVENT), 'it is logged and ignored; the next sweep covers its targets'],
     ['Targets in one event', count(MOST_HINTS), 'the same'],
   ],
@@ -99,6 +108,12 @@ export const LIMITS = {
       'the write is refused and reported; only a very large group comes near',
     ],
     ['A stored item, as JSON', size(MAX_JSON_BYTES), 'the same; one found in the table is left alone and reported'],
+    ['The age of a history entry', formatDuration(AUDIT_RETENTION), 'it is deleted'],
+    [
+      'The time since a heartbeat was written',
+      formatDuration(ITEM_RETENTION),
+      'it is deleted, with its pinned host key',
+    ],
     ['A warning on a terminal', characters(LONGEST_TERMINAL_WARNING), 'it is cut'],
     ['Targets of a scope that `doctor` lists', count(MOST_LISTED), 'the answer says that it is partial'],
     ['Those that it probes', count(MOST_SAMPLES), 'the same'],

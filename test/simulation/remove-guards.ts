@@ -1,4 +1,5 @@
 // Shows that the simulation can fail: bundles it with one guard patched out at a time, and looks for a seed that notices.
+// `npm run simulate:guards -- budget gap` tries only those that are named.
 import { bundledSimulation } from './bundle.ts';
 import { GUARDS, patchedSources } from './guards.ts';
 

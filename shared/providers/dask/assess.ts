@@ -105,6 +105,7 @@ function assessJoined(
 ): Assessment {
   const [tasks, results, refusals] = [sum(processes, 'tasks'), sum(processes, 'results'), sum(processes, 'refusals')];
   const addresses = processes.map(({ address }) => address);
+  // A worker that restarts comes back at another address.
   const life = addresses.toSorted().join(' ');
   const before: Partial<Marks> = (previous?.life === life ? previous.marks : undefined) ?? {};
 
@@ -143,7 +144,10 @@ function assessJoined(
   return { verdict: 'idle', reasons: [...reasons, 'its group has just been scaled up'], evidence, restart: true };
 }
 
-/** The operator gets `pendingAfter` to remove a surplus itself. */
+/**
+ * The operator gets `pendingAfter` to remove a surplus itself. It can fail to for good, as when it takes a worker's
+ * address for the name of its Deployment.
+ */
 function withSurplus(assessment: Assessment, { surplus, autoscaled }: WorkerView, context: AssessContext): Assessment {
   if (!surplus || !assessment.evidence) return assessment;
   const { now, policy, previous } = context;

@@ -17,7 +17,9 @@ export const daskSchema = z
       .int(NOT_A_COUNT)
       .min(0, NOT_A_COUNT)
       .default(1)
-      .describe('How many worker pods each cluster keeps, however idle they are.'),
+      .describe(
+        "How many worker pods each cluster keeps, however idle they are. They are counted over all its groups. More stay if the rest would lack the memory for the cluster's results.",
+      ),
   })
   .superRefine(checkAccess)
   .describe('Workers of clusters that the Dask Kubernetes operator runs.');

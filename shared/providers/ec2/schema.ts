@@ -32,11 +32,13 @@ export const ec2Schema = z
   .strictObject({
     regions: oneOrMany(region)
       .transform((regions) => [...new Set(regions)])
-      .describe('The regions to list.'),
+      .describe(
+        'The regions to list. One that fails is an error of the scope, never an empty fleet, and the others go on.',
+      ),
     tags: tags
       .default({})
       .describe(
-        "Tags that an instance must all have, each with one value or a list of them. `*` and `?` are wildcards. As in EC2's filters, case matters, `?` is one character or none, and a backslash escapes.",
+        "Tags that an instance must all have, each with one value or a list of them. `*` and `?` are wildcards. As in EC2's filters, case matters, `?` is one character or none, and a backslash escapes. A SkyPilot controller or dstack gateway is selected only by its name in `Name`, `skypilot-cluster-name`, `ray-cluster-name` or `dstack_name`.",
       ),
     instanceTypes: oneOrMany(instanceType)
       .optional()
@@ -58,7 +60,7 @@ export const ec2Schema = z
         'is not the ARN of a role. Write one such as arn:aws:iam::123456789012:role/lastcall.',
       )
       .optional()
-      .describe('A role to assume, for instances in another account.'),
+      .describe('A role to assume, for instances in another account. Its session is named `lastcall` in CloudTrail.'),
     externalId: text
       .regex(/^[\w+=,.@:/-]{2,1224}$/, 'is not an external id. Use 2 to 1,224 letters, digits and _+=,.@:/-.')
       .optional()

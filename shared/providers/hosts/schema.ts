@@ -27,7 +27,9 @@ const mapping = z.strictObject({
   tags: z
     .record(z.string(), z.string())
     .optional()
-    .describe('Values for `groupBy`, `teamBy` and for `{tag}` in key files.'),
+    .describe(
+      'Values for `groupBy`, `teamBy` and for `{tag}` in key files. Hosts that share `skypilot-cluster-name` are one group.',
+    ),
   protect: z.boolean().optional().describe('Never stop this host.'),
   'hold-until': checkedText(parseInstant).optional().describe('No action before this time, given with its zone.'),
   deadline: checkedText(parseInstant).optional().describe('Stop the host at this time, whatever its verdict.'),
@@ -47,11 +49,13 @@ export const hostsSchema = z
     file: text
       .optional()
       .describe(
-        'A plain list, a SkyPilot on-prem or node pool file, a dstack ssh fleet, an OpenSSH config or an Ansible inventory. Relative paths in it start at its folder, and no password in it is used.',
+        "A plain list, a SkyPilot on-prem or node pool file, a dstack ssh fleet, an OpenSSH config or an Ansible inventory. Relative paths in it start at its folder, and no password in it is used. In an OpenSSH config the first value wins, a relative `Include` starts at the top file's folder, and `Match` may test `host`, `originalhost`, `user`, `localuser`, `all` and `final`. In a dstack fleet, a host's own values win, and the jump host does not take the fleet's port.",
       ),
     stopCommand: text
       .optional()
-      .describe('Run over ssh to stop a host, such as `sudo poweroff`. Without it, lastcall can only alert.'),
+      .describe(
+        'Run over ssh to stop a host, such as `sudo poweroff`. Without it, lastcall can only alert. `stop` and `terminate` both run it, unless the host has rebooted since the last look. Where the host has `timeout`, it gets ten minutes. It is tried again at most once an interval. While the host then stalls or rejects the key, or its jump host fails, the action stays open.',
+      ),
     stopEndsBill: z
       .boolean()
       .optional()

@@ -23,7 +23,9 @@ const instances = z.strictObject({
   probe: z
     .enum(['port-forward', 'jump-pod', 'exec'])
     .default('port-forward')
-    .describe('ssh through a port-forward to the pod, ssh through its jump pod, or `pods/exec` with no ssh.'),
+    .describe(
+      "ssh through a port-forward to the pod, ssh through its jump pod, or `pods/exec` with no ssh. A port-forward that stalls makes the pod `unknown`, not `hung`. A restart pins the pod's host key anew. A jump pod's key is not checked, since the API server vouches for it.",
+    ),
   jumpPod: text
     .optional()
     .describe("For `probe: jump-pod`: the jump pod of pods that name none, in the pod's own namespace."),
@@ -31,7 +33,7 @@ const instances = z.strictObject({
   container: text
     .optional()
     .describe(
-      "The container that does the work, whose restart starts the pod's windows anew. By default the pod's default container, else its first. If sshd runs in it and all the others are background, no `pods/exec` is needed.",
+      "The container that does the work, whose restart starts the pod's windows anew. By default the one that the annotation `kubectl.kubernetes.io/default-container` names, else the first. If sshd runs in it and all the others are background, no `pods/exec` is needed.",
     ),
 });
 
@@ -42,7 +44,9 @@ const switchOr = <Block extends z.ZodType>(block: Block) =>
 export const kubernetesSchema = z
   .strictObject({
     ...accessKeys,
-    jumpPods: switchOr(jumpPods).describe('Watch ssh jump pods and their Services: `true`, or a block.'),
+    jumpPods: switchOr(jumpPods).describe(
+      "Watch ssh jump pods and their Services: `true`, or a block. One that runs is `busy`, or `unknown` while one of its containers does not. SkyPilot's is in use while an unfinished pod has the label `skypilot-ssh-jump=NAME`.",
+    ),
     instances: switchOr(instances).describe('Watch pods that stand in for machines: `true`, or a block.'),
     workloads: switchOr(workloadsSchema).describe('Pause idle pods through their top owner: `true`, or a block.'),
   })

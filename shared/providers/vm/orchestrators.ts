@@ -3,7 +3,10 @@ import type { Orchestrated, Vm } from './cloud.ts';
 
 export const isSkyPilotController = (cluster: string) => /^sky-(jobs|serve|spot)-controller-/.test(cluster);
 
-/** SkyPilot ends a cluster's tag in a hash of the user, which `sky` neither shows nor takes. */
+/**
+ * SkyPilot ends a cluster's tag in a hash of the user, which `sky` neither shows nor takes. The rest is the name in lower
+ * case with `-` for `_` and `.`, which cannot be undone.
+ */
 export const withoutUserHash = (cluster: string) => cluster.replace(/(?<=.)-([\da-f]{4}|[\da-f]{8})$/, '');
 
 const word = (name: string) => shellWord(printable(name));

@@ -27,6 +27,7 @@ export function configPage(providers) {
   const ownFields = (shape) => keysOf(shape).flatMap((key) => (providerKeys.includes(key) ? [] : fieldOf(shape, key)));
   return paragraphs(
     '# Config',
+    'In a path, `~` is the home folder. An empty block is the same as `{}`.',
     section('Top level', ownFields(root)),
     section('A scope', ownFields(scope)),
     blocks.map((key) => section(code(key), fieldsOf(shapeBelow(root, key)))),

@@ -37,13 +37,14 @@ function commandsPage() {
     '# Commands',
     'A target is given by its id, name or alias, or by those of a group, in any letter case. Every command takes these flags:',
     flags(program),
+    'On a terminal, tables fit the window and nothing is cut. In a pipe, each row is one line. Control characters in names and tags become spaces. `EST/H` is the estimated price of an hour.',
     program.commands.map((command) => [
       `## ${code(help.subcommandTerm(command).replace(' [options]', ''))}`,
       sentence(command.description()),
       flags(command),
     ]),
     '## Invoke payloads',
-    'The `runbook` function takes these as JSON, such as `{"command": "pause", "for": "2h"}`, and gives a [reply](replies.md). A payload that it refuses also gets `"usageError": true`.',
+    'The `runbook` function takes these as JSON, such as `{"command": "pause", "for": "2h"}`, and gives a [reply](replies.md). A payload that it refuses also gets `"usageError": true`. The caller needs `lambda:InvokeFunction` on it. While a reply has `next`, give that as `cursor`; the CLI does so itself.',
     table(['command', 'required', 'optional', 'writes'], payloadRows),
   );
 }
@@ -100,6 +101,7 @@ export function referencePages() {
     'events.md': paragraphs(
       '# Alert events',
       `On EventBridge this is \`detail\`, \`source\` is ${code(EVENT_SOURCE)} and \`detail-type\` is the kind. In a JSON webhook and the log it is \`event\`.`,
+      'Alerts of one kind, scope and cause that a process raises within half a second become one. The bus and a JSON webhook get every target, in several events if need be.',
       fieldTable(alertEventSchema),
     ),
     'blocks.md': paragraphs(
@@ -118,7 +120,7 @@ export function referencePages() {
     'permissions.md': permissionsPage(),
     'limits.md': paragraphs(
       '# Limits',
-      'A limit on your own files stops the command before it touches anything. One on what a server sends costs only that target, scope or event, and never makes a target look idle.',
+      'A limit on your own files stops the command before it touches anything. One on what a server sends costs only that target, scope or event, and never makes a target look idle. The number of instances, pods and workers has none.',
       Object.entries(LIMITS).map(([title, rows]) => [
         `## ${title}`,
         table(
