@@ -1,10 +1,11 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { probeScript } from '../../shared/machines/probe/script.ts';
 import { describeWith } from '../rig/suite.ts';
 import { toolHome } from '../rig/tools.js';
 import { until } from '../rig/wait.ts';
-import { connect, look, onMachine, processesOf, startInside } from './support.ts';
+import { connect, look, onMachine, processesOf, startInside, write } from './support.ts';
 
 const programs = ({ work }) => work.map(({ program }) => program).sort();
 
@@ -25,6 +26,14 @@ done
 until [ "$(wc -l <named)" = 5 ]; do sleep 0.05; done
 exec sleep infinity
 `;
+
+test('no awk program has a variable before a bracket, which BusyBox before 1.34 takes for a call', () => {
+  const { body } = probeScript({ pair: true, timeout: 60_000 });
+  const awk = [...body.matchAll(/(?:^\w+=|awk [^'\n]*)'([^']*)'/gm)].map(([, text]) => text).join('\n');
+  expect(awk).toContain('function encode(');
+  const code = awk.replace(/"(\\.|[^"\\\n])*"|~ \/(\\.|[^/\\\n])*\//g, '""');
+  expect(code.match(/\b(?!(if|for|while|return|printf?|in)\b)[a-z_]+ +\(.*/g)).toBeNull();
+});
 
 describeWith(
   'sshd',
@@ -117,6 +126,39 @@ describeWith(
         expect(programs(assessment).join(' ')).toMatch(/^[\w ?]+$/);
         expect(JSON.stringify(assessment)).not.toContain('hunter2');
       }
+    }),
+  );
+
+  test.concurrent(
+    'a job whose command line is empty is work, by its short name',
+    onMachine(async (machine) => {
+      await start(machine, 'job.sh', 'echo $$ >pid; >empty; exec sleep 7200', /sleep 7200/);
+      machine.run(`cd ${machine.home} && mount -n --bind empty /proc/$(cat pid)/cmdline`);
+      expect(await look(machine)).toMatchObject({ verdict: 'quiet', work: [{ program: 'sleep' }] });
+    }),
+  );
+
+  test.concurrent(
+    'a crowded machine, by stand-ins for its files, loses no kernel time, process or connection',
+    onMachine(async (machine) => {
+      // One read gives all of this table, as in gVisor. To gawk, its two addresses are both the number infinity.
+      const row = (n, peer, state) => `${n}: 05E14064:0801 ${peer} ${state} 0:0 0:0 0 0 0 1`.padEnd(149);
+      const clients = Array.from({ length: 1000 }, (_, n) => row(n + 1, '06E14064:9000', '01'));
+      write(machine, {
+        tcp: [row(0, '00000000:0000', '0A'), ...clients].join('\n'),
+        'thread/stat': '2 (kworker) I 0 0 0 0 -1 2097152 0 0 0 0 0 700 0 0 20 0 1 0 0 0 0 0',
+      });
+      const awk = String.raw`#!/bin/sh
+        case $2 in block=times) exec mawk "$@" $(yes /proc/1 | head -n 6000) ${machine.folder}/thread ;; esac
+        for arg; do shift; case $arg in *net/tcp*) arg=$(printf %s "$arg" | sed 's|"net/tcp"|"${machine.folder}/tcp"|') ;; esac; set -- "$@" "$arg"; done
+        exec ${toolHome('gawk')}/bin/gawk "$@"`;
+      machine.program('awk', awk);
+      machine.program('dd', `#!/bin/sh\nshift\nexec /bin/dd if=${machine.folder}/tcp "$@"`);
+      expect((await look(machine)).observation.running).toMatchObject({
+        unread: undefined,
+        earlierKernelCpuSeconds: 7,
+        ports: expect.arrayContaining([expect.objectContaining({ port: 2049, remoteConnections: 1000 })]),
+      });
     }),
   );
 

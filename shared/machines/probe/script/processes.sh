@@ -36,7 +36,7 @@ function stat(folder, s, i) {
 list_times='
 BEGIN {
   say_uptime()
-  for (n = 1; n < ARGC && rows < 6000; n++) if (stat(ARGV[n]) && ++rows) say(sprintf("time %s %s %.0f %.0f", pid, $2, $12 + $13, $14 + $15))
+  for (n = 1; n < ARGC; n++) if (stat(ARGV[n]) && rows++ < 6000) say(sprintf("time %s %s %.0f %.0f", pid, $2, $12 + $13, $14 + $15))
   say(sprintf("kernel %.0f", kernel))
   seal()
 }
@@ -44,6 +44,7 @@ BEGIN {
 
 # Gives the arguments with a tab after each. BusyBox's awk ends a record at a NUL, and gawk and mawk keep it. Others,
 # such as mawk before 1.3.4, lose what follows it, which shows on their own command line. Those get help from tr.
+# BusyBox before 1.34 takes a variable before a bracket for a call, even with a space between them.
 read_command='
 function arguments(folder, file, s, part) {
   file = folder "/cmdline"
@@ -59,7 +60,7 @@ function arguments(folder, file, s, part) {
 }
 function encode(s, i, c, t) {
   if (!has_codes++) for (i = 1; i < 256; i++) if (i != 9 && (i < 32 || i > 126 || i == 37)) code[sprintf("%c", i)] = sprintf("%%%02X", i)
-  for (i = 1; i <= length(s); i++) { c = substr(s, i, 1); t = t ((c in code) ? code[c] : c) }
+  for (i = 1; i <= length(s); i++) { c = substr(s, i, 1); if (c in code) c = code[c]; t = t c }
   return t
 }
 '
@@ -67,6 +68,7 @@ function encode(s, i, c, t) {
 # Each table costs the kernel a walk over all its buckets, however few are in use, and another for the read that finds
 # the end. So `rows` is one read of that for IPv4, which gives whole rows, and leaves part of a page unused only if there
 # are no more. That for IPv6 is read only if the kernel counts other connections than were shown.
+# Addresses are compared as text, since 05E14064 is also a number.
 read_sockets='
 function hex(s, i, n) {
   for (i = 1; i <= length(s); i++) n = n * 16 + index("0123456789ABCDEF", substr(s, i, 1)) - 1
@@ -77,7 +79,7 @@ function socket(here, there) {
   if ($4 == "0A") listener[here[2]] = $8
   if ($4 != "01" && $4 != "06") return
   shown++
-  if (there[1] != here[1] && there[1] !~ /^(0+FFFF0000)?......7F$/) remote[here[2]]++
+  if (there[1] "" != here[1] && there[1] !~ /^(0+FFFF0000)?......7F$/) remote[here[2]]++
   else if ($4 == "01" && !seen[there[2], $8]++) callers[there[2]] = callers[there[2]] " " $8
 }
 function say_ports(rows, row, n, s, f, connections, port, ports) {
@@ -95,7 +97,7 @@ function say_ports(rows, row, n, s, f, connections, port, ports) {
 '
 
 # The limits keep the answer well under what a client will take. Past the one on text, a process goes by its short name.
-# A process that has no command line by the time of that read has ended, and is left out.
+# A process with no command line has most often just ended. It is listed if it is still there and not exiting (flag 4).
 # What the shell needs to know comes before the block. The arguments are the first read of the TCP table, the units that
 # are restarting, and then each pid and its owner.
 list_processes='
@@ -121,7 +123,7 @@ function say_wakeups(part, f) {
 function say_process(folder, uid, s) {
   if (!stat(folder)) return
   if (index(name, "sshd") == 1 || name == "nvidia-smi") suspects = suspects " /proc/" pid "/comm"
-  if ($1 != "Z" && (s = arguments(pid)) == "") return
+  if ($1 != "Z" && (s = arguments(pid)) == "" && (!stat(folder) || $7 % 8 >= 4)) return
   if (name ~ /[^!-$&-~]/) gsub(/[^!-$&-~]/, "?", name)
   if (name == "atd") has_atd = 1
   if (pid == 1) has_init = 1
@@ -172,13 +174,14 @@ run_list() {
 }
 
 # awk prints to this shell, which can be killed, so that one which hangs for good holds no pipe that others wait on.
+# gVisor would give a larger read the whole TCP table, which can be too long for an argument.
 print_processes() {
   cd /proc || return
   connection=${SSH_CONNECTION-} systemd='' restarting=''
   if [ -d /run/systemd/system ]; then
     systemd=1 restarting=$(exec timeout 1 systemctl list-units --type=service --state=auto-restart --plain --no-legend)
   fi
-  twice run_list "$(exec dd if=net/tcp bs=1024k count=1)" "$restarting" $(exec stat -c '%n %u' [0-9]*)
+  twice run_list "$(exec dd if=net/tcp bs=4k count=1)" "$restarting" $(exec stat -c '%n %u' [0-9]*)
   printf %s "$list"
 }
 
