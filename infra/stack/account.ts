@@ -1,11 +1,11 @@
 // One stack in its account: what is there, and the calls that change it.
-import { CloudFormation } from '@aws-sdk/client-cloudformation';
+import { CloudFormation, paginateDescribeStackEvents } from '@aws-sdk/client-cloudformation';
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
 import { S3 } from '@aws-sdk/client-s3';
 import type { Deadline } from '../../shared/model/deadline.ts';
 import { messageOf, UsageError } from '../../shared/model/errors.ts';
 import { MINUTE, SECOND } from '../../shared/model/time.ts';
-import { awsCall, awsErrorCode, withReplyLimit } from '../../shared/transport/aws.ts';
+import { awsCall, unless, withReplyLimit } from '../../shared/transport/aws.ts';
 import type { Artifact } from './bundle.ts';
 import { BUCKET, FUNCTIONS, logicalName, rolePath } from './template.ts';
 
@@ -17,12 +17,6 @@ export const settleRegion = (region: string | undefined): Promise<string> =>
   new CloudFormation({ region }).config.region().catch(() => {
     throw new UsageError('Neither the config nor the AWS profile names a region. Set deploy.region.');
   });
-
-/** For `catch`: passes over the error with this code. */
-export const unless = (code: string) => (error: unknown) => {
-  if (awsErrorCode(error) !== code) throw error;
-  return undefined;
-};
 
 interface DeployedStack {
   id: string;
@@ -142,22 +136,18 @@ export class StackAccount {
       await this.#deadline.sleep(BETWEEN_LOOKS);
     }
     if (status === wanted) return;
-    // Newest first, back to the start of this operation.
-    const causes: string[] = [];
-    let NextToken: string | undefined;
-    do {
-      const page = await awsCall('cloudformation:DescribeStackEvents', this.#deadline, (how) =>
-        this.#cloudFormation.describeStackEvents({ StackName, NextToken }, how),
-      );
-      const events = page.StackEvents ?? [];
-      const start = events.findIndex(({ ResourceStatusReason }) => ResourceStatusReason === 'User Initiated');
-      const since = start < 0 ? events : events.slice(0, start);
-      for (const { LogicalResourceId = '', ResourceStatus, ResourceStatusReason: reason = '' } of since) {
-        if (ResourceStatus?.endsWith('_FAILED') && !reason.includes('cancelled'))
-          causes.unshift(`${LogicalResourceId}: ${reason}`);
+    const causes = await awsCall('cloudformation:DescribeStackEvents', this.#deadline, async (how) => {
+      const found: string[] = [];
+      // Newest first, back to the start of this operation.
+      for await (const page of paginateDescribeStackEvents({ client: this.#cloudFormation }, { StackName }, how)) {
+        for (const { LogicalResourceId = '', ResourceStatus, ResourceStatusReason = '' } of page.StackEvents ?? []) {
+          if (ResourceStatusReason === 'User Initiated') return found;
+          const isCause = ResourceStatus?.endsWith('_FAILED') && !ResourceStatusReason.includes('cancelled');
+          if (isCause) found.unshift(`${LogicalResourceId}: ${ResourceStatusReason}`);
+        }
       }
-      NextToken = start < 0 ? page.NextToken : undefined;
-    } while (NextToken !== undefined);
+      return found;
+    });
     throw new Error([`Stack ${this.#name} ended in ${status}.`, ...causes].join('\n'));
   }
 }

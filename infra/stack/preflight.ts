@@ -13,8 +13,7 @@ import { SSM_PREFIX } from '../../shared/model/secrets.ts';
 import { shellWord } from '../../shared/model/text.ts';
 import type { EksCluster } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
-import { awsCall, regionOfArn, withReplyLimit } from '../../shared/transport/aws.ts';
-import { unless } from './account.ts';
+import { awsCall, regionOfArn, unless, withReplyLimit } from '../../shared/transport/aws.ts';
 
 /** The package has it beside dist/. */
 const RBAC = fileURLToPath(new URL('../infra/kubernetes/rbac.yaml', import.meta.url));

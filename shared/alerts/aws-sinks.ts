@@ -3,11 +3,11 @@ import type { SNSClient } from '@aws-sdk/client-sns';
 import { type AlertSettings, sinkBlocksOf } from '../model/alert-settings.ts';
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
-import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from '../transport/aws.ts';
+import { awsCall, awsSend, regionOfArn, unless, withReplyLimit } from '../transport/aws.ts';
 import { secretPermissions } from '../transport/secrets.ts';
 import { EVENT_SOURCE, toEvent } from './event.ts';
 import { headline, textOf } from './message.ts';
-import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
+import { LONGEST_SINK_CALL, outlastingFailures, PassingFailure, type Sink, SinkError } from './sink.ts';
 
 /** Of 256 KiB, leaving room for the subject and the attributes. */
 const MESSAGE_BYTES = 250_000;
@@ -23,20 +23,15 @@ export function snsSink(topic: string): Sink {
   async function subscribedTopic(deadline: Deadline) {
     const sdk = await import('@aws-sdk/client-sns');
     const sns = (client ??= withReplyLimit(new sdk.SNSClient({ region: regionOfArn(topic) })));
-    let token: string | undefined;
-    do {
-      const command = new sdk.ListSubscriptionsByTopicCommand({ TopicArn: topic, NextToken: token });
-      const page = await awsCall('sns:ListSubscriptionsByTopic', deadline.atMost(LONGEST_SINK_CALL), (options) =>
-        sns.send(command, options),
-      ).catch((error: unknown) => {
-        throw awsErrorCode(error) === 'NotFoundException'
-          ? new SinkError('it does not exist.', 'Create it, or correct the ARN.')
-          : error;
-      });
-      // In place of an ARN, the others have "PendingConfirmation" or "Deleted".
-      if (page.Subscriptions?.some(({ SubscriptionArn }) => SubscriptionArn?.startsWith('arn:'))) return { sdk, sns };
-      token = page.NextToken;
-    } while (token);
+    const isHeard = await awsCall('sns:ListSubscriptionsByTopic', deadline.atMost(LONGEST_SINK_CALL), async (how) => {
+      for await (const page of sdk.paginateListSubscriptionsByTopic({ client: sns }, { TopicArn: topic }, how)) {
+        // In place of an ARN, the others have "PendingConfirmation" or "Deleted".
+        if (page.Subscriptions?.some(({ SubscriptionArn }) => SubscriptionArn?.startsWith('arn:'))) return true;
+      }
+      return false;
+    }).catch(unless('NotFoundException'));
+    if (isHeard) return { sdk, sns };
+    if (isHeard === undefined) throw new SinkError('it does not exist.', 'Create it, or correct the ARN.');
     throw new SinkError('it has no confirmed subscriber.', 'Subscribe to it, and confirm the subscription.');
   }
 
@@ -55,7 +50,7 @@ export function snsSink(topic: string): Sink {
             Message: textOf(alert),
             MessageAttributes: { kind: attribute(alert.kind), ...(alert.scope && { scope: attribute(alert.scope) }) },
           });
-          await awsCall('sns:Publish', deadline.atMost(LONGEST_SINK_CALL), (options) => sns.send(command, options));
+          await awsSend('sns:Publish', deadline.atMost(LONGEST_SINK_CALL), sns, command);
         },
       };
     },
@@ -77,12 +72,10 @@ export function eventBridgeSink(bus: string): Sink {
   async function existingBus(deadline: Deadline) {
     const sdk = await import('@aws-sdk/client-eventbridge');
     const events = (client ??= withReplyLimit(new sdk.EventBridgeClient({ region: regionOfArn(bus) })));
-    await awsCall('events:DescribeEventBus', deadline.atMost(LONGEST_SINK_CALL), (options) =>
-      events.send(new sdk.DescribeEventBusCommand({ Name: bus }), options),
-    ).catch((error: unknown) => {
-      const isMissing = awsErrorCode(error) === 'ResourceNotFoundException';
-      throw isMissing ? new SinkError('it does not exist.', 'Create it, or correct the name.') : error;
-    });
+    const command = new sdk.DescribeEventBusCommand({ Name: bus });
+    const describing = awsSend('events:DescribeEventBus', deadline.atMost(LONGEST_SINK_CALL), events, command);
+    const found = await describing.catch(unless('ResourceNotFoundException'));
+    if (!found) throw new SinkError('it does not exist.', 'Create it, or correct the name.');
     return { sdk, events };
   }
 
@@ -93,9 +86,7 @@ export function eventBridgeSink(bus: string): Sink {
         const command = new sdk.PutEventsCommand({
           Entries: [{ EventBusName: bus, Source: EVENT_SOURCE, DetailType: alert.kind, Detail: detailOf(alert) }],
         });
-        const reply = await awsCall('events:PutEvents', deadline.atMost(LONGEST_SINK_CALL), (options) =>
-          events.send(command, options),
-        );
+        const reply = await awsSend('events:PutEvents', deadline.atMost(LONGEST_SINK_CALL), events, command);
         // It comes with a 200, so the SDK does not retry it.
         if (reply.FailedEntryCount) {
           throw new PassingFailure(`it refused the event (${reply.Entries?.[0]?.ErrorCode ?? 'no reason given'}).`);
@@ -104,7 +95,7 @@ export function eventBridgeSink(bus: string): Sink {
       return {
         readBy: 'programs',
         fits: (alert) => Buffer.byteLength(detailOf(alert)) <= DETAIL_BYTES,
-        post: (alert) => retrying(deadline, () => put(alert)),
+        post: (alert) => outlastingFailures(deadline, () => put(alert)),
       };
     },
     check: (deadline) => existingBus(deadline).then(() => ({ state: 'ok', message: 'it exists' })),

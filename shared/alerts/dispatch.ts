@@ -1,5 +1,5 @@
 import type { Alert, AlertTarget } from '../model/alert.ts';
-import { uniqueBy } from '../model/collections.ts';
+import { sumBy, uniqueBy } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import { counted, printable } from '../model/text.ts';
@@ -78,7 +78,7 @@ function merge(first: Alert, alerts: Alert[]): Alert {
       alerts.flatMap(({ targets }) => targets),
       (target) => JSON.stringify(target),
     ),
-    omitted: alerts.reduce((sum, { omitted = 0 }) => sum + omitted, 0),
+    omitted: sumBy(alerts, ({ omitted = 0 }) => omitted),
     details: uniqueBy(alerts, ({ details }) => JSON.stringify(details)).flatMap(({ details = [] }) => details),
   };
 }

@@ -1,7 +1,8 @@
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Finding } from '../model/provider.ts';
-import { type Duration, SECOND } from '../model/time.ts';
+import { SECOND } from '../model/time.ts';
+import { retrying } from '../transport/repeating.ts';
 
 /** A call that takes longer is given up and not repeated, so that a hanging sink costs this much and no more. */
 export const LONGEST_SINK_CALL = 10 * SECOND;
@@ -43,16 +44,7 @@ export class SinkError extends Error {
 /** A refusal that may not be repeated a moment later. */
 export class PassingFailure extends SinkError {}
 
-/** Repeats the attempt after a `PassingFailure`, with growing pauses, for as long as the deadline allows. */
-export async function retrying(deadline: Deadline, attempt: () => Promise<void>): Promise<void> {
-  for (let attempts = 1; ; attempts++) {
-    try {
-      await attempt();
-      return;
-    } catch (error) {
-      const pause: Duration = FIRST_PAUSE * 2 ** (attempts - 1);
-      if (!(error instanceof PassingFailure) || attempts === MOST_ATTEMPTS || pause >= deadline.remaining) throw error;
-      await deadline.sleep(pause);
-    }
-  }
-}
+export const outlastingFailures = (deadline: Deadline, attempt: () => Promise<void>) =>
+  retrying(deadline, attempt, (error, tries) =>
+    error instanceof PassingFailure && tries < MOST_ATTEMPTS ? FIRST_PAUSE * 2 ** (tries - 1) : undefined,
+  );

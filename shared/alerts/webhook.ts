@@ -1,13 +1,12 @@
-import { unescape } from 'node:querystring';
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { Json } from '../model/target.ts';
 import { formatDuration, type Instant } from '../model/time.ts';
-import { networkCode, retryAfter } from '../transport/http.ts';
+import { networkCode, retryAfter, takeLogin } from '../transport/http.ts';
 import { toEvent } from './event.ts';
 import { clipped, linkIn, messageLines, textOf } from './message.ts';
-import { LONGEST_SINK_CALL, PassingFailure, retrying, type Sink, SinkError } from './sink.ts';
+import { LONGEST_SINK_CALL, outlastingFailures, PassingFailure, type Sink, SinkError } from './sink.ts';
 
 const NETWORK_FIX = 'Check the URL and the network path; in a VPC, a webhook needs NAT.';
 
@@ -16,10 +15,9 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
 
   async function locate(deadline: Deadline) {
     const text = (await secrets.reveal(reference, deadline)).trim();
-    if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
-      throw new SinkError('its value is not a URL.', 'Store one that starts with https://.');
-    }
-    return webhookFormat(new URL(text));
+    const url = /^https?:\/\//i.test(text) && URL.parse(text);
+    if (!url) throw new SinkError('its value is not a URL.', 'Store one that starts with https://.');
+    return webhookFormat(url);
   }
 
   async function attempt(url: URL, body: Json, deadline: Deadline): Promise<void> {
@@ -41,7 +39,10 @@ export function webhookSink(reference: string, secrets: Secrets): Sink {
   return {
     async open(deadline) {
       const { format, url } = await locate(deadline);
-      return { ...format, post: (alert) => retrying(deadline, () => attempt(url, format.body(alert), deadline)) };
+      return {
+        ...format,
+        post: (alert) => outlastingFailures(deadline, () => attempt(url, format.body(alert), deadline)),
+      };
     },
     async check(deadline) {
       const { format, url } = await locate(deadline);
@@ -72,11 +73,8 @@ function request(
 ): Promise<Response> {
   const url = new URL(withLogin);
   const headers = new Headers({ 'content-type': 'application/json', 'user-agent': 'lastcall' });
-  if (url.username || url.password) {
-    const login = `${unescape(url.username)}:${unescape(url.password)}`;
-    headers.set('authorization', `Basic ${Buffer.from(login).toString('base64')}`);
-    url.username = url.password = '';
-  }
+  const login = takeLogin(url);
+  if (login) headers.set('authorization', login);
   return deadline.run('the request', async () => {
     // A redirect would turn the POST into a GET, whose 200 would pass for delivery.
     const options = { method, headers, body: JSON.stringify(body), redirect: 'manual' } as const;

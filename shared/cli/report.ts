@@ -127,6 +127,7 @@ async function placeFor(option: keyof typeof ENDINGS, typed: string | undefined)
   return { typed, path, mode: file?.mode };
 }
 
+/** Whole or not at all, for which Node has no one call. */
 async function replace({ path, mode }: Place, content: string): Promise<void> {
   const draft = join(dirname(path), `.lastcall-${randomUUID()}`);
   try {

@@ -61,10 +61,10 @@ export const deploySchema = z.strictObject({
     .describe("Each function's memory, and with it its share of a CPU. `runbook` gets at least 1,024."),
   logRetentionDays: z
     .int()
-    .refine((days) => RETENTIONS.includes(days), {
-      error: `is not a retention that CloudWatch Logs offers. Write one of ${RETENTIONS.join(', ')}.`,
-      params: { isProblem: true },
-    })
+    .refine(
+      (days) => RETENTIONS.includes(days),
+      `is not a retention that CloudWatch Logs offers. Write one of ${RETENTIONS.join(', ')}.`,
+    )
     .default(30)
     .describe("How long the functions' logs are kept."),
 });

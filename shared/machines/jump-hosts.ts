@@ -1,6 +1,7 @@
 // Ending a jump host blinds lastcall to all behind it, and cuts off whoever else goes through it.
 import { lookup } from 'node:dns/promises';
 import { isIPv6, SocketAddress } from 'node:net';
+import { entryIn } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { JumpHost } from '../model/ssh.ts';
 import type { Block, Target } from '../model/target.ts';
@@ -68,10 +69,8 @@ function keyTest(hostKeys: HostKeys, { route, timeout }: Machine, own: string[],
     if (unmatched.length < keys.length) return false;
     // A server has a key of each of several kinds, and only two of one kind can be compared.
     const kinds = keys.map(algorithmOf).join();
-    const asking =
-      asked.get(kinds) ?? (route && hostKeys.presented(route, keys, timeout, deadline).catch(() => undefined));
-    if (asking) asked.set(kinds, asking);
-    const presented = await asking;
+    const ask = async () => route && hostKeys.presented(route, keys, timeout, deadline).catch(() => undefined);
+    const presented = await entryIn(asked, kinds, ask);
     return presented === undefined ? undefined : keys.includes(presented);
   };
 }

@@ -14,6 +14,29 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
+/** Finds the items that have a key, of which each may have several. */
+export function indexBy<T>(items: T[], keysOf: (item: T) => string[]): (key: string) => T[] {
+  const index = new Map<string, T[]>();
+  for (const item of items) for (const key of keysOf(item)) entryIn(index, key, () => []).push(item);
+  return (key) => index.get(key) ?? [];
+}
+
+/** `Map.getOrInsertComputed`, which Node lacks. It serves any kind of map or cache. */
+export function entryIn<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: NoInfer<V>): unknown },
+  key: K,
+  make: () => NoInfer<V>,
+): V {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = make()));
+  return value;
+}
+
+export function remembered<T>(make: (key: string) => T): (key: string) => T {
+  const made = new Map<string, T>();
+  return (key) => entryIn(made, key, () => make(key));
+}
+
 export function uniqueBy<T>(items: Iterable<T>, keyOf: (item: T) => unknown): T[] {
   return [...groupBy(items, keyOf).values()].map(([first]) => first);
 }

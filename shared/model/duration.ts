@@ -21,7 +21,7 @@ const CALENDAR_UNIT = /^(mos?|mons?|months?|y|yrs?|years?)$/;
 const TERM = /(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*(?:,\s*)?(?:and\s+)?/gy;
 const NOT_A_DURATION = { problem: 'is not a duration. Write a number and a unit, such as 90s, 15m, 1h30m or 3d.' };
 
-/** `90m`, `1h30m`, `1.5h`, `2 hours`, in any case. The result is whole milliseconds. */
+/** `90m`, `1h30m`, `1.5h`, `2 hours`, in any case. In whole milliseconds. Libraries guess at what this refuses. */
 export function parseDuration(written: string, rules: DurationRules = {}): Parsed<Duration> {
   const text = written.trim().toLowerCase();
   if (text.length > LONGEST_TEXT) return NOT_A_DURATION;

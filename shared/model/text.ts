@@ -47,5 +47,11 @@ export function fitsWildcards(pattern: string, name: string): boolean {
   return /^\**$/.test(pattern.slice(p));
 }
 
+/** As in OpenSSH: some pattern fits, and none that starts with `!`. */
+export function fitsPatternList(patterns: string[], name: string): boolean {
+  const hits = patterns.filter((each) => fitsWildcards(each.startsWith('!') ? each.slice(1) : each, name));
+  return hits.length > 0 && !hits.some((each) => each.startsWith('!'));
+}
+
 /** For a host as a URL or an API spells it. No name is resolved. */
 export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);

@@ -1,11 +1,12 @@
 // Is it safe to arm? Each idle stretch is played again under other values of `idleAfter`.
+import { entryIn } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import type { LedgerDay, Span, Totals } from '../model/ledger.ts';
 import type { ScopeRules } from '../model/policy.ts';
 import { counted } from '../model/text.ts';
 import { DAY, type Duration, formatDuration, HOUR, MINUTE } from '../model/time.ts';
 import { TRAITS } from '../policy/kinds.ts';
-import { addTo, amountOf, type DayBook, entryIn, isWithin, overlap, periodAmount } from './books.ts';
+import { addTo, amountOf, type DayBook, isWithin, overlap, periodAmount } from './books.ts';
 import type { Arming } from './reply.ts';
 
 /** A machine that is wanted again this soon after its stop should have been left running. */
@@ -41,7 +42,7 @@ export class Replay {
     if (!TRAITS[kind].machine || group?.pool) return;
     const own = settings.protect || settings.idleAfter !== undefined ? [] : stretchesIn(spans);
     if (!group && own.length === 0) return;
-    const unit = entryIn(this.#units, group?.id ?? id, { rules, stretches: own, savings: [] });
+    const unit = entryIn(this.#units, group?.id ?? id, () => ({ rules, stretches: own, savings: [] }));
     if (unit.savings.length > 0)
       unit.stretches = unit.stretches.flatMap((one) => own.flatMap((other) => both(one, other)));
     unit.savings.push(saving);
@@ -81,15 +82,16 @@ function both(one: Stretch, other: Stretch): Stretch | [] {
 /** Nothing for a scope in which no machine was idle for long. */
 export function armingOf(rules: ScopeRules, trials: LedgerDay['trials'], recorded: Duration): Arming | [] {
   const { name: scope, mode, interval, policy } = rules;
-  const sums = new Map<Duration, Totals>();
-  for (const trial of trials) if (trial.scope === scope) addTo(entryIn(sums, trial.idleAfter, {}), trial);
-  if (sums.size === 0) return [];
+  const own = trials.filter((trial) => trial.scope === scope);
+  if (own.length === 0) return [];
   const options = TRIED.filter(
     (value) => value === policy.idleAfter || (ALWAYS_SHOWN.includes(value) && value >= interval),
   )
     .sort((one, other) => one - other)
     .map((value) => {
-      const { stops = 0, regrets = 0, saved } = sums.get(value) ?? {};
+      const sum: Totals = {};
+      for (const trial of own) if (trial.idleAfter === value) addTo(sum, trial);
+      const { stops = 0, regrets = 0, saved } = sum;
       return { idleAfter: formatDuration(value), stops, regrets, saved: periodAmount(saved) };
     });
   const advice = adviceOn(options, rules, recorded);

@@ -1,4 +1,5 @@
 // From spans to daily totals, and from those to a period's.
+import { entryIn } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import {
   type Amount,
@@ -53,12 +54,6 @@ export function addTo(sum: Totals, more: Totals): void {
     total[1] += amount[1];
     total[2] += amount[2];
   }
-}
-
-export function entryIn<Key, Entry>(entries: Map<Key, Entry>, key: Key, blank: NoInfer<Entry>): Entry {
-  const entry = entries.get(key) ?? blank;
-  entries.set(key, entry);
-  return entry;
 }
 
 /** What ending a target saves an hour, less what goes on billing. */
@@ -123,7 +118,8 @@ export class DayBook {
 
   addTrial(trial: Trial): void {
     const { scope, idleAfter } = trial;
-    addTo(entryIn(this.#trials, `${idleAfter} ${scope}`, { scope, idleAfter }), trial);
+    const totals = entryIn(this.#trials, `${idleAfter} ${scope}`, () => ({ scope, idleAfter }));
+    addTo(totals, trial);
   }
 
   #addRow(row: Row): void {
@@ -133,7 +129,8 @@ export class DayBook {
     if (!this.#rows.has(key)) this.#bytes += Buffer.byteLength(key);
     const fits = this.#rows.has(key) || (this.#rows.size < MOST.rowsOfDay && this.#bytes < MOST.bytesOfNames);
     const payer = fits ? own : { scope, team: own.team && OTHERS, owner: own.owner && OTHERS };
-    addTo(entryIn(this.#rows, JSON.stringify(payer), payer), row);
+    const totals = entryIn(this.#rows, JSON.stringify(payer), () => payer);
+    addTo(totals, row);
   }
 
   get record(): LedgerDay {
@@ -150,15 +147,14 @@ export class PeriodSum {
   readonly #by: Record<'team' | 'owner' | 'scope', Tally> = { team: new Map(), owner: new Map(), scope: new Map() };
 
   add(day: Instant, rows: Row[]): void {
-    const ofDay = entryIn(this.#days, dateOf(day), {});
+    const ofDay = entryIn(this.#days, dateOf(day), () => ({}));
     for (const row of rows) {
       addTo(ofDay, row);
       for (const by of ['team', 'owner', 'scope'] as const) {
         const [tally, name] = [this.#by[by], row[by]];
-        addTo(
-          entryIn(tally, name === undefined || tally.has(name) || tally.size < MOST.rowsOfTable ? name : OTHERS, {}),
-          row,
-        );
+        const fits = name === undefined || tally.has(name) || tally.size < MOST.rowsOfTable;
+        const totals = entryIn(tally, fits ? name : OTHERS, () => ({}));
+        addTo(totals, row);
       }
     }
     addTo(this.#total, ofDay);

@@ -1,4 +1,4 @@
-import { groupBy } from '../model/collections.ts';
+import { groupBy, sumBy } from '../model/collections.ts';
 import type { Heartbeat } from '../model/heartbeat.ts';
 import { gpusFreed, type Target } from '../model/target.ts';
 import { counted } from '../model/text.ts';
@@ -98,7 +98,7 @@ export function totalsOf(views: TargetView[]): MoneyTotals {
     wasted: sumOf(wasteful, 'wasted'),
     savesHourly: sumOf(outlooks.get('coming') ?? [], 'savesHourly'),
     wouldSaveHourly: sumOf(outlooks.get('dry-run') ?? [], 'savesHourly'),
-    freesGpus: exact(due.reduce((sum, { money }) => sum + (money?.freesGpus ?? 0), 0)) || undefined,
+    freesGpus: exact(sumBy(due, ({ money }) => money?.freesGpus ?? 0)) || undefined,
   };
 }
 

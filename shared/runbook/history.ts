@@ -1,7 +1,7 @@
 import { periodOf } from '../config/period.ts';
 import { CALL_TIME } from '../engine/engine.ts';
 import type { AuditEntry, AuditEvent } from '../model/audit.ts';
-import { groupBy, uniqueBy } from '../model/collections.ts';
+import { groupBy, sumBy, uniqueBy } from '../model/collections.ts';
 import { type Heartbeat, heartbeatsAmong } from '../model/heartbeat.ts';
 import type { Verdict } from '../model/observation.ts';
 import type { ScopeRules } from '../model/policy.ts';
@@ -190,7 +190,7 @@ async function onQuietStop(
     !heartbeat || !rules || !chooseAction(heartbeat.target, 'stop', rules.policy).block;
   const stopAt = ({ entry, rules }: Stretch) => entry.at + (rules?.policy.warnFor ?? 0);
   const stops = quiet.filter((each) => isStoppable(each) && each.until > stopAt(each));
-  const timeOf = (some: Stretch[]) => some.reduce((sum, each) => sum + each.until - Math.max(since, stopAt(each)), 0);
+  const timeOf = (some: Stretch[]) => sumBy(some, (each) => each.until - Math.max(since, stopAt(each)));
 
   const book = new PriceBook(context);
   await book.load(stops.flatMap(({ heartbeat }) => heartbeat ?? []));

@@ -1,8 +1,10 @@
 import { Readable } from 'node:stream';
 import type { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
+import { entryIn } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { SECOND } from '../model/time.ts';
 import { readBytes, TooLarge } from './read-limited.ts';
+import { retrying } from './repeating.ts';
 
 const LONGEST_CALL = 20 * SECOND;
 /** The largest that AWS sends is a batch of DynamoDB rows: 16 MB, and a third more in base64. */
@@ -11,11 +13,7 @@ export const LARGEST_AWS_REPLY = 32 * 1024 * 1024;
 // The SDK's notice about Node 20 would land in the middle of the CLI's output.
 process.env['AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED'] ??= 'true';
 
-/**
- * The SDK has no timeout of its own, and its signal covers neither the credential chain nor the pause between retries.
- *
- * @example await awsCall('ec2:StopInstances', deadline, (options) => ec2.send(command, options));
- */
+/** The SDK has no timeout of its own, and its signal covers neither the credential chain nor the pause between retries. */
 export async function awsCall<T>(
   what: string,
   deadline: Deadline,
@@ -33,6 +31,26 @@ export async function awsCall<T>(
   }
 }
 
+export interface SdkCommand<Output> {
+  resolveMiddleware(...given: never[]): (call: never) => Promise<{ output: Output }>;
+}
+
+export function awsSend<Output>(what: string, deadline: Deadline, client: SdkClient, command: SdkCommand<Output>) {
+  return awsCall(what, deadline, (options) => client.send(command as never, options) as Promise<Output>);
+}
+
+/** For a new client, which is made for this one call. */
+export const awsSendOnce: typeof awsSend = (what, deadline, client, command) =>
+  awsSend(what, deadline, withReplyLimit(client), command).finally(() => client.destroy());
+
+/** Entries of a batch are refused with a 200, so the SDK does not send them again. */
+export class EntriesRefused extends Error {}
+
+export const resending = (attempts: number, deadline: Deadline, send: () => Promise<void>) =>
+  retrying(deadline, send, (error, tries) =>
+    error instanceof EntriesRefused && tries < attempts ? (tries * SECOND) / 5 : undefined,
+  );
+
 const NOT_AWS = 'Check AWS_ENDPOINT_URL and any proxy.';
 
 function readWithinLimit<Call, Reply extends { response: unknown }>(next: (call: Call) => Promise<Reply>) {
@@ -48,13 +66,11 @@ const BEFORE_PARSING = { step: 'deserialize', priority: 'low' } as const;
 
 interface SdkClient {
   middlewareStack: { add(middleware: typeof readWithinLimit, options: typeof BEFORE_PARSING): void };
+  send(command: never, options: { abortSignal: AbortSignal }): Promise<unknown>;
+  destroy(): void;
 }
 
-/**
- * The SDK would hold a reply of any size in memory.
- *
- * @example const sns = withReplyLimit(new SNSClient({ region }));
- */
+/** The SDK would hold a reply of any size in memory. */
 export function withReplyLimit<Client extends SdkClient>(client: Client): Client {
   client.middlewareStack.add(readWithinLimit, BEFORE_PARSING);
   return client;
@@ -64,6 +80,12 @@ export function withReplyLimit<Client extends SdkClient>(client: Client): Client
 export function awsErrorCode(error: unknown): string | undefined {
   return typeof error === 'object' && error !== null && 'name' in error ? String(error.name) : undefined;
 }
+
+/** For `catch`: passes over the error with this code. */
+export const unless = (code: string) => (error: unknown) => {
+  if (awsErrorCode(error) !== code) throw error;
+  return undefined;
+};
 
 /** Absent for a plain name, which lies in the client's own region. */
 export function regionOfArn(nameOrArn: string): string | undefined {
@@ -93,17 +115,14 @@ export function credentialsFor({ roleArn, externalId }: AwsRole): AwsCredentials
 }
 
 /** A client for each region, made at its first use. They stay usable after `close`. */
-export function regionalClients<Client extends SdkClient & { destroy(): void }>(
+export function regionalClients<Client extends SdkClient>(
   Client: new (settings: { region: string; credentials?: AwsCredentials }) => Client,
   role: AwsRole,
 ) {
   const clients = new Map<string, Client>();
   return {
-    in(region: string): Client {
-      const client = clients.get(region) ?? withReplyLimit(new Client({ region, credentials: credentialsFor(role) }));
-      clients.set(region, client);
-      return client;
-    },
+    in: (region: string) =>
+      entryIn(clients, region, () => withReplyLimit(new Client({ region, credentials: credentialsFor(role) }))),
     close(): void {
       for (const client of clients.values()) client.destroy();
       clients.clear();

@@ -3,8 +3,7 @@ import { chunks } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import type { Hint } from '../model/provider.ts';
 import { counted } from '../model/text.ts';
-import { SECOND } from '../model/time.ts';
-import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from './aws.ts';
+import { awsErrorCode, awsSend, EntriesRefused, regionOfArn, resending, withReplyLimit } from './aws.ts';
 
 export const FORWARDER_SOURCE = 'lastcall.forwarder';
 const FORWARDER_DETAIL_TYPE = 'Pods changed';
@@ -16,18 +15,13 @@ const PUT_ATTEMPTS = 3;
 async function putAll(events: EventBridgeClient, entries: PutEventsRequestEntry[], deadline: Deadline): Promise<void> {
   const { PutEventsCommand } = await import('@aws-sdk/client-eventbridge');
   let left = entries;
-  for (let attempt = 1; ; attempt++) {
+  await resending(PUT_ATTEMPTS, deadline, async () => {
     const command = new PutEventsCommand({ Entries: left });
-    const { Entries = [] } = await awsCall('events:PutEvents', deadline, (options) => events.send(command, options));
-    // A refused entry comes with a 200, so the SDK does not retry it.
+    const { Entries = [] } = await awsSend('events:PutEvents', deadline, events, command);
     left = left.filter((_entry, index) => Entries[index]?.EventId === undefined);
-    if (left.length === 0) return;
-    if (attempt === PUT_ATTEMPTS) {
-      const code = Entries.find(({ ErrorCode }) => ErrorCode)?.ErrorCode ?? 'no reason given';
-      throw new Error(`EventBridge refused ${counted(left.length, 'event')} (${code})`);
-    }
-    await deadline.sleep((attempt * SECOND) / 5);
-  }
+    const code = Entries.find(({ ErrorCode }) => ErrorCode)?.ErrorCode ?? 'no reason given';
+    if (left.length > 0) throw new EntriesRefused(`EventBridge refused ${counted(left.length, 'event')} (${code})`);
+  });
 }
 
 /** Rejects unless the bus exists and took every hint. With no hints, it only checks the bus. */
@@ -42,9 +36,7 @@ export async function putHints(bus: string, hints: Hint[], deadline: Deadline, i
   }));
   try {
     // PutEvents reports success for a bus that does not exist.
-    await awsCall('events:DescribeEventBus', deadline, (options) =>
-      events.send(new DescribeEventBusCommand({ Name: bus }), options),
-    );
+    await awsSend('events:DescribeEventBus', deadline, events, new DescribeEventBusCommand({ Name: bus }));
     for (const batch of chunks(entries, EVENTS_PER_CALL)) await putAll(events, batch, deadline);
   } catch (error) {
     if (awsErrorCode(error) !== 'ResourceNotFoundException') throw error;

@@ -1,4 +1,5 @@
 // What the clients of HTTP APIs share.
+import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { printable } from '../model/text.ts';
 import { type Duration, type Instant, MINUTE, SECOND } from '../model/time.ts';
@@ -19,10 +20,15 @@ export function retryAfter(headers: Headers, now: Instant): Duration {
   return Math.min(wait || 0, LONGEST_RETRY_AFTER);
 }
 
-const LONGEST_QUOTE = 300;
-
 /** A server's own words, for a message. */
-export const quote = (text: string): string => printable(text).trim().slice(0, LONGEST_QUOTE);
+export const quote = (text: string, longest = 300): string => printable(text).trim().slice(0, longest);
+
+/** Takes any login out of the URL, where `fetch` refuses one, and gives it as an `authorization` header. */
+export function takeLogin(url: URL): string | undefined {
+  const login = `${url.username}:${url.password}`;
+  url.username = url.password = '';
+  return login === ':' ? undefined : `Basic ${Buffer.from(unescape(login)).toString('base64')}`;
+}
 
 export function parseJson(text: string): unknown {
   try {

@@ -3,8 +3,9 @@ import type { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
 import { printable } from '../model/text.ts';
 import { type Duration, formatDuration, type Instant, SECOND } from '../model/time.ts';
-import { networkCode, parseJson, retryAfter } from './http.ts';
+import { networkCode, parseJson, quote, retryAfter } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
+import { retrying } from './repeating.ts';
 
 const LONGEST_CALL = 20 * SECOND;
 const LARGEST_REPLY = 32 * 1024 * 1024;
@@ -120,28 +121,24 @@ export function createJsonApi(settings: JsonApiSettings) {
     const now = deadline.clock.now();
     throttledUntil = Math.max(throttledUntil, now + retryAfter(headers, now));
     const { code, message = '', throttled = false } = settings.refusal.safeParse(body).data ?? {};
-    const said = printable(token ? message.replaceAll(token, '…') : message)
-      .trim()
-      .slice(0, LONGEST_QUOTE);
+    const said = quote(token ? message.replaceAll(token, '…') : message, LONGEST_QUOTE);
     const facts = { status, code, throttled: throttled || status === 429 };
     throw new ApiError(`${what} was answered with HTTP ${status}${said && `: ${said}`}`, facts);
   }
 
   return {
     /** Follows no redirect. A throttled call is made again, and so is a read that met a passing fault. */
-    async call<Reply>(request: ApiRequest<Reply>, deadline: Deadline) {
+    call<Reply>(request: ApiRequest<Reply>, deadline: Deadline) {
       const isRead = (request.method ?? 'GET') === 'GET';
-      for (let tried = 1; ; tried++) {
-        try {
-          return await attempt(request, deadline);
-        } catch (error) {
-          const pause = FIRST_PAUSE * tried ** 2 * (1 + Math.random());
-          const mayPass = error instanceof ApiError && (error.throttled || (isRead && (error.status ?? 500) >= 500));
-          if (!mayPass || tried === ATTEMPTS || pause >= deadline.remaining) throw error;
-          if (error.throttled) throttledUntil = Math.max(throttledUntil, deadline.clock.now() + pause);
-          else await deadline.sleep(pause);
-        }
+      function pauseAfter(error: unknown, tries: number): Duration | undefined {
+        const pause = FIRST_PAUSE * tries ** 2 * (1 + Math.random());
+        if (!(error instanceof ApiError) || tries === ATTEMPTS || pause >= deadline.remaining) return undefined;
+        if (!error.throttled) return isRead && (error.status ?? 500) >= 500 ? pause : undefined;
+        // All calls wait this one out, for their turn.
+        throttledUntil = Math.max(throttledUntil, deadline.clock.now() + pause);
+        return 0;
       }
+      return retrying(deadline, () => attempt(request, deadline), pauseAfter);
     },
   };
 }

@@ -1,7 +1,7 @@
-import type { InvokeCommandOutput } from '@aws-sdk/client-lambda';
 import type { Deadline } from '../model/deadline.ts';
 import { MINUTE, SECOND } from '../model/time.ts';
-import { awsCall, awsErrorCode, withReplyLimit } from './aws.ts';
+import { awsErrorCode, awsSendOnce, withReplyLimit } from './aws.ts';
+import { retrying } from './repeating.ts';
 
 export type FunctionKind = 'sweep' | 'check' | 'events' | 'runbook';
 
@@ -39,16 +39,11 @@ export async function invoke({ name, region }: FunctionAddress, payload: unknown
   const lambda = withReplyLimit(new LambdaClient({ region, maxAttempts: 1 }));
   try {
     const command = new InvokeCommand({ FunctionName: name, Payload: JSON.stringify(payload) });
-    const waking = deadline.atMost(LONGEST_WAKING);
-    const send = (): Promise<InvokeCommandOutput> =>
-      deadline
-        .run(name, () => lambda.send(command, { abortSignal: deadline.signal }))
-        .catch(async (error: unknown) => {
-          if (!(isNotReady(error) || isThrottled(error)) || waking.expired) throw error;
-          await waking.sleep(BETWEEN_TRIES);
-          return send();
-        });
-    const reply = await send();
+    const reply = await retrying(
+      deadline.atMost(LONGEST_WAKING),
+      () => deadline.run(name, () => lambda.send(command, { abortSignal: deadline.signal })),
+      (error) => (isNotReady(error) || isThrottled(error) ? BETWEEN_TRIES : undefined),
+    );
     const text = new TextDecoder().decode(reply.Payload);
     // It comes with a 200.
     if (reply.FunctionError) throw new FunctionFailed(text);
@@ -61,7 +56,6 @@ export async function invoke({ name, region }: FunctionAddress, payload: unknown
 /** Resolves once Lambda has queued the invocation. */
 export async function invokeLater({ name, region }: FunctionAddress, payload: unknown, deadline: Deadline) {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
-  const lambda = withReplyLimit(new LambdaClient({ region }));
   const command = new InvokeCommand({ FunctionName: name, InvocationType: 'Event', Payload: JSON.stringify(payload) });
-  await awsCall('lambda:Invoke', deadline, (options) => lambda.send(command, options)).finally(() => lambda.destroy());
+  await awsSendOnce('lambda:Invoke', deadline, new LambdaClient({ region }), command);
 }

@@ -1,10 +1,9 @@
-import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import type { Secrets } from '../model/secrets.ts';
 import { type Duration, type Instant, SECOND } from '../model/time.ts';
-import { networkCode, parseJson, quote } from './http.ts';
+import { networkCode, parseJson, quote, takeLogin } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
 
 const LARGEST_ANSWER = 64 * 2 ** 20;
@@ -56,9 +55,8 @@ async function requestTo({ url: reference, token = '', secrets }: PrometheusAcce
   );
   const url = URL.parse(written ?? '');
   if (!url?.protocol.startsWith('http')) throw new Error('it is not an http:// or https:// URL');
-  const login = url.username && `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`;
+  const login = takeLogin(url);
   const authorization = bearer ? `Bearer ${bearer}` : login;
-  url.username = url.password = '';
   url.pathname = `${url.pathname.replace(/\/+$/, '')}/api/v1/query_range`;
   return { url, headers: authorization ? { authorization } : undefined };
 }

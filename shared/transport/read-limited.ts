@@ -1,4 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
+import { entryIn } from '../model/collections.ts';
+
 export class TooLarge extends Error {}
 
 /** Gives up, and ends the stream, as soon as it passes the limit. */
@@ -27,9 +29,7 @@ const reading = new Map<string, Promise<string>>();
 /** An error's message goes after the file's name. Those who ask while the file is being read share that read. */
 export function readTextFile(path: string, maxBytes: number): Promise<string> {
   const id = `${maxBytes} ${path}`;
-  const text = reading.get(id) ?? readRegularFile(path, maxBytes).finally(() => reading.delete(id));
-  reading.set(id, text);
-  return text;
+  return entryIn(reading, id, () => readRegularFile(path, maxBytes).finally(() => reading.delete(id)));
 }
 
 /** Refuses pipes and devices, whose reads can hang. */

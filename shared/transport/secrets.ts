@@ -1,8 +1,10 @@
+import { remembered } from '../model/collections.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import { type Secrets, SSM_PREFIX } from '../model/secrets.ts';
-import { type Instant, MINUTE, SECOND } from '../model/time.ts';
-import { awsCall, awsErrorCode, regionOfArn, withReplyLimit } from './aws.ts';
+import { MINUTE, SECOND } from '../model/time.ts';
+import { awsErrorCode, awsSendOnce, regionOfArn } from './aws.ts';
+import { keepingAnswer } from './repeating.ts';
 
 /** Long enough that a sweep asks once, short enough that a rotated secret is soon used. */
 const VALUE_KEPT_FOR = MINUTE;
@@ -17,26 +19,19 @@ const FIXES: Record<string, string> = {
 type Answer = { value: string } | { refusal: string };
 
 export function createSecrets(): Secrets {
-  const answers = new Map<string, { answer: Promise<Answer>; until: Instant }>();
-
-  function lookUp(name: string, deadline: Deadline): Promise<Answer> {
-    const known = answers.get(name);
-    if (known && deadline.clock.now() < known.until) return known.answer;
-    const entry = { answer: getParameter(name, deadline), until: deadline.at };
-    answers.set(name, entry);
-    entry.answer.then(
-      (answer) => (entry.until = deadline.clock.now() + ('value' in answer ? VALUE_KEPT_FOR : REFUSAL_KEPT_FOR)),
-      () => (entry.until = -Infinity),
-    );
-    return entry.answer;
-  }
+  const parameter = remembered((name) =>
+    keepingAnswer(
+      (deadline) => getParameter(name, deadline),
+      (answer) => ('value' in answer ? VALUE_KEPT_FOR : REFUSAL_KEPT_FOR),
+    ),
+  );
 
   return {
     async reveal(reference, deadline) {
       if (!reference.startsWith(SSM_PREFIX)) return reference;
       const name = reference.slice(SSM_PREFIX.length);
       const answer = await deadline
-        .run('ssm:GetParameter', () => lookUp(name, deadline))
+        .run('ssm:GetParameter', () => parameter(name)(deadline))
         .catch((error: unknown) => ({ refusal: messageOf(error) }));
       if ('refusal' in answer) throw new Error(`the SSM parameter ${name} cannot be read: ${answer.refusal}`);
       return answer.value;
@@ -47,17 +42,15 @@ export function createSecrets(): Secrets {
 /** Rejects only for a failure that may pass, which is not kept. */
 async function getParameter(name: string, deadline: Deadline): Promise<Answer> {
   const { GetParameterCommand, SSMClient } = await import('@aws-sdk/client-ssm');
-  const ssm = withReplyLimit(new SSMClient({ region: regionOfArn(name) }));
+  const ssm = new SSMClient({ region: regionOfArn(name) });
   try {
     const command = new GetParameterCommand({ Name: name, WithDecryption: true });
-    const { Parameter } = await awsCall('ssm:GetParameter', deadline, (options) => ssm.send(command, options));
+    const { Parameter } = await awsSendOnce('ssm:GetParameter', deadline, ssm, command);
     return Parameter?.Value === undefined ? { refusal: 'it has no value.' } : { value: Parameter.Value };
   } catch (error) {
     const refusal = FIXES[awsErrorCode(error) ?? ''];
     if (refusal) return { refusal };
     throw error;
-  } finally {
-    ssm.destroy();
   }
 }
 

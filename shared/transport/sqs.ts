@@ -5,7 +5,7 @@ import { messageOf } from '../model/errors.ts';
 import { type Job, LONGEST_DELAY, type Queue } from '../model/job.ts';
 import { counted } from '../model/text.ts';
 import { type Duration, SECOND } from '../model/time.ts';
-import { awsCall, withReplyLimit } from './aws.ts';
+import { awsSend, EntriesRefused, resending, withReplyLimit } from './aws.ts';
 
 /** A quarter of what SQS takes, so that a batch of messages also fits into Lambda's payload. */
 export const BYTES_PER_CALL = 256 * 1024;
@@ -70,19 +70,13 @@ export class SqsQueue implements Queue {
 
   async #sendAll(bodies: string[], DelaySeconds: number, deadline: Deadline): Promise<void> {
     let left = bodies.map((MessageBody, index) => ({ Id: String(index), MessageBody, DelaySeconds }));
-    for (let attempt = 1; ; attempt++) {
+    await resending(ATTEMPTS, deadline, async () => {
       const command = new SendMessageBatchCommand({ QueueUrl: this.#url, Entries: left });
-      const { Successful = [], Failed = [] } = await awsCall('sqs:SendMessageBatch', deadline, (options) =>
-        this.#client.send(command, options),
-      );
-      // A refused entry comes with a 200, so the SDK does not retry it.
+      const { Successful = [], Failed = [] } = await awsSend('sqs:SendMessageBatch', deadline, this.#client, command);
       left = left.filter(({ Id }) => !Successful.some((sent) => sent.Id === Id));
-      if (left.length === 0) return;
-      if (attempt === ATTEMPTS) {
-        throw new Error(`SQS refused ${counted(left.length, 'message')} (${Failed[0]?.Code ?? 'no reason given'})`);
-      }
-      await deadline.sleep((attempt * SECOND) / 5);
-    }
+      const code = Failed[0]?.Code ?? 'no reason given';
+      if (left.length > 0) throw new EntriesRefused(`SQS refused ${counted(left.length, 'message')} (${code})`);
+    });
   }
 
   close(): void {

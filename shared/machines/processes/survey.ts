@@ -1,5 +1,5 @@
 // Would anything be interrupted? The processes' half of a verdict.
-import { sumBy } from '../../model/collections.ts';
+import { entryIn, sumBy } from '../../model/collections.ts';
 import type { AssessContext, Assessment, Work } from '../../model/observation.ts';
 import { counted } from '../../model/text.ts';
 import { formatDuration, type Instant, MINUTE, SECOND } from '../../model/time.ts';
@@ -115,10 +115,9 @@ function listWork(processes: Named[], uptimeSeconds: number | undefined, now: In
     const { program, cpu, startSeconds } = process;
     const user = shortened(process.user);
     const since = now - Math.max(0, Math.round((uptimeSeconds ?? 0) - startSeconds)) * SECOND;
-    const entry = programs.get(`${user} ${program}`) ?? { program, user, since, cpuSeconds: 0 };
+    const entry = entryIn(programs, `${user} ${program}`, () => ({ program, user, since, cpuSeconds: 0 }));
     entry.since = Math.min(entry.since, since);
     entry.cpuSeconds += cpu.own;
-    programs.set(`${user} ${program}`, entry);
   }
   return [...programs.values()]
     .sort((a, b) => b.cpuSeconds - a.cpuSeconds || a.since - b.since)

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { groupBy, sumBy } from '../../model/collections.ts';
+import { entryIn, groupBy, sumBy } from '../../model/collections.ts';
 import type { AssessContext } from '../../model/observation.ts';
 import { SECOND } from '../../model/time.ts';
 import type { MachineObservation, Process, Running, Testimony } from '../observation.ts';
@@ -73,8 +73,7 @@ function readAnswer(
 const childrenIn = new WeakMap<Running, Map<number, Process[]>>();
 
 function under(top: Process, running: Running): Process[] {
-  const children = childrenIn.get(running) ?? groupBy(running.processes, ({ parent }) => parent);
-  childrenIn.set(running, children);
+  const children = entryIn(childrenIn, running, () => groupBy(running.processes, ({ parent }) => parent));
   // A set, since a pid that was used again while the list was read can make a loop.
   const family = new Set([top]);
   for (const { pid } of family) children.get(pid)?.forEach((child) => family.add(child));

@@ -1,5 +1,6 @@
 // Reading machines. Their power states, addresses and disks are resources of their own.
 import pLimit from 'p-limit';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Selection, Vm, VmCloud } from '../vm/cloud.ts';
 import { askingEach, everyPage } from '../vm/parts.ts';
@@ -77,9 +78,7 @@ function createFinder(arm: ResourceManager, inBulk: boolean, { fault, forgo, sel
 
   async function listed<Item extends { id: string }>(read: Read<Item>, id: string, deadline: Deadline) {
     const byId = async () => new Map((await arm.all(read, deadline)).map((item) => [item.id, item]));
-    const list = lists.get(read.path) ?? byId();
-    lists.set(read.path, list);
-    return (await list).get(id) as Item | undefined;
+    return (await entryIn(lists, read.path, byId)).get(id) as Item | undefined;
   }
 
   async function part<Item extends { id: string }>(kind: Read<Item>, written: string, deadline: Deadline) {

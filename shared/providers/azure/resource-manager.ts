@@ -1,5 +1,6 @@
 // Calls to Azure's Resource Manager, and what its refusals mean.
 import { z } from 'zod';
+import { remembered } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
@@ -83,14 +84,8 @@ function connect(config: AzureConfig, subscription: string, secrets: Secrets) {
 /** A client for one subscription, since each has its own rate limits, and may be in a tenant of its own. */
 export type ResourceManager = ReturnType<typeof connect>;
 
-export function createClients(config: AzureConfig, secrets: Secrets): (subscription: string) => ResourceManager {
-  const clients = new Map<string, ResourceManager>();
-  return (subscription) => {
-    const client = clients.get(subscription) ?? connect(config, subscription, secrets);
-    clients.set(subscription, client);
-    return client;
-  };
-}
+export const createClients = (config: AzureConfig, secrets: Secrets) =>
+  remembered((subscription) => connect(config, subscription, secrets));
 
 function fixFor(config: AzureConfig, error: unknown): string | undefined {
   if (error instanceof SignInError) return signInFix(config);

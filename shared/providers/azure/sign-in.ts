@@ -5,8 +5,10 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Secrets } from '../../model/secrets.ts';
 import { printable } from '../../model/text.ts';
-import { type Instant, MINUTE, SECOND } from '../../model/time.ts';
-import { awsCall, withReplyLimit } from '../../transport/aws.ts';
+import { MINUTE, SECOND } from '../../model/time.ts';
+import { awsSendOnce } from '../../transport/aws.ts';
+import { parseJson } from '../../transport/http.ts';
+import { keepingAnswer } from '../../transport/repeating.ts';
 import { type AzureConfig, cloudOf } from './schema.ts';
 
 const RENEWED_BEFORE = 2 * MINUTE;
@@ -43,14 +45,9 @@ export const signInFix = (config: AzureConfig): string => FIXES[wayIn(config)];
 /** AWS vouches for the function's role. Entra takes only RS256. */
 async function tokenFromAws(audience: string, deadline: Deadline): Promise<string> {
   const { GetWebIdentityTokenCommand, STSClient } = await import('@aws-sdk/client-sts');
-  const sts = withReplyLimit(new STSClient({}));
   const command = new GetWebIdentityTokenCommand({ Audience: [audience], SigningAlgorithm: 'RS256' });
-  try {
-    const reply = await awsCall('sts:GetWebIdentityToken', deadline, (options) => sts.send(command, options));
-    return z.string().parse(reply.WebIdentityToken);
-  } finally {
-    sts.destroy();
-  }
+  const reply = await awsSendOnce('sts:GetWebIdentityToken', deadline, new STSClient({}), command);
+  return z.string().parse(reply.WebIdentityToken);
 }
 
 /** The library's own requests have no time limit. */
@@ -67,7 +64,6 @@ const endingWith = (abortSignal: AbortSignal): TokenCredentialOptions => ({
 export function createSignIn(config: AzureConfig, subscription: string, secrets: Secrets) {
   const { tenantId = '', clientId = '', clientSecret = '' } = config;
   const { resource, authority, audience } = cloudOf(config);
-  let kept: { token: Promise<string>; until: Instant } | undefined;
 
   async function credential(signal: AbortSignal, deadline: Deadline): Promise<TokenCredential> {
     const library = await import('@azure/identity');
@@ -106,27 +102,19 @@ export function createSignIn(config: AzureConfig, subscription: string, secrets:
     }
   }
 
-  return (deadline: Deadline): Promise<string> => {
-    if (kept && deadline.clock.now() < kept.until) return kept.token;
-    const granted = signIn(deadline.atMost(LONGEST_SIGN_IN));
-    const entry = (kept = { token: granted.then(({ token }) => token), until: deadline.at });
-    granted.then(
-      ({ expiresOnTimestamp }) => (entry.until = expiresOnTimestamp - RENEWED_BEFORE),
-      () => (entry.until = deadline.expired ? -Infinity : deadline.clock.now() + REFUSAL_KEPT_FOR),
-    );
-    return entry.token;
-  };
+  const granted = keepingAnswer(
+    (deadline) => signIn(deadline.atMost(LONGEST_SIGN_IN)),
+    ({ expiresOnTimestamp }, now) => expiresOnTimestamp - RENEWED_BEFORE - now,
+    REFUSAL_KEPT_FOR,
+  );
+  return async (deadline: Deadline) => (await granted(deadline)).token;
 }
 
 const claimsSchema = z.object({ upn: z.string().optional(), appid: z.string().optional(), tid: z.string() });
 
 /** Microsoft does not promise that a token can be read. */
 export function holderOf(token: string): string {
-  try {
-    const claims: unknown = JSON.parse(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
-    const { upn, appid = '', tid } = claimsSchema.parse(claims);
-    return printable(`${upn ?? `the application ${appid}`} in tenant ${tid}`);
-  } catch {
-    return 'signed in';
-  }
+  const claims = claimsSchema.safeParse(parseJson(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString())).data;
+  if (!claims) return 'signed in';
+  return printable(`${claims.upn ?? `the application ${claims.appid ?? ''}`} in tenant ${claims.tid}`);
 }

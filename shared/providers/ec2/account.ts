@@ -4,12 +4,12 @@ import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
 import {
-  awsCall,
   awsErrorCode,
   type AwsRole,
+  awsSend,
+  awsSendOnce,
   credentialsFor,
   regionalClients,
-  withReplyLimit,
 } from '../../transport/aws.ts';
 import { explain as explainFault } from '../vm/vm.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
@@ -69,13 +69,10 @@ const identitySchema = z.object({ Account: z.string(), Arn: z.string() });
 
 export async function callerIdentity(role: AwsRole, region: string, deadline: Deadline) {
   const { STSClient, GetCallerIdentityCommand } = await import('@aws-sdk/client-sts');
-  const sts = withReplyLimit(new STSClient({ region, credentials: credentialsFor(role) }));
-  try {
-    const command = new GetCallerIdentityCommand();
-    return identitySchema.parse(await awsCall('sts:GetCallerIdentity', deadline, (send) => sts.send(command, send)));
-  } finally {
-    sts.destroy();
-  }
+  const sts = new STSClient({ region, credentials: credentialsFor(role) });
+  return identitySchema.parse(
+    await awsSendOnce('sts:GetCallerIdentity', deadline, sts, new GetCallerIdentityCommand()),
+  );
 }
 
 /** Is shown a reply's bytes, before the SDK reads them. */
@@ -103,11 +100,10 @@ export class Account {
 
   /** The reply is outside data, for the caller to parse. */
   async call<Name extends Call>(region: string, name: Name, input: Input<Name>, deadline: Deadline, peek?: Peek) {
-    const client = this.#clients.in(region);
     // The compiler cannot tie a name to its command, so any one stands for them all.
     const command = new (COMMANDS[name] as typeof sdk.DescribeInstancesCommand)(input);
     if (peek) command.middlewareStack.add(showing(peek), { step: 'deserialize' });
-    const reply = await awsCall(`ec2:${name}`, deadline, (options) => client.send(command, options));
+    const reply = await awsSend(`ec2:${name}`, deadline, this.#clients.in(region), command);
     return reply as unknown as Record<string, unknown>;
   }
 

@@ -5,7 +5,7 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { chunks } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
-import { awsErrorCode } from '../../transport/aws.ts';
+import { unless } from '../../transport/aws.ts';
 import type { Answer, VmCloud } from '../vm/cloud.ts';
 import { everyPage } from '../vm/parts.ts';
 import { type Account, explain, type Input, type Peek } from './account.ts';
@@ -66,9 +66,7 @@ export function createReads(account: Account, config: Ec2Config): Reads {
 
   /** A second read, of another kind, for an instance that a filter did not find. */
   async function readAlone(region: string, id: string, deadline: Deadline): Promise<Answer<Ec2Vm>> {
-    const page = await read(region, { InstanceIds: [id] }, deadline).catch((error: unknown) => {
-      if (awsErrorCode(error) !== 'InvalidInstanceID.NotFound') throw error;
-    });
+    const page = await read(region, { InstanceIds: [id] }, deadline).catch(unless('InvalidInstanceID.NotFound'));
     return page?.unreadable[0] ? { failure: page.unreadable[0] } : { value: page?.vms[0] };
   }
 

@@ -1,6 +1,6 @@
 import { EC2InstanceConnectClient, SendSSHPublicKeyCommand } from '@aws-sdk/client-ec2-instance-connect';
 import type { Deadline } from '../../model/deadline.ts';
-import { awsCall, type AwsRole, regionalClients } from '../../transport/aws.ts';
+import { type AwsRole, awsSend, regionalClients } from '../../transport/aws.ts';
 import type { VmRef } from '../vm/cloud.ts';
 import { explain } from './account.ts';
 
@@ -23,9 +23,7 @@ export function createInstanceConnect(role: AwsRole) {
       const key = await (generated ??= generateKey());
       const command = new SendSSHPublicKeyCommand({ InstanceId: id, InstanceOSUser: user, SSHPublicKey: key.public });
       try {
-        await awsCall('ec2-instance-connect:SendSSHPublicKey', deadline, (options) =>
-          clients.in(region).send(command, options),
-        );
+        await awsSend('ec2-instance-connect:SendSSHPublicKey', deadline, clients.in(region), command);
       } catch (error) {
         throw new Error(`EC2 Instance Connect did not take the key: ${explain(error)}`, { cause: error });
       }

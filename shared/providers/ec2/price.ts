@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Price } from '../../model/provider.ts';
 import { DAY } from '../../model/time.ts';
-import { awsCall, withReplyLimit } from '../../transport/aws.ts';
+import { awsSendOnce } from '../../transport/aws.ts';
 import type { Detail, VmCloud } from '../vm/cloud.ts';
 import { HOURS_A_MONTH } from '../vm/parts.ts';
 import type { Account } from './account.ts';
@@ -57,21 +57,17 @@ export async function askPriceList(
   ServiceCode = 'AmazonEC2',
 ): Promise<Rate[]> {
   const { PricingClient, GetProductsCommand } = await import('@aws-sdk/client-pricing');
-  const pricing = withReplyLimit(new PricingClient({ region: PRICE_LIST_REGION }));
+  const pricing = new PricingClient({ region: PRICE_LIST_REGION });
   const Filters = Object.entries(attributes).map(([Field, Value]) => ({ Type: 'TERM_MATCH' as const, Field, Value }));
   const command = new GetProductsCommand({ ServiceCode, Filters, MaxResults: 10 });
-  try {
-    const reply = await awsCall('pricing:GetProducts', deadline, (send) => pricing.send(command, send));
-    return priceListSchema.parse(reply.PriceList).flatMap(({ product, terms }) =>
-      Object.values(terms.OnDemand)
-        .flatMap(({ priceDimensions }) => Object.values(priceDimensions))
-        .flatMap(({ unit, pricePerUnit: { USD = 0 } }) =>
-          USD > 0 ? { usageType: product?.attributes.usagetype ?? '', unit, dollars: USD } : [],
-        ),
-    );
-  } finally {
-    pricing.destroy();
-  }
+  const reply = await awsSendOnce('pricing:GetProducts', deadline, pricing, command);
+  return priceListSchema.parse(reply.PriceList).flatMap(({ product, terms }) =>
+    Object.values(terms.OnDemand)
+      .flatMap(({ priceDimensions }) => Object.values(priceDimensions))
+      .flatMap(({ unit, pricePerUnit: { USD = 0 } }) =>
+        USD > 0 ? { usageType: product?.attributes.usagetype ?? '', unit, dollars: USD } : [],
+      ),
+  );
 }
 
 export async function onDemandPrice(

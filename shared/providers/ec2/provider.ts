@@ -4,7 +4,7 @@ import type { Deadline } from '../../model/deadline.ts';
 import type { Outcome, Provider } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
 import { MINUTE, SECOND } from '../../model/time.ts';
-import { awsErrorCode } from '../../transport/aws.ts';
+import { awsErrorCode, unless } from '../../transport/aws.ts';
 import type { Opening, ProviderContext, ScopeSettings } from '../definition.ts';
 import type { Trial, VmCloud } from '../vm/cloud.ts';
 import { openVms } from '../vm/provider.ts';
@@ -48,9 +48,7 @@ function trialsOn(account: Account): Trial[] {
     on,
     neededFor,
     run: ({ region, id }, deadline) =>
-      account.call(region, call, { ...input(id), DryRun: true }, deadline).catch((error: unknown) => {
-        if (awsErrorCode(error) !== 'DryRunOperation') throw error;
-      }),
+      account.call(region, call, { ...input(id), DryRun: true }, deadline).catch(unless('DryRunOperation')),
   });
   const all = () => ({});
   const oneType = () => ({ InstanceTypes: ['t3.micro' as const] });

@@ -1,6 +1,7 @@
 // List prices, put together from the parts in Cloud Billing's catalog.
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Price } from '../../model/provider.ts';
 import { DAY } from '../../model/time.ts';
@@ -145,8 +146,7 @@ export function createPrices(google: Google, endpoint: string) {
 
   /** Absent unless every part has a price. */
   async function total(usages: Usage[], zone: string | undefined, market: string, deadline: Deadline) {
-    const reading = catalogs.get(endpoint) ?? readCatalog(google, deadline);
-    if (!catalogs.has(endpoint)) catalogs.set(endpoint, reading);
+    const reading = entryIn(catalogs, endpoint, () => readCatalog(google, deadline));
     const catalog = await reading.catch((error: unknown) => {
       catalogs.delete(endpoint);
       throw error;

@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
-import { formatAddress, linkJumps, SSH_PORT } from '../../config/address.ts';
+import { linkJumps, SSH_PORT } from '../../config/address.ts';
 import { readTargetSettings } from '../../config/target-settings.ts';
 import { routeName } from '../../machines/jump-hosts.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshSettings } from '../../model/ssh.ts';
 import type { Ability, Block, Target } from '../../model/target.ts';
 import { printable } from '../../model/text.ts';
+import { serverName } from '../../transport/ssh/failure.ts';
 import { hopsOf, type SshRoute } from '../../transport/ssh/port.ts';
 import { type Entry, type Hop, localUser, TAG_PREFIX } from './entry.ts';
 
@@ -36,11 +37,9 @@ export function hostOf(entry: Entry, ssh: SshSettings): Host {
   return { id: idOf(way), entry, way };
 }
 
-const nameOf = ({ host, port }: JumpHost) => formatAddress({ host, port });
-
 /** `hosts:gpu1:22/via/bastion:2222`. The user is no part of it. */
 export function idOf(way: JumpHost): string {
-  return `hosts:${[way, ...hopsOf(way).reverse()].map(nameOf).join('/via/')}`;
+  return `hosts:${[way, ...hopsOf(way).reverse()].map(serverName).join('/via/')}`;
 }
 
 export const NO_STOP_COMMAND: Block = {
@@ -57,13 +56,13 @@ export function targetOf(host: Host, canStop: boolean): Target {
   const owner = [settings.owner, entry.tags?.['Owner'], entry.tags?.['owner']].find(Boolean);
   return {
     id,
-    name: nameOf(way),
+    name: serverName(way),
     aliases: [...new Set([way.host, ...(entry.aliases ?? [])])],
     kind: 'host',
     // Only a look shows a new life, by the boot id.
     life: 'static',
     ...(owner && { owner: printable(owner) }),
-    ...(way.jump && { place: `via ${nameOf(way.jump)}` }),
+    ...(way.jump && { place: `via ${serverName(way.jump)}` }),
     route: routeName('static hosts', way),
     settings,
     abilities: { stop: ability, terminate: ability },

@@ -1,6 +1,6 @@
 import { formatAddress } from '../../config/address.ts';
 import { resolveKeyPath, resolvePath } from '../../config/files.ts';
-import { groupBy } from '../../model/collections.ts';
+import { indexBy } from '../../model/collections.ts';
 import { hopsOf } from '../../transport/ssh/port.ts';
 import type { ScopeSettings } from '../definition.ts';
 import { type Entry, linkHops, type Refusal, refusal, TAG_PREFIX } from './entry.ts';
@@ -63,13 +63,10 @@ export async function readInventory(config: HostsConfig, scope: InventoryScope):
 
 /** A `list` item that is only the name of a host in the file speaks of that host, so its settings must land there. */
 function namesakeFinder(filed: (Entry | Refusal)[]): (entry: Entry) => (Entry | Refusal)[] | undefined {
-  const byName = groupBy(
-    filed.flatMap((each) => ('refused' in each ? [each.name] : (each.aliases ?? [])).map((name) => ({ name, each }))),
-    ({ name }) => name,
-  );
+  const named = indexBy(filed, (each) => ('refused' in each ? [each.name] : (each.aliases ?? [])));
   return ({ host, port, jump, user, identityFiles, aliases = [], tags }) => {
-    if (port !== undefined || jump !== undefined) return undefined;
-    return byName.get(host)?.map(({ each }) =>
+    if (port !== undefined || jump !== undefined || named(host).length === 0) return undefined;
+    return named(host).map((each) =>
       'refused' in each
         ? each
         : {
@@ -128,15 +125,11 @@ const REPRIEVES = ['protect', 'hold-until', 'idle-after', 'progress-file'];
  */
 function refuseNearMisses(listed: Host[], filed: Host[], file: string): void {
   const [listedIds, filedIds] = [new Set(listed.map(({ id }) => id)), new Set(filed.map(({ id }) => id))];
-  const byName = groupBy(
-    filed
-      .filter(({ id }) => !listedIds.has(id))
-      .flatMap((host) => [host.way.host, ...(host.entry.aliases ?? [])].map((name) => ({ name, host }))),
-    ({ name }) => name,
-  );
+  const unlisted = filed.filter(({ id }) => !listedIds.has(id));
+  const named = indexBy(unlisted, ({ way, entry }) => [way.host, ...(entry.aliases ?? [])]);
   for (const item of listed.filter(({ id }) => !filedIds.has(id))) {
     const setting = REPRIEVES.find((key) => item.entry.tags?.[TAG_PREFIX + key] !== undefined);
-    const meant = setting && byName.get(item.way.host)?.find(({ host }) => couldMean(item, host))?.host;
+    const meant = setting && named(item.way.host).find((host) => couldMean(item, host));
     if (!meant) continue;
     throw fault(
       { file },

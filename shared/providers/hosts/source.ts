@@ -51,7 +51,10 @@ export function* shortLinesOf(source: Source): Generator<Line> {
 
 const PIECE = /\s+|'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^\s'"\\]+)|./gs;
 
-/** Splits as a shell would, up to a word that starts with `#`. Nothing is expanded, and a fault quotes no text. */
+/**
+ * Splits as Ansible does, up to a word that starts with `#`. A fault quotes no text. shell-quote would also split at
+ * `;`, `&` and `|`, as in a password, and would pass over a quote that is left open.
+ */
 export function shellWords(text: string, place: Place): string[] {
   const words: string[] = [];
   let inWord = false;

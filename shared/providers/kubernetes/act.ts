@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { uniqueBy } from '../../model/collections.ts';
+import { remembered, uniqueBy } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { ByTarget, Confirmation, Order, Outcome } from '../../model/provider.ts';
 import type { Json, Target } from '../../model/target.ts';
@@ -10,7 +10,7 @@ import { groupPods, readAgain, readObject, refOf } from './listing.ts';
 import { hasFinished, isLive, isPod, isTerminating, type Pod, type Service } from './objects.ts';
 import { isKept, podsBehind } from './services.ts';
 import { diagnoseTerminating } from './states.ts';
-import { freshSurroundings, remembered } from './surroundings.ts';
+import { freshSurroundings } from './surroundings.ts';
 import type { ClusterScope } from './targets.ts';
 
 /** What is left of the objects that were decided on. One of the same name and another uid is not. */

@@ -3,6 +3,7 @@ import { resolveHost } from '../../machines/jump-hosts.ts';
 import type { MachineObservation } from '../../machines/observation.ts';
 import { probeMachine } from '../../machines/probe/probe.ts';
 import { asCommand, overSsh, type WayIn } from '../../machines/probe/way-in.ts';
+import { remembered } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { NoObservation, Observation } from '../../model/observation.ts';
@@ -23,7 +24,7 @@ import { nodeSchema } from './objects.ts';
 import { DSTACK_PROJECT_LABEL, usualLogin } from './orchestrators.ts';
 import { carriesAll } from './selector.ts';
 import { servicesOf } from './services.ts';
-import { freshSurroundings, remembered } from './surroundings.ts';
+import { freshSurroundings } from './surroundings.ts';
 import type { ClusterScope } from './targets.ts';
 
 type Seen = Observation<MachineObservation | PodObservation>;

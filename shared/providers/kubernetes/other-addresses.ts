@@ -2,6 +2,7 @@
 // neither the earlier scope's policy nor a hold on its target would keep the other from being ended.
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { Provider } from '../../model/provider.ts';
 import type { Target } from '../../model/target.ts';
@@ -29,16 +30,9 @@ const namespaceOf = ({ detail }: Target) => z.object({ namespace: z.string().opt
 function uidAt(client: KubernetesClient, target: Target, deadline: Deadline): Promise<string | undefined> {
   const namespace = namespaceOf(target);
   const ref = namespace ? { resource: NAMESPACES, name: namespace } : { resource: NODES, name: target.name };
-  const key = client.cluster + pathOf(ref);
   const lookup = deadline.atMost(Math.min(LONGEST_LOOKUP, deadline.remaining / 4));
-  const uid =
-    uids.get(key) ??
-    client.get(ref, objectSchema, lookup).then(
-      (object) => object?.metadata.uid,
-      () => undefined,
-    );
-  uids.set(key, uid, { noUpdateTTL: true });
-  return uid;
+  const read = async () => (await client.get(ref, objectSchema, lookup).catch(() => undefined))?.metadata.uid;
+  return entryIn(uids, client.cluster + pathOf(ref), read);
 }
 
 /**

@@ -8,10 +8,10 @@ const selector = parsedText(parseSelector).meta({ title: 'label selector' });
 
 const jumpPods = z.strictObject({
   selector: selector
-    .refine((requirements) => requirements.some(({ negated }) => !negated), {
-      error: 'names no label that a jump pod has, and so would take in unrelated pods. Add one, such as app=bastion.',
-      params: { isProblem: true },
-    })
+    .refine(
+      (requirements) => requirements.some(({ negated }) => !negated),
+      'names no label that a jump pod has, and so would take in unrelated pods. Add one, such as app=bastion.',
+    )
     .optional()
     .describe(
       "Further jump pods and their Services, beside SkyPilot's and dstack's. A pod's Service is one that selects it, and is called `NAME` or `NAME-service` or matches this selector.",

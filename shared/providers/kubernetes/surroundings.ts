@@ -1,4 +1,4 @@
-import { groupBy } from '../../model/collections.ts';
+import { groupBy, indexBy, remembered } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { EVENTS, type ObjectMeta, type PodRef, PODS, SERVICES } from '../../transport/kubernetes/resources.ts';
@@ -28,23 +28,6 @@ const pairsOf = (namespace: string, labels: Labels) =>
 function clusterKey({ namespace, labels }: ObjectMeta): string[] {
   const cluster = skypilotCluster(labels);
   return cluster ? [`${namespace} cluster ${cluster}`] : [];
-}
-
-function indexBy<T>(items: T[], keysOf: (item: T) => string[]): (key: string) => T[] {
-  const entries = items.flatMap((item) => keysOf(item).map((key) => ({ key, item })));
-  const index = new Map(
-    [...groupBy(entries, ({ key }) => key)].map(([key, found]) => [key, found.map(({ item }) => item)]),
-  );
-  return (key) => index.get(key) ?? [];
-}
-
-export function remembered<T>(read: (key: string) => Promise<T>): (key: string) => Promise<T> {
-  const results = new Map<string, Promise<T>>();
-  return (key) => {
-    const result = results.get(key) ?? read(key);
-    results.set(key, result);
-    return result;
-  };
 }
 
 async function readServices(client: KubernetesClient, namespace: string, deadline: Deadline): Promise<Services> {

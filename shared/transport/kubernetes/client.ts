@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
+import { retrying } from '../repeating.ts';
 import { Connection, type Request } from './connection.ts';
 import { allPages, parseJson } from '../http.ts';
 import { KubernetesError, statusOf, unreadable } from './errors.ts';
@@ -32,10 +34,8 @@ const pageSchema = <T>(item: z.ZodType<T>) =>
 /** zod compiles a schema at its first use, which costs more than a short page does. */
 const pageSchemas = new WeakMap<z.ZodType, z.ZodType>();
 
-function pageOf<T>(item: z.ZodType<T>) {
-  if (!pageSchemas.has(item)) pageSchemas.set(item, pageSchema(item));
-  return pageSchemas.get(item) as ReturnType<typeof pageSchema<T>>;
-}
+const pageOf = <T>(item: z.ZodType<T>) =>
+  entryIn(pageSchemas, item, () => pageSchema(item)) as ReturnType<typeof pageSchema<T>>;
 
 /** Every call settles by its deadline, and fails with a `KubernetesError` that names the cause. */
 export class KubernetesClient {
@@ -74,16 +74,14 @@ export class KubernetesClient {
       const page = await this.#read({ verb: 'list', ref: query, query: parameters }, pageOf(item), deadline);
       return { ...page, nextToken: page.metadata.continue };
     };
-    for (let restarts = 0; ; restarts++) {
-      try {
-        const pages = await allPages(readPage);
-        const items = pages.flatMap((page) => page.items ?? []);
-        return { items, resourceVersion: pages.at(-1)?.metadata.resourceVersion };
-      } catch (error) {
-        // A listing's token has expired.
-        if (statusOf(error) !== 410 || restarts === MOST_RESTARTS) throw error;
-      }
-    }
+    // With 410, a listing's token has expired.
+    const pauseAfter = (error: unknown, tries: number) =>
+      statusOf(error) === 410 && tries <= MOST_RESTARTS ? 0 : undefined;
+    const pages = await retrying(deadline, () => allPages(readPage), pauseAfter);
+    return {
+      items: pages.flatMap(({ items }) => items ?? []),
+      resourceVersion: pages.at(-1)?.metadata.resourceVersion,
+    };
   }
 
   /**

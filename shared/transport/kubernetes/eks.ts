@@ -3,7 +3,7 @@ import { STSClient } from '@aws-sdk/client-sts';
 import type { Cluster } from '@kubernetes/client-node';
 import type { Deadline } from '../../model/deadline.ts';
 import { MINUTE } from '../../model/time.ts';
-import { awsCall, credentialsFor, withReplyLimit } from '../aws.ts';
+import { awsSendOnce, credentialsFor, withReplyLimit } from '../aws.ts';
 import type { Login } from './login.ts';
 
 interface EksCluster {
@@ -47,10 +47,8 @@ export function eksLogin(eks: EksCluster): Login {
   let cluster: Cluster | undefined;
 
   async function describe(deadline: Deadline): Promise<Cluster> {
-    const client = withReplyLimit(new EKSClient(settings));
-    const reply = await awsCall('eks:DescribeCluster', deadline, (options) =>
-      client.send(new DescribeClusterCommand({ name }), options),
-    ).finally(() => client.destroy());
+    const command = new DescribeClusterCommand({ name });
+    const reply = await awsSendOnce('eks:DescribeCluster', deadline, new EKSClient(settings), command);
     const server = reply.cluster?.endpoint;
     if (!server) throw new Error(`it has no endpoint yet (status ${reply.cluster?.status ?? 'unknown'})`);
     return { name, server, caData: reply.cluster?.certificateAuthority?.data, skipTLSVerify: false };

@@ -29,6 +29,7 @@ interface Watcher<T> {
   failed(error: unknown): void;
 }
 
+/** `readline` would hold a line of any length. */
 async function* lines(response: IncomingMessage): AsyncGenerator<string> {
   let rest = '';
   for await (const text of response.setEncoding('utf8') as AsyncIterable<string>) {

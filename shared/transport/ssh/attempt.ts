@@ -35,8 +35,25 @@ export function countdown(clock: Clock, duration: Duration, expire: (frozen: boo
   return () => cancel();
 }
 
+/** What must be given back when some work is over, the latest first. What comes after that is given back at once. */
+export class Lifetime {
+  #cleanups: (() => void)[] | undefined = [];
+
+  onEnd(cleanup: () => void): () => void {
+    if (this.#cleanups) this.#cleanups.push(cleanup);
+    else cleanup();
+    return cleanup;
+  }
+
+  end(): void {
+    const cleanups = this.#cleanups ?? [];
+    this.#cleanups = undefined;
+    for (const cleanup of cleanups.reverse()) cleanup();
+  }
+}
+
 /** One timeout's worth of work on one server. It knows how far the work has come, and so what running out means. */
-export class Attempt {
+export class Attempt extends Lifetime {
   readonly server: string;
   readonly timeout: Duration;
   /** For the calls made on the attempt's behalf. */
@@ -53,11 +70,10 @@ export class Attempt {
 
   readonly #began: Instant;
   readonly #expiry: Promise<never>;
-  readonly #cleanups: (() => void)[] = [];
   #spentElsewhere: Duration = 0;
-  #ended = false;
 
   constructor(server: string, timeout: Duration, deadline: Deadline) {
+    super();
     const { clock } = deadline;
     this.server = server;
     this.timeout = timeout;
@@ -97,16 +113,6 @@ export class Attempt {
   /** The time until now went to getting there. */
   reachedServer(): void {
     this.#spentElsewhere = this.deadline.clock.now() - this.#began;
-  }
-
-  onEnd(cleanup: () => void): void {
-    if (this.#ended) cleanup();
-    else this.#cleanups.push(cleanup);
-  }
-
-  end(): void {
-    this.#ended = true;
-    for (const cleanup of this.#cleanups.splice(0).reverse()) cleanup();
   }
 
   #frozen(): SshFailure {

@@ -7,7 +7,7 @@ import { Attempt } from './attempt.ts';
 import { type Connection, type Credentials, logIn } from './connection.ts';
 import { directPath, type Path, Resolver, streamWithin, tunnelPath } from './dial.ts';
 import { jumpFailure, quoted, serverName, unseen } from './failure.ts';
-import { Jump, JumpPool, type JumpUse, type Opening } from './jump-pool.ts';
+import { Holdings, Jump, JumpPool, type JumpUse, type Opening } from './jump-pool.ts';
 import { chooseFiles, Keyring, type Keys } from './keyring.ts';
 import { ConnectionLimits } from './limits.ts';
 import { KeyOffer } from './offer.ts';
@@ -111,22 +111,16 @@ export class Hops {
 
   async #openJump(route: SshRoute, timeout: Duration, deadline: Deadline, opening: Opening): Promise<Jump> {
     const server = serverName(route);
-    const outer: JumpUse[] = [];
-    let over = false;
-    const hold = (use: JumpUse) => (over ? use.release() : void outer.push(use));
-    const releaseOuter = () => {
-      over = true;
-      for (const { release } of outer.splice(0)) release();
-    };
+    const outer = new Holdings();
     try {
-      if (route.jump) hold(await this.useJump(route.jump, route, timeout, deadline));
-      const connection = await this.#logInToJump(route, timeout, deadline, opening, hold);
-      void connection.ended.then(releaseOuter);
+      if (route.jump) outer.hold(await this.useJump(route.jump, route, timeout, deadline));
+      const connection = await this.#logInToJump(route, timeout, deadline, opening, outer.hold);
+      void connection.ended.then(() => outer.end());
       return new Jump(server, connection);
     } catch (error) {
       // The hop before may be the one that has gone dead.
-      if (opening.failUntil !== undefined) void outer.at(-1)?.jump.answers(deadline.clock);
-      releaseOuter();
+      if (opening.failUntil !== undefined) void outer.jump?.answers(deadline.clock);
+      outer.end();
       throw jumpFailure(server, error);
     }
   }

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { type Deadline, DeadlineExceeded } from '../../model/deadline.ts';
 import { type Clock, type Instant, SECOND } from '../../model/time.ts';
-import { countdown } from './attempt.ts';
+import { countdown, Lifetime } from './attempt.ts';
 import type { Connection } from './connection.ts';
 import { Dropped } from './dial.ts';
 import { type Address, forwardFailure, noTimeLeft, serverName } from './failure.ts';
@@ -83,6 +83,17 @@ interface Entry {
 export interface JumpUse {
   jump: Jump;
   release: () => void;
+}
+
+/** What a run or a jump connection holds until it is over. */
+export class Holdings extends Lifetime {
+  /** The jump connection that it last went over. */
+  jump: Jump | undefined;
+
+  readonly hold = ({ jump, release }: JumpUse): void => {
+    this.jump = jump;
+    this.onEnd(release);
+  };
 }
 
 /** One connection per jump host and identity, opened by the first who needs it and again after it breaks. */

@@ -1,4 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { type Duration, SECOND } from '../../model/time.ts';
 import { noTimeLeft } from './failure.ts';
@@ -35,8 +36,7 @@ export class ConnectionLimits {
   readonly #logins = pLimit(LOGINS_AT_ONCE);
 
   async handshake(server: string, deadline: Deadline): Promise<Release> {
-    const queue = this.#servers.get(server) ?? { limit: pLimit(HANDSHAKES_PER_SERVER), callers: 0 };
-    this.#servers.set(server, queue);
+    const queue = entryIn(this.#servers, server, () => ({ limit: pLimit(HANDSHAKES_PER_SERVER), callers: 0 }));
     queue.callers += 1;
     const turn = take(queue.limit, 'behind other handshakes with the same server', deadline);
     const leave = () => --queue.callers === 0 && this.#servers.delete(server);

@@ -2,6 +2,7 @@
 import { homedir } from 'node:os';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
+import { parse } from 'shell-quote';
 import type { JumpHost, Typed } from '../../model/ssh.ts';
 import { USUAL_CONFIG } from './openssh-command.ts';
 import type { SshRoute } from './port.ts';
@@ -26,7 +27,10 @@ const chainOf = (written: string, configFile: string | undefined) =>
   written.split(',').flatMap((hop) => typedAs(hop, configFile));
 
 function dialledBy(command: string): Typed[] {
-  const words = (command.match(/("[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/(["'])(.*?)\1/g, '$2'));
+  // Only a shell knows what `$(…)` gives, and a redirection is no word. Neither must pass for a host.
+  const words = parse(command.replace(/\$\(.*?\)|(?<= )\d?>[^\s'"]+/g, '?'), (variable) => `$${variable}`).flatMap(
+    (token) => (typeof token === 'string' ? token : 'pattern' in token ? token.pattern : []),
+  );
   const start = words.findIndex((word) => basename(word) === 'ssh');
   // What `gcloud compute ssh` or `tsh proxy ssh` is given is no host of ssh's.
   if (start < 0 || words.slice(0, start).some((word) => !/^(exec|env|\w+=.*)$/.test(word))) return [];

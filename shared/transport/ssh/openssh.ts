@@ -6,13 +6,14 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { entryIn } from '../../model/collections.ts';
 import type { Deadline } from '../../model/deadline.ts';
 import { UsageError } from '../../model/errors.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshIdentity } from '../../model/ssh.ts';
 import { printable } from '../../model/text.ts';
 import { type Duration, MINUTE, SECOND } from '../../model/time.ts';
-import { Attempt } from './attempt.ts';
+import { Attempt, Lifetime } from './attempt.ts';
 import { failureOf, noTimeLeft, serverName, SshFailure, unseen } from './failure.ts';
 import { ConnectionLimits } from './limits.ts';
 import { argumentsFor, findSsh, nestedSsh } from './openssh-command.ts';
@@ -77,18 +78,19 @@ export class OpenSsh {
 
   async run(route: SshRoute, command: SshCommand, deadline: Deadline, how: How = {}): Promise<SshResult> {
     const transcript = new Transcript();
-    const releases: (() => void)[] = [];
+    const held = new Lifetime();
     try {
       if (deadline.expired) throw noTimeLeft(`before it reached ${serverName(route)}`);
-      releases.push(await this.#limits.connection(deadline));
+      held.onEnd(await this.#limits.connection(deadline));
       // Only ssh knows which hosts share a jump host, so all runs wait in one queue. A slow one does not hold it up.
       const endTurn = await this.#limits.handshake(how.like || how.settingsOnly ? 'questions' : 'runs', deadline);
-      releases.push(endTurn, deadline.clock.after(SECOND, endTurn));
+      held.onEnd(endTurn);
+      held.onEnd(deadline.clock.after(SECOND, endTurn));
       const temporaryKey = await deadline
         .atMost(command.timeout)
         .run('sending the temporary key', async () => route.provisionKey?.(deadline));
       const attempt = new Attempt(serverName(route), command.timeout, deadline);
-      releases.push(() => attempt.end());
+      held.onEnd(() => attempt.end());
       for (const set of [underWay, this.#attempts]) {
         set.add(attempt);
         attempt.onEnd(() => set.delete(attempt));
@@ -103,7 +105,7 @@ export class OpenSsh {
     } catch (error) {
       return { ...transcript.result, failure: failureOf(error) };
     } finally {
-      for (const release of releases.reverse()) release();
+      held.end();
     }
   }
 
@@ -117,8 +119,7 @@ export class OpenSsh {
   jumpsBefore(route: SshRoute, timeout: Duration, deadline: Deadline): Promise<JumpHost[]> {
     const settingsOf = (asked: SshRoute) => {
       const key = keyOf(asked);
-      const reading = this.#settings.get(key) ?? this.#readSettings(asked, timeout, deadline);
-      this.#settings.set(key, reading, { noUpdateTTL: true });
+      const reading = entryIn(this.#settings, key, () => this.#readSettings(asked, timeout, deadline));
       reading.catch(() => this.#settings.delete(key));
       return reading;
     };

@@ -3,7 +3,7 @@ import { Attempt } from './attempt.ts';
 import type { Connection } from './connection.ts';
 import { failureOf, JumpFailure, noTimeLeft, quoted, serverName, type SshFailure, unseen } from './failure.ts';
 import { type Hops, serverId } from './hops.ts';
-import type { Jump, JumpUse } from './jump-pool.ts';
+import { Holdings, type Jump } from './jump-pool.ts';
 import { noUsableKey } from './offer.ts';
 import type { SshCommand, SshResult, SshRoute } from './port.ts';
 
@@ -93,29 +93,6 @@ export function execute(
   return attempt.within(finished);
 }
 
-/** What one run holds until it is over. Anything that arrives after that is given back at once. */
-class HeldResources {
-  /** The jump connection that it last went over. */
-  jump: Jump | undefined;
-  #releases: (() => void)[] | undefined = [];
-
-  add(release: () => void): () => void {
-    if (this.#releases) this.#releases.push(release);
-    else release();
-    return release;
-  }
-
-  readonly addJump = ({ jump, release }: JumpUse): void => {
-    this.jump = jump;
-    this.add(release);
-  };
-
-  release(): void {
-    for (const release of this.#releases ?? []) release();
-    this.#releases = undefined;
-  }
-}
-
 /** A timeout behind a jump host is the target's only if the jump host still answers. */
 async function requireJumpAnswers(jump: Jump, deadline: Deadline): Promise<void> {
   const answer = jump.answers(deadline.clock);
@@ -133,7 +110,7 @@ async function logInAndExecute(
   command: SshCommand,
   deadline: Deadline,
   transcript: Transcript,
-  held: HeldResources,
+  held: Holdings,
 ): Promise<void> {
   const { timeout } = command;
   const server = route.tunnel && !route.jump ? route.tunnel.name : serverName(route);
@@ -143,10 +120,10 @@ async function logInAndExecute(
   const keys = await hops.keyring.load(route.identity, route.tags, deadline.atMost(timeout));
   if (keys.usable.length === 0 && !route.identity.agent && !route.provisionKey) throw noUsableKey(keys.problems);
   const trust = await hops.trust(route, deadline.atMost(timeout));
-  if (route.jump) held.addJump(await hops.useJump(route.jump, route, timeout, deadline));
-  const endHandshake = held.add(await hops.limits.handshake(serverId(route), deadline));
-  held.add(await hops.limits.connection(deadline));
-  const endLogin = held.add(await hops.limits.login(timeout, deadline));
+  if (route.jump) held.hold(await hops.useJump(route.jump, route, timeout, deadline));
+  const endHandshake = held.onEnd(await hops.limits.handshake(serverId(route), deadline));
+  held.onEnd(await hops.limits.connection(deadline));
+  const endLogin = held.onEnd(await hops.limits.login(timeout, deadline));
   if (route.provisionKey) {
     const { usable, problems } = await hops.keyring.provision(route.provisionKey, deadline.atMost(timeout));
     keys.usable.unshift(...usable);
@@ -158,7 +135,7 @@ async function logInAndExecute(
   };
   const attempt = new Attempt(server, timeout, deadline);
   try {
-    const connection = await hops.logIn(route, attempt, { keys, trust, verified }, held.addJump);
+    const connection = await hops.logIn(route, attempt, { keys, trust, verified }, held.hold);
     attempt.onEnd(() => connection.destroy());
     endHandshake();
     await execute(attempt, connection, command, transcript, endLogin);
@@ -176,13 +153,13 @@ async function logInAndExecute(
 
 export async function run(hops: Hops, route: SshRoute, command: SshCommand, deadline: Deadline): Promise<SshResult> {
   const transcript = new Transcript();
-  const held = new HeldResources();
+  const held = new Holdings();
   try {
     await logInAndExecute(hops, route, command, deadline, transcript, held);
     return transcript.result;
   } catch (error) {
     return { ...transcript.result, failure: failureOf(error) };
   } finally {
-    held.release();
+    held.end();
   }
 }

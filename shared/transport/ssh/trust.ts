@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { ServerHostKeyAlgorithm } from 'ssh2';
 import type { Deadline } from '../../model/deadline.ts';
 import { messageOf } from '../../model/errors.ts';
-import { fitsWildcards } from '../../model/text.ts';
+import { fitsPatternList } from '../../model/text.ts';
 import { readTextFile } from '../read-limited.ts';
 import { type Address, serverName, type SshFailure, unseen } from './failure.ts';
 
@@ -27,9 +27,7 @@ function matcher(hosts: string): KnownHost['matches'] {
     return (name) => createHmac('sha1', Buffer.from(salt, 'base64')).update(name).digest('base64') === hash;
   }
   const patterns = hosts.toLowerCase().split(',');
-  const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map((pattern) => pattern.slice(1));
-  return (name) =>
-    patterns.some((each) => fitsWildcards(each, name)) && !excluded.some((each) => fitsWildcards(each, name));
+  return (name) => fitsPatternList(patterns, name);
 }
 
 /** Like OpenSSH, passes over the lines that it cannot read. */

@@ -115,6 +115,7 @@ describeWith('sshd', 'namespaces')("the system's ssh", () => {
     ['ProxyCommand exec /usr/bin/ssh -qW %h:%p -i "a key" -F ~config -l me inner -p2', ['me@inner.test:2']],
     ['ProxyCommand ssh -F ~config -o Port=2 -J inner me@outer nc %h %p', ['me@outer:2', 'root@inner.test:22']],
     ['ProxyCommand ssh -F ~config -W %h:%p fd00::1:2', ['root@fd00::1:2:22']],
+    ['ProxyCommand ssh 2>&1 -F ~config -i $(ls key) -i k* -W %h:%p me@outer', ['me@outer:22']],
     ['ProxyCommand tsh proxy ssh %r@%h:%p', []],
   ])('%s is known to lead through %j, with nothing dialled', async (way, expected) => {
     const others = 'Host inner\nHostName inner.test\nHost deep\nProxyJump inner\nHost *\nUser root';

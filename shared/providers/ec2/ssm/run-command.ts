@@ -5,7 +5,7 @@ import { excerpt } from '../../../machines/probe/blocks.ts';
 import type { WayIn } from '../../../machines/probe/way-in.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import { formatDuration, systemClock } from '../../../model/time.ts';
-import { awsErrorCode } from '../../../transport/aws.ts';
+import { awsErrorCode, unless } from '../../../transport/aws.ts';
 import { noTimeLeft, SshFailure, unseen } from '../../../transport/ssh/failure.ts';
 import type { SshResult } from '../../../transport/ssh/port.ts';
 import type { ScopeSettings } from '../../definition.ts';
@@ -34,16 +34,12 @@ export async function createDocument(config: Ec2Config, scope: ScopeSettings, re
   const own = new SystemsManager({});
   try {
     const create = new sdk.CreateDocumentCommand({ Name, Content, DocumentType: 'Command' });
-    await own
-      .call('CreateDocument', region, deadline, (ssm, how) => ssm.send(create, how))
-      .catch((error: unknown) => {
-        if (codeOf(error) !== 'DocumentAlreadyExists') throw error;
-      });
+    await own.call('CreateDocument', region, deadline, create).catch(unless('DocumentAlreadyExists'));
     const other = roleAccountOf(config);
     if (other === undefined || (await new Account(config).isHome(region, deadline))) return;
     const share = new sdk.ModifyDocumentPermissionCommand({ Name, PermissionType: 'Share', AccountIdsToAdd: [other] });
     await outlasting(/^InvalidDocument$/, deadline, () =>
-      own.call('ModifyDocumentPermission', region, deadline, (ssm, how) => ssm.send(share, how)),
+      own.call('ModifyDocumentPermission', region, deadline, share),
     );
   } catch (error) {
     const fix = 'A stack needs "lastcall deploy", or the commands that "lastcall package" prints.';
@@ -153,7 +149,7 @@ export class RunCommand {
       // Otherwise the first failure cancels the rest.
       MaxErrors: '100%',
     });
-    const send = () => this.#ssm.call('SendCommand', region, deadline, (ssm, how) => ssm.send(command, how));
+    const send = () => this.#ssm.call('SendCommand', region, deadline, command);
     const { Command } = await send().catch(async (error: unknown) => {
       if (codeOf(error) !== 'InvalidDocument') throw error;
       await createDocument(this.#config, this.#scope, region, deadline);
@@ -165,7 +161,7 @@ export class RunCommand {
   /** Absent if AWS said to the last that it was under way. */
   async #await({ region, id }: VmRef, CommandId: string, deadline: Deadline): Promise<SshResult | undefined> {
     const command = new sdk.GetCommandInvocationCommand({ CommandId, InstanceId: id });
-    const read = () => this.#ssm.call('GetCommandInvocation', region, deadline, (ssm, how) => ssm.send(command, how));
+    const read = () => this.#ssm.call('GetCommandInvocation', region, deadline, command);
     for (let pause = PAUSE; ; pause *= 1.25) {
       // The last read is left time to be answered.
       const isLast = deadline.remaining <= pause + PAUSE;

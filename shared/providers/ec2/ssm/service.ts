@@ -1,23 +1,20 @@
 import { DescribeInstanceInformationCommand, SSMClient } from '@aws-sdk/client-ssm';
 import type { Deadline } from '../../../model/deadline.ts';
 import { SECOND } from '../../../model/time.ts';
-import { awsCall, awsErrorCode, type AwsRole, regionalClients } from '../../../transport/aws.ts';
+import { awsErrorCode, type AwsRole, awsSend, regionalClients, type SdkCommand } from '../../../transport/aws.ts';
 import { allPages } from '../../../transport/http.ts';
+import { retrying } from '../../../transport/repeating.ts';
 
 export const IDS_A_CALL = 50;
 export const PAUSE = SECOND;
 
 /** Tries again after an error that passes, and throws that one if time runs out. */
-export async function outlasting<T>(passing: RegExp, deadline: Deadline, call: () => Promise<T>): Promise<T> {
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      if (!passing.test(awsErrorCode(error) ?? '') || deadline.remaining < 3 * PAUSE) throw error;
-      await deadline.sleep(PAUSE * (1 + Math.random()));
-    }
-  }
-}
+export const outlasting = <T>(passing: RegExp, deadline: Deadline, call: () => Promise<T>) =>
+  retrying(deadline, call, (error) =>
+    passing.test(awsErrorCode(error) ?? '') && deadline.remaining >= 3 * PAUSE
+      ? PAUSE * (1 + Math.random())
+      : undefined,
+  );
 
 /** Systems Manager, as one role sees it. */
 export class SystemsManager {
@@ -27,14 +24,9 @@ export class SystemsManager {
     this.#clients = regionalClients(SSMClient, role);
   }
 
-  call<T>(
-    name: string,
-    region: string,
-    deadline: Deadline,
-    send: (client: SSMClient, how: { abortSignal: AbortSignal }) => Promise<T>,
-  ): Promise<T> {
+  call<Output>(name: string, region: string, deadline: Deadline, command: SdkCommand<Output>): Promise<Output> {
     const client = this.#clients.in(region);
-    return outlasting(/^Throttling/, deadline, () => awsCall(`ssm:${name}`, deadline, (how) => send(client, how)));
+    return outlasting(/^Throttling/, deadline, () => awsSend(`ssm:${name}`, deadline, client, command));
   }
 
   /** For each Linux instance whose agent has registered, whether that is online. */
@@ -42,9 +34,7 @@ export class SystemsManager {
     const Filters = [{ Key: 'InstanceIds', Values: ids }];
     const pages = await allPages(async (NextToken) => {
       const command = new DescribeInstanceInformationCommand({ Filters, MaxResults: IDS_A_CALL, NextToken });
-      const page = await this.call('DescribeInstanceInformation', region, deadline, (ssm, how) =>
-        ssm.send(command, how),
-      );
+      const page = await this.call('DescribeInstanceInformation', region, deadline, command);
       return { agents: page.InstanceInformationList ?? [], nextToken: page.NextToken };
     });
     const found = pages.flatMap(({ agents }) => agents).filter(({ PlatformType }) => PlatformType === 'Linux');

@@ -7,6 +7,7 @@ export function sectionOf(text: string): { name: string; kind: string } | undefi
   return name === undefined || isIP(name) ? undefined : { name, kind: kind.toLowerCase() };
 }
 
+/** It is INI only by its sections: a line is a host with its variables, which no INI library reads. */
 export function parseIniInventory(source: Source): AnsibleInventory {
   const inventory = new AnsibleInventory(source.file);
   const groupAt = groupFinder(source, inventory);

@@ -1,3 +1,4 @@
+import { entryIn } from '../../../model/collections.ts';
 import { addressAt, checkHostCount } from '../entry.ts';
 import { MAX_GROUPS, MAX_GROUPS_PER_HOST, MAX_HOSTS, MAX_RANGES } from '../limits.ts';
 import { fault, type Place } from '../source.ts';
@@ -51,8 +52,7 @@ export class AnsibleInventory {
   }
 
   group(name: string): Group {
-    const group = this.#groups.get(name) ?? { name, parents: new Set(), variables: new Map() };
-    this.#groups.set(name, group);
+    const group = entryIn(this.#groups, name, (): Group => ({ name, parents: new Set(), variables: new Map() }));
     if (this.#groups.size > MAX_GROUPS) {
       throw fault({ file: this.#file }, `it has more groups than the limit of ${MAX_GROUPS}. Split it.`);
     }

@@ -5,8 +5,8 @@ import { LineType, parse } from 'ssh-config';
 import { globSync } from 'tinyglobby';
 import { MOST_JUMPS, parseHost, SSH_PORT } from '../../../config/address.ts';
 import { resolvePath } from '../../../config/files.ts';
-import { groupBy } from '../../../model/collections.ts';
-import { fitsWildcards } from '../../../model/text.ts';
+import { indexBy } from '../../../model/collections.ts';
+import { fitsPatternList } from '../../../model/text.ts';
 import { hopsOf } from '../../../transport/ssh/port.ts';
 import {
   checkHostCount,
@@ -289,10 +289,7 @@ function optionsFinder(blocks: Block[]): (alias: string, user?: string) => Optio
   const namesOf = ({ conditions }: Block) =>
     conditions.find(({ keyword, words }) => keyword === 'host' && !words.some(isPattern))?.words;
   const general = numbered.filter((block) => !namesOf(block));
-  const byName = groupBy(
-    numbered.flatMap((block) => namesOf(block)?.map((name) => ({ name: name.toLowerCase(), block })) ?? []),
-    ({ name }) => name,
-  );
+  const named = indexBy(numbered, (block) => namesOf(block)?.map((name) => name.toLowerCase()) ?? []);
   const excess = general[MAX_PATTERN_BLOCKS]?.settings[0];
   if (excess) {
     throw fault(excess.place, `more blocks have a wildcard than the limit of ${MAX_PATTERN_BLOCKS}. Merge some.`);
@@ -302,9 +299,8 @@ function optionsFinder(blocks: Block[]): (alias: string, user?: string) => Optio
   );
 
   function pass(name: string, subject: Subject): void {
-    const named = byName.get(name)?.map(({ block }) => block) ?? [];
     const judged = new Map<Directive, boolean | undefined>();
-    for (const block of [...named, ...general].sort((a, b) => a.order - b.order)) {
+    for (const block of [...named(name), ...general].sort((a, b) => a.order - b.order)) {
       for (const condition of block.conditions) {
         if (judged.has(condition)) continue;
         judged.set(condition, condition.keyword === 'host' ? listed(condition.words, name) : match(condition, subject));
@@ -364,7 +360,7 @@ function match({ words }: Directive, { alias, user, final, options }: Subject): 
   return decided || undefined;
 }
 
-function listed(patterns: string[], name: string): boolean {
-  const hits = patterns.filter((pattern) => fitsWildcards(pattern.replace(/^!/, '').toLowerCase(), name));
-  return hits.length > 0 && !hits.some((pattern) => pattern.startsWith('!'));
+function listed(written: string[], name: string): boolean {
+  const patterns = written.map((pattern) => pattern.toLowerCase());
+  return fitsPatternList(patterns, name);
 }

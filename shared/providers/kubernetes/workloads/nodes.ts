@@ -1,7 +1,7 @@
 // A workload costs its share of its nodes' GPUs, and a pause saves that only once those nodes have gone.
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { groupBy } from '../../../model/collections.ts';
+import { groupBy, sumBy } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import type { Price, Reread } from '../../../model/provider.ts';
 import type { Target } from '../../../model/target.ts';
@@ -57,13 +57,13 @@ export function withShares(scope: WorkloadScope, targets: Target[], nodes: Node[
     const detail = workloadOf(target);
     const placed = detail.pods.filter(({ node, cards }) => node && cards > 0);
     const parts = [...groupBy(placed, ({ node }) => node ?? '')].map(([name, pods]) => {
-      const cards = pods.reduce((sum, pod) => sum + pod.cards, 0);
+      const cards = sumBy(pods, (pod) => pod.cards);
       const node = byName.get(name);
       const share = node && shareOf(scope, node, Math.min(1, cards / cardsOn(node)));
       return { share, gpus: node ? (cards / cardsOn(node)) * gpusOn(node) : cards };
     });
     const shares = parts.flatMap(({ share }) => share ?? []);
-    const gpus = Math.round(100 * parts.reduce((sum, part) => sum + part.gpus, 0)) / 100;
+    const gpus = Math.round(100 * sumBy(parts, (part) => part.gpus)) / 100;
     return {
       ...target,
       gpus,
@@ -76,7 +76,7 @@ export function withShares(scope: WorkloadScope, targets: Target[], nodes: Node[
 export const sharesOf = (target: Target) =>
   z.object({ nodes: z.array(NodeShare).default([]) }).parse(target.detail).nodes;
 
-const total = (some: { share: number }[]) => some.reduce((sum, { share }) => sum + share, 0);
+const total = (some: { share: number }[]) => sumBy(some, ({ share }) => share);
 
 /** Adds the nodes to what was read again: those that it is on, or for a paused one, the share of its last that have gone. */
 export async function rereadShares(

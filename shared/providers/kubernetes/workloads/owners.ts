@@ -1,13 +1,12 @@
 // From pods up to their top owners. Each kind is listed once, and only if a pod leads to it.
 import { z } from 'zod';
-import { groupBy } from '../../../model/collections.ts';
+import { groupBy, remembered } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import { messageOf } from '../../../model/errors.ts';
 import { statusOf } from '../../../transport/kubernetes/errors.ts';
 import { objectMeta, stringMap } from '../../../transport/kubernetes/resources.ts';
 import { type ApiObject, controllerOf, hasFinished, type Pod } from '../objects.ts';
 import { carriesAll } from '../selector.ts';
-import { remembered } from '../surroundings.ts';
 import { isBuiltIn, link, typeOf, valueAt } from './kinds.ts';
 import type { WorkloadScope } from './scope.ts';
 

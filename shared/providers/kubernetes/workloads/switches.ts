@@ -1,11 +1,10 @@
 // Which field of which object pauses a workload, and the record that a pause leaves beside that field.
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { groupBy } from '../../../model/collections.ts';
+import { groupBy, remembered } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import { parseJson } from '../../../transport/http.ts';
 import { FIELD_MANAGER } from '../../../transport/kubernetes/client.ts';
-import { remembered } from '../surroundings.ts';
 import { annotation, type Field, field, type Kind, type Link, link, NOW, valueAt } from './kinds.ts';
 import { type OwnerObject, ownerSchema, type Workload } from './owners.ts';
 import type { WorkloadScope } from './scope.ts';

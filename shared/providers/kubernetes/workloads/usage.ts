@@ -1,6 +1,7 @@
 // From a workload's series to the few facts that a verdict needs. They travel in the target, so a check asks nobody.
 import { z } from 'zod';
 import { above, amount } from '../../../machines/signals.ts';
+import { entryIn } from '../../../model/collections.ts';
 import type { Deadline } from '../../../model/deadline.ts';
 import { type AssessContext, type Assessment, Reading } from '../../../model/observation.ts';
 import type { BusyThresholds } from '../../../model/policy.ts';
@@ -86,8 +87,7 @@ function merged(signal: Signal, series: Series[], needed: number, length: number
   const isLost = new Set<number>();
   for (const each of series) {
     const part = signal.parts.map((label) => each.labels[label]).join();
-    const isRead = parts.get(part) ?? new Uint8Array(length);
-    parts.set(part, isRead);
+    const isRead = entryIn(parts, part, () => new Uint8Array(length));
     const { levels, lost } = levelsOf(signal, each, pace);
     for (const step of lost) isLost.add(step);
     levels.forEach((level, step) => {
