@@ -18,7 +18,7 @@ const BETWEEN_SWEEPS = SECOND / 2;
 const SUCCESS =
   'Demo over: the idle host was warned, stopped and confirmed off. The busy one was left alone. The hung one cannot be told to stop, so it is only reported.';
 
-export async function demoCommand(invocation: Invocation): Promise<number> {
+export async function demoCommand(_args: object, invocation: Invocation): Promise<number> {
   const { signal } = invocation;
   const site = await startDemoSite();
   const installation = compose(site.config, { ...createLogs(invocation, ['warn']), signal });

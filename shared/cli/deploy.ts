@@ -88,13 +88,10 @@ export async function deployCommand(options: DeployOptions, invocation: Invocati
     Promise.all([account.stack(), account.hasTable(table)]).catch(unreadable),
   );
   const site = { config: plan.config, region, deadline, roles: before ? rolesOf(before) : [] };
+  const check = () => preflight(site);
   const findings: Finding[] = [
     ...stateFindings(name, region, before?.status),
-    ...(await withProgress(
-      invocation,
-      () => 'deploy: checking',
-      () => preflight(site),
-    )),
+    ...(await withProgress(invocation, () => 'deploy: checking', check)),
     ...plan.warnings.map((message) => ({ check: 'config', state: 'warning' as const, message })),
   ];
   listProblems(findings, invocation);
@@ -184,7 +181,7 @@ function listProblems(findings: Finding[], invocation: Invocation): void {
   }
 }
 
-export async function undeployCommand(invocation: Invocation): Promise<number> {
+export async function undeployCommand(_args: object, invocation: Invocation): Promise<number> {
   const address: StackAddress =
     invocation.stack === undefined ? await readConfig(invocation) : parseStackOption(invocation.stack);
   const name = address.stack;
@@ -194,24 +191,20 @@ export async function undeployCommand(invocation: Invocation): Promise<number> {
   const stack = await account.stack().catch(unreadable);
   if (!stack) throw new Error(`There is no stack ${name} in ${region}. Check AWS_PROFILE and deploy.region.`);
 
-  await withProgress(
-    invocation,
-    () => `undeploy: removing stack ${name}`,
-    async () => {
-      // A broken stack must still be removable.
-      const status = await invokeStack(address, { command: 'status' }).catch((error: unknown) => {
-        note(`warning: The stack could not say whether an action is still open: ${messageOf(error)}`, invocation);
-      });
-      const acting = status?.targets.filter(({ step }) => step === 'acting') ?? [];
-      for (const target of acting) {
-        note(
-          `warning: The end of ${printable(target.name)} is not confirmed, and nothing will follow it up. Check that it has ended.`,
-          invocation,
-        );
-      }
-      await account.remove(stack);
-    },
-  );
+  const warn = (message: string) => note(`warning: ${message}`, invocation);
+  const remove = async () => {
+    // A broken stack must still be removable.
+    const status = await invokeStack(address, { command: 'status' }).catch((error: unknown) =>
+      warn(`The stack could not say whether an action is still open: ${messageOf(error)}`),
+    );
+    for (const target of status?.targets.filter(({ step }) => step === 'acting') ?? []) {
+      warn(
+        `The end of ${printable(target.name)} is not confirmed, and nothing will follow it up. Check that it has ended.`,
+      );
+    }
+    await account.remove(stack);
+  };
+  await withProgress(invocation, () => `undeploy: removing stack ${name}`, remove);
   const table = stack.outputs.get('TableName') ?? '';
   return done(invocation, `Stack ${name} is removed. Table ${table} is kept, and the next deployment uses it again.`);
 }

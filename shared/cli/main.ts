@@ -179,7 +179,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     .configureOutput({ outputError: () => undefined })
     .exitOverride();
 
-  function define(name: string, entry: Description & { args?: Record<string, Usage> }, run = runInRunbook): void {
+  function define(name: string, entry: Description & { args?: Record<string, Usage> }, load = loadRunbook): void {
     const { summary, help = summary, examples, args = {} } = entry;
     const lines = examples.map((example) => `  lastcall ${name} ${example}`.trimEnd());
     const command = program.command(name).summary(summary).description(help);
@@ -196,6 +196,7 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
     command.action(async () => {
       const given = Object.fromEntries(operands.map((key, index) => [key, command.processedArgs[index] as unknown]));
       const invocation = { ...program.opts<GlobalOptions>(), command: name, signal };
+      const run = await load();
       onStatus(await run({ ...command.opts(), ...given }, invocation));
     });
   }
@@ -208,47 +209,40 @@ export function createProgram(signal: AbortSignal, onStatus: (status: number) =>
   }
 
   program.commandsGroup('Set up:');
-  define('demo', DEMO, async (_args, invocation) => (await import('./demo.ts')).demoCommand(invocation));
-  define('init', INIT, async ({ files, logIn }, invocation) =>
-    (await import('./setup.ts')).initCommand(files as string[], logIn === true, invocation),
-  );
+  define('demo', DEMO, async () => (await import('./demo.ts')).demoCommand);
+  define('init', INIT, async () => (await import('./setup.ts')).initCommand);
   defineRunbook('Set up');
 
   program.commandsGroup('Look:');
-  define('report', REPORT, async (args, invocation) => (await import('./report.ts')).reportCommand(args, invocation));
+  define('report', REPORT, async () => (await import('./report.ts')).reportCommand);
   defineRunbook('Look');
 
   program.commandsGroup('Act:');
-  define('sweep', { ...RUNBOOK.sweep, args: START.args }, async (args, invocation) =>
-    (await import('./sweep.ts')).sweepCommand(args, invocation),
-  );
-  define('start', START, async (args, invocation) => {
-    const isNamed = program.getOptionValueSource('config') === 'cli' || Boolean(process.env['LASTCALL_CONFIG']);
-    return (await import('./sweep.ts')).startCommand(args, invocation, isNamed);
+  define('sweep', { ...RUNBOOK.sweep, args: START.args }, async () => (await import('./sweep.ts')).sweepCommand);
+  define('start', START, async () => {
+    const { sweepCommand, startCommand } = await import('./sweep.ts');
+    // A config that was asked for by name and is missing is a mistake, and no reason for the demo.
+    const isNamed = program.getOptionValueSource('config') === 'cli' || process.env['LASTCALL_CONFIG'];
+    return isNamed ? sweepCommand : startCommand;
   });
-  define('wake', RUNBOOK.wake, async (args, invocation) => (await import('./wake.ts')).wakeCommand(args, invocation));
-  define('connect', CONNECT, async (args, invocation) => (await import('./wake.ts')).connectCommand(args, invocation));
+  define('wake', RUNBOOK.wake, async () => (await import('./wake.ts')).wakeCommand);
+  define('connect', CONNECT, async () => (await import('./wake.ts')).connectCommand);
   defineRunbook('Act');
 
   program.commandsGroup('Hold back:');
   defineRunbook('Hold back');
 
   program.commandsGroup('AWS Lambda:');
-  define('deploy', DEPLOY, async (args, invocation) => (await import('./deploy.ts')).deployCommand(args, invocation));
-  define('package', PACKAGE, async (args, invocation) =>
-    (await import('./deploy.ts')).packageCommand(args, invocation),
-  );
-  define('undeploy', UNDEPLOY, async (_args, invocation) => (await import('./deploy.ts')).undeployCommand(invocation));
+  define('deploy', DEPLOY, async () => (await import('./deploy.ts')).deployCommand);
+  define('package', PACKAGE, async () => (await import('./deploy.ts')).packageCommand);
+  define('undeploy', UNDEPLOY, async () => (await import('./deploy.ts')).undeployCommand);
 
   program.commandsGroup('Kubernetes:');
   defineRunbook('Kubernetes');
-  define('rbac', RBAC, async (args, invocation) => (await import('./setup.ts')).rbacCommand(args, invocation));
-  define('forward', FORWARD, async (args, invocation) =>
-    (await import('./forward.ts')).forwardCommand(args, invocation),
-  );
+  define('rbac', RBAC, async () => (await import('./setup.ts')).rbacCommand);
+  define('forward', FORWARD, async () => (await import('./forward.ts')).forwardCommand);
 
   return program.commandsGroup('Help:').helpCommand(true);
 }
 
-const runInRunbook: Run = async (args, invocation) =>
-  (await import('./session.ts')).runAndPrint({ ...args, command: invocation.command }, invocation);
+const loadRunbook = async (): Promise<Run> => (await import('./session.ts')).runAndPrint;

@@ -75,8 +75,8 @@ function sessionFor(config: Config, invocation: Invocation): Session {
   return { config, run: (payload) => runHere(config, parseRequest(signed(payload)), invocation) };
 }
 
-export async function runAndPrint(payload: Payload, invocation: Invocation): Promise<number> {
-  return print(await (await openSession(invocation)).run(payload), invocation);
+export async function runAndPrint(args: object, invocation: Invocation, command = invocation.command) {
+  return print(await (await openSession(invocation)).run({ ...args, command }), invocation);
 }
 
 export async function withInstallation<T>(

@@ -11,8 +11,10 @@ import { writeLine } from './streams.ts';
 /** The build puts it beside this code. */
 const SCHEMA = new URL('./lastcall.schema.json', import.meta.url);
 
-export const initCommand = async (files: string[], mayLogIn: boolean, invocation: Invocation): Promise<number> =>
-  print(await init(resolve(invocation.config), files, SCHEMA, mayLogIn), invocation);
+export const initCommand = async (
+  { files = [], logIn }: { files?: string[]; logIn?: boolean },
+  invocation: Invocation,
+) => print(await init(resolve(invocation.config), files, SCHEMA, logIn), invocation);
 
 export async function rbacCommand({ scope }: { scope?: string }, invocation: Invocation): Promise<number> {
   const items = await rbacFor(await readConfig(invocation), scope);

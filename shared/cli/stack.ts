@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { deploySchema } from '../config/deploy.ts';
-import type { Config } from '../config/load.ts';
 import { Deadline } from '../model/deadline.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
@@ -12,20 +11,15 @@ import { coverageOf } from '../report/view.ts';
 import { commonWorkOf } from '../report/work.ts';
 import { awsErrorCode } from '../transport/aws.ts';
 import { functionName, HOLD_ALIAS, HOLDERS_COMMANDS, invoke, isNotReady, LONGEST_WAKING } from '../transport/lambda.ts';
+import type { Payload } from './invocation.ts';
 
 /** Just past the longest that Lambda lets a function run, once it is ready. */
 const LONGEST_INVOKE = LONGEST_WAKING + 16 * MINUTE;
 
 /** A `Config` is one. */
 export interface StackAddress {
-  stack?: Config['stack'];
-  deploy: { region?: string | undefined };
-}
-
-interface Payload {
-  command: string;
-  limit?: unknown;
-  cursor?: unknown;
+  stack?: string;
+  deploy: { region?: string };
 }
 
 const answerSchema = replySchema.extend({ usageError: z.boolean().optional() });

@@ -12,17 +12,14 @@ import { writeLine } from './streams.ts';
 import { openSession, runAndPrint } from './session.ts';
 
 export async function sweepCommand(options: { watch?: boolean }, invocation: Invocation): Promise<number> {
-  return options.watch ? watch(invocation) : runAndPrint({ command: 'sweep' }, invocation);
+  return options.watch ? watch(invocation) : runAndPrint({}, invocation, 'sweep');
 }
 
-/** `npm start`. A config that was asked for by name and is missing is a mistake, and no reason for the demo. */
-export async function startCommand(options: { watch?: boolean }, invocation: Invocation, isNamed: boolean) {
-  if (isNamed || invocation.stack !== undefined || existsSync(invocation.config)) {
-    return sweepCommand(options, invocation);
-  }
+/** `npm start`. */
+export async function startCommand(options: { watch?: boolean }, invocation: Invocation) {
+  if (invocation.stack !== undefined || existsSync(invocation.config)) return sweepCommand(options, invocation);
   note(`There is no ${resolve(invocation.config)}, so here is the demo. "lastcall init" writes one.`, invocation);
-  const { demoCommand } = await import('./demo.ts');
-  return demoCommand(invocation);
+  return (await import('./demo.ts')).demoCommand({}, invocation);
 }
 
 /** With `--stack` there is no config to say. */

@@ -41,21 +41,15 @@ export interface ComposeOptions {
 
 /** The composition root. It opens nothing until it is asked for, and `close` leaves nothing open. */
 export function compose(config: Config, options: ComposeOptions): Installation {
-  const {
-    log,
-    engineLog = log,
-    sshLog = log,
-    clock = systemClock,
-    readOnly = false,
-    command = 'lastcall',
-    signal,
-  } = options;
+  const { log, engineLog = log, sshLog = log, clock = systemClock, readOnly = false, signal } = options;
   const secrets = createSecrets();
+  let store: Promise<Store> | undefined;
+  const getStore = () => (store ??= openOwnStore());
   const sinks = createAlerts(config.alerts, {
     log,
     secrets,
     links: config.links,
-    store: () => getStore(),
+    store: getStore,
     show: options.showAlert,
   });
   const alerts: typeof sinks = {
@@ -65,7 +59,6 @@ export function compose(config: Config, options: ComposeOptions): Installation {
       return sinks.send(options.commandWorks ? sayingWhere(alert, options.commandWorks) : alert, ...rest);
     },
   };
-  let store: Promise<Store> | undefined;
   let engine: Promise<Engine> | undefined;
   let scopes: Promise<Scope[]> | undefined;
   const openedScopes: Scope[] = [];
@@ -76,7 +69,6 @@ export function compose(config: Config, options: ComposeOptions): Installation {
     const opened = await openStore(config.store, { readOnly });
     return signal ? interruptible(opened, signal, clock) : opened;
   }
-  const getStore = () => (store ??= openOwnStore());
   const ssh = createSshClient({ secrets, log: sshLog, jumpKeys: jumpKeyPins(getStore, readOnly) });
   const jumpHosts = createJumpHosts(
     async () => (await Promise.all(config.scopes.map(jumpChainsOf))).flat(),
@@ -107,9 +99,9 @@ export function compose(config: Config, options: ComposeOptions): Installation {
   const getScopes = () => (scopes ??= openScopes());
 
   async function openEngine(): Promise<Engine> {
+    const command = options.command ?? 'lastcall';
     // A bad key or hosts file must be refused before the store is touched.
-    await getScopes();
-    return { scopes: openedScopes, store: await getStore(), alerts, log: engineLog, command };
+    return { scopes: await getScopes(), store: await getStore(), alerts, log: engineLog, command };
   }
 
   return {

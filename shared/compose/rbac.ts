@@ -17,13 +17,8 @@ export async function rbacFor(config: Config, only?: string): Promise<object[]> 
   const all = found.flat();
   const scopes = all.filter(({ name }) => name === (only ?? name));
   if (scopes.length === 0) {
-    const named =
-      only === undefined
-        ? '.'
-        : ` called ${quoted(only)}.${didYouMean(
-            only,
-            all.map(({ name }) => name),
-          )}`;
+    const names = all.map(({ name }) => name);
+    const named = only === undefined ? '.' : ` called ${quoted(only)}.${didYouMean(only, names)}`;
     throw new UsageError(`${config.file} has no kubernetes or dask scope${named}`);
   }
   if (new Set(scopes.map(({ cluster }) => cluster)).size > 1) {

@@ -89,32 +89,13 @@ export function parseConfig(text: string, file: string, providers: readonly Prov
         'leaves no break that is longer than warnFor and one interval, so nothing idle would ever be ended.';
       throw refuse([...path, 'workingHours'], `${problem} Shorten them, or set idleAfter: off.`);
     }
-    const settings = {
-      name,
-      mode,
-      interval,
-      policy,
-      beforeStop,
-      workingHours,
-      groupBy,
-      teamBy,
-      ssh: ssh.value,
-      jumpHosts,
-      configFolder: folder,
-    };
+    const rules = { name, mode, interval, policy, beforeStop, workingHours };
+    const settings = { ...rules, groupBy, teamBy, ssh: ssh.value, jumpHosts, configFolder: folder };
     return { settings, hourlyCost, provider: own[0], block: own[1] };
   });
 
-  return {
-    file: resolve(file),
-    folder,
-    interval,
-    store: store?.table ? { table: store.table } : { path: resolvePath(store?.path ?? DEFAULT_STORE_PATH, folder) },
-    stack,
-    alerts,
-    links,
-    deadManUrl,
-    deploy,
-    scopes,
-  };
+  const place = store?.table
+    ? { table: store.table }
+    : { path: resolvePath(store?.path ?? DEFAULT_STORE_PATH, folder) };
+  return { file: resolve(file), folder, interval, store: place, stack, alerts, links, deadManUrl, deploy, scopes };
 }

@@ -24,11 +24,17 @@ export function validateYaml<T>(yaml: YamlFile, schema: z.ZodType<T>): T {
   const result = schema.safeParse(typed(yaml.value, shape), { error: () => NO_OWN_MESSAGE });
   if (result.success) return result.data;
 
-  const { listed, more } = explainIssues(result.error.issues, yaml.value, shape, MOST_LISTED);
-  const lines = listed
+  const issues = result.error.issues.flatMap(innermost);
+  // A mistyped key also shows as a missing one, so it is reported alone.
+  const unknownKeys = issues.filter(({ code }) => code === 'unrecognized_keys');
+  const relevant = unknownKeys.length > 0 ? unknownKeys : issues;
+  const lines = relevant
+    .slice(0, MOST_LISTED)
+    .map((issue) => explainIssue(issue, yaml.value, issue.path.reduce(shapeBelow, shape)))
     .sort((a, b) => yaml.lineOf(a.path) - yaml.lineOf(b.path))
     .map(({ path, message }) => located(yaml, path, message));
-  throw new UsageError([...lines, ...(more > 0 ? [`… and ${counted(more, 'more problem')}.`] : [])].join('\n'));
+  if (relevant.length > lines.length) lines.push(`… and ${counted(relevant.length - lines.length, 'more problem')}.`);
+  throw new UsageError(lines.join('\n'));
 }
 
 export function located(yaml: YamlFile, path: YamlPath, message: string): string {
@@ -65,21 +71,12 @@ const NO_OWN_MESSAGE = 'is not valid';
 /** Besides those whose schema is `SECRET`. */
 const SECRET_KEY = /^(webhook|deadManUrl|passphrase|password|secret)$/i;
 
-/** One sentence or two for each of the first few issues. */
-function explainIssues(all: Issue[], root: unknown, rootShape: Shape, most: number) {
-  const issues = all.flatMap(innermost);
-  // A mistyped key also shows as a missing one, so it is reported alone.
-  const unknownKeys = issues.filter(({ code }) => code === 'unrecognized_keys');
-  const relevant = unknownKeys.length > 0 ? unknownKeys : issues;
-  const listed = relevant.slice(0, most).map((issue): { path: YamlPath; message: string } => {
-    const shape = issue.path.reduce(shapeBelow, rootShape);
-    if (issue.code !== 'unrecognized_keys') {
-      return { path: issue.path, message: explain(issue, issue.path.reduce(valueBelow, root), shape) };
-    }
-    const [key = ''] = issue.keys;
-    return { path: [...issue.path, key], message: explainUnknownKey(key, issue.path, shape) };
-  });
-  return { listed, more: relevant.length - listed.length };
+function explainIssue(issue: Issue, root: unknown, shape: Shape): { path: YamlPath; message: string } {
+  const { path } = issue;
+  if (issue.code !== 'unrecognized_keys')
+    return { path, message: explain(issue, path.reduce(valueBelow, root), shape) };
+  const [key = ''] = issue.keys;
+  return { path: [...path, key], message: explainUnknownKey(key, path, shape) };
 }
 
 export function formatPath(path: YamlPath): string {

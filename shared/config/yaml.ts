@@ -9,7 +9,6 @@ import {
   Lexer,
   LineCounter,
   parseDocument,
-  type YAMLError,
 } from 'yaml';
 import { UsageError } from '../model/errors.ts';
 import { quoted } from '../model/values.ts';
@@ -58,7 +57,7 @@ export function parseYaml(written: string, file: string, { lenient = false } = {
   const pasted = text.search(NO_BREAK_SPACE_AS_SYNTAX);
   if (pasted >= 0) throw refuse(pasted, 'a no-break space, as pasted from a web page, is not a space. Retype it.');
   const [error] = [...document.errors, ...(lenient ? [] : document.warnings)];
-  if (error) throw refuse(error.pos[0], explainSyntaxError(error));
+  if (error) throw refuse(error.pos[0], EXPLANATIONS[error.code] ?? NOT_YAML);
   checkStructure(document, refuse, lineAt, lenient);
 
   const value: unknown = document.toJS({ maxAliasCount: -1 });
@@ -92,8 +91,8 @@ const QUOTE_IT = 'Put the value in quotes.';
 const INDENTATION = 'the indentation does not line up, or a bracket is left open. Align the line with its siblings.';
 const KEY_AND_VALUE =
   'a line is not of the form "key: value". Check its indentation and the space after the colon, and quote a value that holds ": ".';
-const YAML_TAG = `a value starts with !, which YAML reads as a type. ${QUOTE_IT}`;
 
+/** In our own words, since the library's messages can quote the text, and a line may hold a secret. */
 const EXPLANATIONS: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'a tab is used for indentation, which YAML forbids. Indent with spaces.',
   BAD_INDENT: INDENTATION,
@@ -102,18 +101,13 @@ const EXPLANATIONS: Partial<Record<ErrorCode, string>> = {
   MISSING_CHAR: 'a closing quote or bracket, a comma, a dash or a colon is missing. Check this line and those above.',
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape. Use single quotes.',
   BAD_SCALAR_START: `a value starts with a character that YAML reserves, such as @ or %. ${QUOTE_IT}`,
-  TAG_RESOLVE_FAILED: YAML_TAG,
+  TAG_RESOLVE_FAILED: `a value starts with !, which YAML reads as a type. ${QUOTE_IT}`,
   MULTIPLE_DOCS: 'a second YAML document starts here. Remove the --- line, or split the file.',
   RESOURCE_EXHAUSTION: 'the nesting is too deep. Flatten it.',
 };
 
-/** In our own words, since the library's messages can quote the text, and a line may hold a secret. */
-function explainSyntaxError({ code }: YAMLError): string {
-  return (
-    EXPLANATIONS[code] ??
-    'this is not valid YAML. Check the indentation, and put quotes around a value that starts with [, {, *, &, | or >.'
-  );
-}
+const NOT_YAML =
+  'this is not valid YAML. Check the indentation, and put quotes around a value that starts with [, {, *, &, | or >.';
 
 export const DEEPEST_NESTING = 32;
 /** With every alias expanded. */
@@ -174,9 +168,7 @@ function checkStructure(
       if (++aliases > MOST_YAML_ALIASES) throw refuse(offset, `over ${MOST_YAML_ALIASES} aliases are used. Use fewer.`);
       Object.assign(total, anchor);
     }
-    if (depth + total.height > DEEPEST_NESTING) {
-      throw refuse(offset, TOO_DEEP);
-    }
+    if (depth + total.height > DEEPEST_NESTING) throw refuse(offset, TOO_DEEP);
     if (node.anchor) anchors.delete(node.anchor);
     if (isSeq(node)) node.items.forEach(add);
     if (isMap(node)) {

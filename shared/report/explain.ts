@@ -3,14 +3,14 @@ import { shellWord } from '../model/text.ts';
 import { formatDuration, SECOND } from '../model/time.ts';
 import { formatDollars } from './money.ts';
 import type { TargetView } from './reply.ts';
-import { brief, type Cell, heading, lengthOf, marked, moment, paragraph, type Screen, table } from './screen.ts';
+import { brief, type Cell, heading, lengthOf, marked, moment, paragraphs, type Screen, table } from './screen.ts';
 import { stateOf } from './view.ts';
 
 const INDENT = 2;
 
 export function explanation(view: TargetView, screen: Screen): string[][] {
   const inner = { ...screen, width: screen.width - INDENT };
-  const say = (texts: string[]) => texts.flatMap((text) => paragraph(inner, text));
+  const say = (texts: string[]) => paragraphs(inner, texts);
   const section = (title: string, lines: string[]) =>
     lines.length > 0 ? [...heading(screen, title), ...lines.map((line) => ' '.repeat(INDENT) + line)] : [];
   const tabled = (titles: string[], rows: Cell[][]) => (rows.length > 0 ? table(inner, titles, rows) : []);

@@ -332,10 +332,8 @@ export type Reply = z.infer<typeof replySchema>;
 export type Pauses = Pick<Reply, 'paused' | 'pausedScopes'>;
 
 export function distinct(problems: Reply['errors']): Reply['errors'] {
-  return uniqueBy(problems, ({ scope, message }) => `${scope} ${message}`).map(({ scope, message }) => ({
-    scope,
-    message,
-  }));
+  const plain = problems.map(({ scope, message }) => ({ scope, message }));
+  return uniqueBy(plain, JSON.stringify);
 }
 
 /** The sums stay those of the later page. */

@@ -5,7 +5,7 @@ import { formatDuration } from '../model/time.ts';
 import { REGRET_GAP } from './arming.ts';
 import { ESTIMATE_NOTE, formatDollars } from './money.ts';
 import type { Arming, PeriodAmount, PeriodRow, Savings } from './reply.ts';
-import { heading, paragraph, type Screen, table } from './screen.ts';
+import { heading, paragraph, paragraphs, type Screen, table } from './screen.ts';
 
 export const TITLES: Record<Measure, string> = {
   saved: 'Saved',
@@ -75,7 +75,7 @@ export function savingsLines(savings: Savings, screen: Screen): string[][] {
   ];
   const titles = MEASURES.map((measure) => TITLES[measure].toUpperCase());
   return [
-    [...heading(screen, periodText(savings)), ...totals.flatMap((line) => paragraph(screen, line))],
+    [...heading(screen, periodText(savings)), ...paragraphs(screen, totals)],
     ...breakdownsOf(savings)
       .filter(([by]) => by !== 'day')
       .map(([by, rows]) =>

@@ -69,6 +69,10 @@ export function paragraph(screen: Screen, cell: Cell, indent = 0): string[] {
   return wrapped(painted(screen, cell), screen.width - indent).map((line) => ' '.repeat(indent) + line);
 }
 
+/** One for each that is there. */
+export const paragraphs = (screen: Screen, cells: (Cell | false | undefined)[], indent = 0): string[] =>
+  cells.flatMap((cell) => (cell ? paragraph(screen, cell, indent) : []));
+
 export const heading = (screen: Screen, text: string) => paragraph(screen, { text, style: 'bold' });
 
 export const brief = (time: string) => formatInstant(Date.parse(time));

@@ -18,7 +18,18 @@ import type {
   TargetView,
 } from './reply.ts';
 import { armingLines, savingsLines } from './savings.ts';
-import { brief, heading, lengthOf, marked, moment, painted, paragraph, type Screen, table } from './screen.ts';
+import {
+  brief,
+  heading,
+  lengthOf,
+  marked,
+  moment,
+  painted,
+  paragraph,
+  paragraphs,
+  type Screen,
+  table,
+} from './screen.ts';
 import { pausesIn, stateOf } from './view.ts';
 import { commonWorkWords } from './work.ts';
 
@@ -29,15 +40,14 @@ type Section = string[];
  * narrows the table of targets, but not what is said of them all.
  */
 export function renderReply(reply: Reply, screen: Screen, rows = reply.targets): string {
-  const say = (text: string | undefined) => (text ? paragraph(screen, text) : []);
   const sections = [
-    say(reply.message),
-    (reply.details ?? []).flatMap(say),
+    paragraphs(screen, [reply.message]),
+    paragraphs(screen, reply.details ?? []),
     reply.message ? [] : pauseLines(reply, screen),
     ...bodyOf(reply, screen, rows),
     // Last, where a long table cannot scroll it away.
     overdueLines(reply.scopes ?? [], screen),
-    reply.next ? [...say('There is more. To go on, add:'), ...say(`--cursor ${reply.next}`)] : [],
+    reply.next ? paragraphs(screen, ['There is more. To go on, add:', `--cursor ${reply.next}`]) : [],
     reply.store ? paragraph(screen, { text: `Store: ${reply.store}`, style: 'dim' }) : [],
   ];
   return sections
@@ -153,7 +163,7 @@ function coverageLines({ listed, seen, unseen, failedScopes }: Coverage, screen:
   const failed = `There may be more in ${failedScopes.join(', ')}, which could not be read in full.`;
   return [
     ...paragraph(screen, `Coverage: ${seen} of ${counted(listed, 'target')} seen.${gap}`),
-    ...causes.flatMap((text) => paragraph(screen, text, 2)),
+    ...paragraphs(screen, causes, 2),
     ...(failedScopes.length > 0 ? paragraph(screen, failed) : []),
   ];
 }
@@ -169,18 +179,15 @@ function totalsLines(totals: MoneyTotals, screen: Screen): string[] {
     ['Coming actions save', savesHourly, 'an hour'],
     ['Under enforce, actions would save', wouldSaveHourly, 'an hour'],
   ];
-  const priced = sums.filter(([, { dollars, targets }]) => targets > 0 && dollars !== undefined);
-  if (priced.length === 0) {
+  if (!sums.some(([, { dollars, targets }]) => targets > 0 && dollars !== undefined)) {
     const unknown = `Idle and hung targets burn ${formatSum(perDay)}. A scope's hourlyCost gives one.`;
     return perDay.targets > 0 ? paragraph(screen, unknown) : [];
   }
-  return [
-    ...sums.flatMap(([what, sum, per]) =>
-      sum.targets > 0 ? paragraph(screen, `${what} ${formatSum(sum, per)}.`) : [],
-    ),
-    ...(totals.freesGpus ? paragraph(screen, `Pausing the workloads ${freesText(totals.freesGpus)}.`) : []),
-    ...paragraph(screen, { text: ESTIMATE_NOTE, style: 'dim' }),
-  ];
+  return paragraphs(screen, [
+    ...sums.map(([what, sum, per]) => sum.targets > 0 && `${what} ${formatSum(sum, per)}.`),
+    totals.freesGpus ? `Pausing the workloads ${freesText(totals.freesGpus)}.` : undefined,
+    { text: ESTIMATE_NOTE, style: 'dim' },
+  ]);
 }
 
 function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
@@ -201,12 +208,7 @@ function historyTable(entries: HistoryEntry[], screen: Screen): string[] {
   return table(screen, ['TIME', 'EVENT', 'TARGET', 'ACTION', 'BY', 'WHY'], rows);
 }
 
-export function whyOf({
-  blockedBy,
-  verdict,
-  gapSeconds,
-  reasons,
-}: Pick<HistoryEntry, 'blockedBy' | 'verdict' | 'gapSeconds' | 'reasons'>): string[] {
+export function whyOf({ blockedBy, verdict, gapSeconds, reasons }: Omit<HistoryEntry, 'at' | 'event'>): string[] {
   return [
     ...(blockedBy ? [`blocked by ${blockedBy.join(', ')}`] : []),
     ...(gapSeconds === undefined ? [] : [`at work ${formatDuration(gapSeconds * SECOND)} after the action`]),
@@ -234,9 +236,7 @@ function returnLines({ returns, wouldHaveInterrupted }: DryRunSummary, screen: S
     return `${fullName(target)}: ${gap} later, at ${brief(at)}${regret ? ' (regret)' : ''}`;
   });
   const rest = wouldHaveInterrupted - returns.length;
-  return [...lines, ...(rest > 0 ? [`And ${rest} more, none sooner.`] : [])].flatMap((line) =>
-    paragraph(screen, line, 2),
-  );
+  return paragraphs(screen, [...lines, rest > 0 && `And ${rest} more, none sooner.`], 2);
 }
 
 function blockedLines({ blocked }: DryRunSummary, screen: Screen): string[] {
@@ -245,10 +245,7 @@ function blockedLines({ blocked }: DryRunSummary, screen: Screen): string[] {
   const lines = blocked.map(
     ({ cause, code, count, examples }) => `${count} ${cause}, blocked by ${code}: ${someOf(count, examples)}`,
   );
-  return [
-    ...paragraph(screen, { text: lead, style: 'yellow' }),
-    ...lines.flatMap((line) => paragraph(screen, line, 2)),
-  ];
+  return [...paragraph(screen, { text: lead, style: 'yellow' }), ...paragraphs(screen, lines, 2)];
 }
 
 function quietLines({ onQuietStop }: DryRunSummary, screen: Screen): string[] {
@@ -261,10 +258,10 @@ function quietLines({ onQuietStop }: DryRunSummary, screen: Screen): string[] {
     wokeUp > 0
       ? `In ${wokeUp} of them the work woke up again, and would have been lost: ${woke.join(', ')}.`
       : 'That work has not been seen to wake up, though each stop would have ended it.';
-  return [
-    ...paragraph(screen, `"onQuiet: stop" would have made ${counted(stops, 'stop')}${saving}.${left}`),
-    ...(stops > 0 ? paragraph(screen, { text: waking, style: wokeUp > 0 ? 'red' : undefined }) : []),
-  ];
+  return paragraphs(screen, [
+    `"onQuiet: stop" would have made ${counted(stops, 'stop')}${saving}.${left}`,
+    stops > 0 && { text: waking, style: wokeUp > 0 ? 'red' : undefined },
+  ]);
 }
 
 function adviceOn({ wouldAct, wouldHaveInterrupted, regrets, blocked }: DryRunSummary): string {

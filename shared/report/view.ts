@@ -170,11 +170,7 @@ export function coverageOf({ targets = [], errors = [] }: Partial<Pick<Reply, 't
     listed: targets.length,
     seen: targets.length - unknown.length,
     unseen: [...groupBy(unknown, ({ cause }) => cause ?? 'other')]
-      .map(([cause, same]) => ({
-        cause,
-        count: same.length,
-        examples: same.slice(0, EXAMPLES).map(labelOf),
-      }))
+      .map(([cause, same]) => ({ cause, count: same.length, examples: same.slice(0, EXAMPLES).map(labelOf) }))
       .sort((one, other) => other.count - one.count),
     failedScopes: [...new Set(errors.map(({ scope }) => scope))].filter(Boolean),
   };

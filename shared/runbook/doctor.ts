@@ -37,16 +37,14 @@ export async function doctorCommand(
     linkFindings(context),
     ...runs.map(scopeFindings),
   ]);
+  const seen = ofScopes.flatMap((each) => each.seen);
   const findings: ScopedFinding[] = [
     configFinding(context),
     ...ofStore,
     ...ofSinks,
     ...ofLinks,
     ...ofScopes.flatMap((each) => each.findings),
-    ...backgroundFindings(
-      context,
-      ofScopes.flatMap(({ seen }) => seen),
-    ),
+    ...backgroundFindings(context, seen),
   ];
   const errors = findings
     .filter(({ state }) => state === 'failed')
@@ -77,11 +75,10 @@ async function storeFindings(context: CommandContext): Promise<Finding[]> {
     if (age < Infinity && age > longestGap({ interval })) {
       const message = `the last sweep was ${formatDuration(age)} ago, and the interval is ${formatDuration(interval)}`;
       const fix = 'Keep "lastcall sweep --watch" running, or check the schedule. A gap restarts every window.';
-      findings.push({ check: 'sweeps', state: 'warning', message, fix });
+      findings.push(warning('sweeps', message, fix));
     }
     for (const { where, since, resume } of pausesIn(pauses)) {
-      const message = `every action${where} has been paused since ${since}`;
-      findings.push({ check: 'pause', state: 'warning', message, fix: `Run "${resume}".` });
+      findings.push(warning('pause', `every action${where} has been paused since ${since}`, `Run "${resume}".`));
     }
     return findings;
   } catch (error) {
@@ -101,7 +98,7 @@ function backgroundFindings(context: CommandContext, seen: Heartbeat[]): Finding
   );
   if (!common) return [];
   const { finding, advice } = commonWorkWords(common);
-  return [{ check: 'background', state: 'warning', message: finding, fix: `${advice} ${common.line}` }];
+  return [warning('background', finding, `${advice} ${common.line}`)];
 }
 
 async function scopeFindings(run: Run): Promise<{ findings: ScopedFinding[]; seen: Heartbeat[] }> {
@@ -208,24 +205,19 @@ const FIXES_BY_CAUSE: Record<string, string> = {
 };
 
 function probeFinding({ target, verdict, reasons, contact, cause }: Heartbeat): Omit<Finding, 'check'> {
-  if (contact === 'answered' && verdict !== 'unknown') {
-    return { state: 'ok', message: `${fullName(target)} answered, and is ${verdict}` };
-  }
+  const [name, why] = [fullName(target), reasons.join('; ')];
+  if (contact === 'answered' && verdict !== 'unknown')
+    return { state: 'ok', message: `${name} answered, and is ${verdict}` };
   if (TRAITS[target.kind].reachedByApi) {
     const fix = 'Mend that, or wait if it has only just started. Until then it is never idle.';
-    return { state: 'warning', message: `${fullName(target)} is unknown: ${reasons.join('; ')}`, fix };
+    return { state: 'warning', message: `${name} is unknown: ${why}`, fix };
   }
   if (contact === 'answered') {
     const fix = 'Make that signal readable to the ssh user. Until then the target is never idle.';
-    return { state: 'warning', message: `${fullName(target)} answered, but ${reasons.join('; ')}`, fix };
+    return { state: 'warning', message: `${name} answered, but ${why}`, fix };
   }
-  const message = reasons.join('; ');
   const fix = FIXES_BY_CAUSE[cause ?? ''] ?? 'Mend that, and try ssh to it from here with the same user and key.';
-  return {
-    state: 'failed',
-    message: message.includes(labelOf(target)) ? message : `${fullName(target)}: ${message}`,
-    fix,
-  };
+  return { state: 'failed', message: why.includes(labelOf(target)) ? why : `${name}: ${why}`, fix };
 }
 
 /** Blocks that a listing already shows. Otherwise the user would meet them only once a target is due. */

@@ -56,12 +56,10 @@ export async function holdUntil(
 }
 
 function limitsOfHold(context: CommandContext, { scope }: Found, views: TargetView[]): string[] {
-  const limits = views.flatMap(({ step, intent, ...view }) =>
-    step === 'acting' || step === 'confirmed'
-      ? [
-          `The ${intent?.action ?? 'action'} of ${fullName(view)} had already begun. A hold ends its retries, but cannot take a call back.`,
-        ]
-      : [],
+  const begun = views.filter(({ step }) => step === 'acting' || step === 'confirmed');
+  const limits = begun.map(
+    (view) =>
+      `The ${view.intent?.action ?? 'action'} of ${fullName(view)} had already begun. A hold ends its retries, but cannot take a call back.`,
   );
   if (settingsOf(context).some(({ name, mode }) => name === scope && mode === 'dry-run')) {
     limits.push(

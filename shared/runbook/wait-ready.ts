@@ -1,7 +1,7 @@
 import { CALL_TIME } from '../engine/engine.ts';
 import type { Deadline } from '../model/deadline.ts';
 import { messageOf, UsageError } from '../model/errors.ts';
-import type { Readiness, Scope } from '../model/provider.ts';
+import type { Scope } from '../model/provider.ts';
 import { type Duration, formatDuration, SECOND } from '../model/time.ts';
 import type { Answer, CommandContext } from './installation.ts';
 
@@ -20,36 +20,27 @@ export async function waitReadyCommand(
   for (;;) {
     const isLastTry = wait.expired;
     const answers = await Promise.all(scopes.map((scope) => ask(scope, args.target, deadline.atMost(CALL_TIME))));
-    const found = answers.find(({ readiness }) => readiness);
-    if (found?.readiness?.ready)
-      return { message: `${args.target} is ready. ${found.readiness.reasons.join('; ')}`.trim() };
-    const failures = answers.flatMap(({ scope, error }) => (error === undefined ? [] : [{ scope, message: error }]));
-    if (found?.readiness && (found.readiness.final || isLastTry)) {
-      const state = found.readiness.final ? 'will not become ready' : `is not ready after ${allowed}`;
-      return {
-        errors: [{ scope: found.scope, message: `${args.target} ${state}: ${found.readiness.reasons.join('; ')}` }],
-      };
+    const { scope = '', readiness } = answers.find((answer) => answer.readiness) ?? {};
+    const why = readiness?.reasons.join('; ') ?? '';
+    if (readiness?.ready) return { message: `${args.target} is ready. ${why}`.trim() };
+    if (readiness && (readiness.final || isLastTry)) {
+      const state = readiness.final ? 'will not become ready' : `is not ready after ${allowed}`;
+      return { errors: [{ scope, message: `${args.target} ${state}: ${why}` }] };
     }
     if (isLastTry) {
-      const missing = {
-        scope: '',
-        message: `no pod called ${args.target} appeared in the scopes' namespaces within ${allowed}`,
-      };
-      return { errors: failures.length > 0 ? failures : [missing] };
+      const failures = answers.flatMap(({ failure }) => failure ?? []);
+      const message = `no pod called ${args.target} appeared in the scopes' namespaces within ${allowed}`;
+      return { errors: failures.length > 0 ? failures : [{ scope, message }] };
     }
     await wait.sleep(POLL);
   }
 }
 
-async function ask(
-  scope: Scope,
-  name: string,
-  deadline: Deadline,
-): Promise<{ scope: string; readiness?: Readiness; error?: string }> {
+async function ask({ name: scope, provider }: Scope, pod: string, deadline: Deadline) {
   try {
-    return { scope: scope.name, readiness: await scope.provider.readiness?.(name, deadline) };
+    return { scope, readiness: await provider.readiness?.(pod, deadline) };
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    return { scope: scope.name, error: messageOf(error) };
+    return { failure: { scope, message: messageOf(error) } };
   }
 }

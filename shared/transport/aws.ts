@@ -93,8 +93,8 @@ export function regionOfArn(nameOrArn: string): string | undefined {
 }
 
 export interface AwsRole {
-  roleArn?: string | undefined;
-  externalId?: string | undefined;
+  roleArn?: string;
+  externalId?: string;
 }
 
 type AwsCredentials = ReturnType<typeof fromTemporaryCredentials>;

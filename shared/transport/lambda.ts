@@ -14,7 +14,7 @@ export const HOLDERS_COMMANDS = ['hold', 'wake', 'status', 'explain'];
 /** With no region, the SDK finds it as usual. */
 interface FunctionAddress {
   name: string;
-  region?: string | undefined;
+  region?: string;
 }
 
 /** What a function threw, or Lambda's word on its timeout or crash. */

@@ -17,9 +17,7 @@ const REFUSAL_KEPT_FOR = 10 * SECOND;
 const LONGEST_SIGN_IN = 20 * SECOND;
 const LONGEST_QUOTE = 500;
 
-export class SignInError extends Error {
-  override readonly name = 'SignInError';
-}
+export class SignInError extends Error {}
 
 const FIXES = {
   secret: 'Check azure.tenantId, azure.clientId and azure.clientSecret. A secret expires, and then needs replacing.',

@@ -36,30 +36,20 @@ async function read(
   teamBy: string | undefined,
   forOpenSsh: boolean,
 ): Promise<{ format: HostsFormat; found: Iterable<Entry | Refusal> }> {
-  if (VAULT.test(source.text)) {
-    throw fault(
-      { file: source.file, line: 1 },
-      'it is encrypted with Ansible Vault. Keep only the secrets in a vault.',
-    );
-  }
-  switch (syntaxOf(source)) {
-    case 'yaml': {
-      const yaml = parseYaml(source.text, source.file, { lenient: true });
-      if (!isYamlInventory(yaml)) return readOrchestratorFile(source);
-      const { inventory, skipped } = parseYamlInventory(yaml);
-      const found = await readAnsibleInventory(inventory, source.file, teamBy, forOpenSsh);
-      return { format: 'Ansible inventory', found: [...found, ...skipped] };
-    }
-    case 'openssh':
-      return { format: 'OpenSSH config', found: (await readOpenSshConfig(source, forOpenSsh)).entries() };
-    case 'ini':
-      return {
-        format: 'Ansible inventory',
-        found: await readAnsibleInventory(parseIniInventory(source), source.file, teamBy, forOpenSsh),
-      };
-    case 'plain':
-      return { format: 'plain list', found: readPlainList(source) };
-  }
+  const { file, text } = source;
+  if (VAULT.test(text))
+    throw fault({ file, line: 1 }, 'it is encrypted with Ansible Vault. Keep only the secrets in a vault.');
+  const syntax = syntaxOf(source);
+  if (syntax === 'plain') return { format: 'plain list', found: readPlainList(source) };
+  if (syntax === 'openssh')
+    return { format: 'OpenSSH config', found: (await readOpenSshConfig(source, forOpenSsh)).entries() };
+  const yaml = syntax === 'yaml' && parseYaml(text, file, { lenient: true });
+  if (yaml && !isYamlInventory(yaml)) return readOrchestratorFile(source);
+  const { inventory, skipped } = yaml
+    ? parseYamlInventory(yaml)
+    : { inventory: parseIniInventory(source), skipped: [] };
+  const found = await readAnsibleInventory(inventory, file, teamBy, forOpenSsh);
+  return { format: 'Ansible inventory', found: [...found, ...skipped] };
 }
 
 /** The first line that only one syntax allows decides. */

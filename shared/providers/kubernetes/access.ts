@@ -6,7 +6,7 @@ import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { type Login, serverId } from '../../transport/kubernetes/login.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
 import { secretPermissions } from '../../transport/secrets.ts';
-import type { AssumedRole, IamStatement } from '../definition.ts';
+import type { AssumedRole, DeployChecks, IamStatement } from '../definition.ts';
 
 export const APPLY_RBAC = 'lastcall rbac | kubectl apply -f -';
 
@@ -67,10 +67,7 @@ export function checkAccess(access: ClusterAccess, issues: z.RefinementCtx): voi
   if (access.server && !access.token) complain('server', 'server needs a token. Add token: ssm:/name.');
   // Said of the block, since a complaint about a key quotes its value.
   if (access.token && !access.token.startsWith(SSM_PREFIX)) {
-    issues.addIssue({
-      code: 'custom',
-      message: 'its token is written out. Keep it in SSM, and write token: ssm:/name.',
-    });
+    issues.addIssue('its token is written out. Keep it in SSM, and write token: ssm:/name.');
     return;
   }
   for (const key of ['token', 'certificateAuthority'] as const) {
@@ -121,7 +118,7 @@ export function accessPermissions({ eks, token, certificateAuthority }: ClusterA
 export const accessRole = ({ eks }: ClusterAccess): AssumedRole | undefined =>
   eks && { ...eks, statements: accessPermissions({ eks: { name: eks.name, region: eks.region } }) };
 
-export function accessDeployChecks(access: ClusterAccess): { refusals: string[]; warnings: string[] } {
+export function accessDeployChecks(access: ClusterAccess): DeployChecks {
   if (access.eks ?? access.server) return { refusals: [], warnings: [] };
   const what = access.context === undefined ? 'the current context' : `context "${access.context}"`;
   const refusal = `${what} needs a kubeconfig, which Lambda does not have. Use eks: { name, region }, or server, certificateAuthority and token: ssm:/name.`;

@@ -113,7 +113,7 @@ export function tiles(facts: Facts): Markup {
   const burning = `${perDay.targets} of ${counted(running.length, 'target')} idle or hung`;
   return html`<dl class="tiles">
     ${[
-      tile('Burning now', figureOf(perDay, 'a day'), [burning, leftOut(perDay)], perDay.targets > 0),
+      tile('Burning now', dailyFigure(perDay), [burning, leftOut(perDay)], perDay.targets > 0),
       quietTile(facts),
       nextTile(facts, totals),
       tile('Blocked or unseen', counted(blocked + unseen, 'target'), [
@@ -129,7 +129,7 @@ function quietTile({ targets }: Facts): Markup {
   const cost = views.reduce((sum, { money }) => plus(sum, money?.quietPerDay ?? money?.stuckPerDay), NOTHING);
   const stuck = views.filter(({ verdict }) => verdict === 'stuck').length;
   const counts = `${views.length - stuck} quiet, ${stuck} stuck: not counted as waste`;
-  return tile('Quiet or stuck', figureOf(cost, 'a day'), [counts, leftOut(cost)]);
+  return tile('Quiet or stuck', dailyFigure(cost), [counts, leftOut(cost)]);
 }
 
 function nextTile({ targets, now }: Facts, { savesHourly, wouldSaveHourly }: MoneyTotals): Markup {
@@ -144,8 +144,8 @@ function nextTile({ targets, now }: Facts, { savesHourly, wouldSaveHourly }: Mon
     : tile('Next action', 'none', ['in the next 24 hours']);
 }
 
-function figureOf({ dollars }: Sum, per = ''): Markup {
-  return html`${formatDollars(dollars)} <small>${dollars !== undefined && `${per && `${per}, `}estimated`}</small>`;
+function dailyFigure({ dollars }: Sum): Markup {
+  return html`${formatDollars(dollars)} <small>${dollars !== undefined && 'a day, estimated'}</small>`;
 }
 
 function leftOut({ unpriced }: Sum): string {

@@ -52,18 +52,14 @@ export function whenOf(view: TargetView, now: Instant): string {
 
 /** The fleet's short form. */
 function nextCell(view: TargetView, now: Instant): Cell {
-  const { intent, step, blockedBy, heldUntil } = view;
-  if (step === 'confirmed') return { text: 'ended', note: intent?.action, order: null };
-  if (heldUntil) return { text: 'held', note: `for ${roughly(Date.parse(heldUntil) - now)}`, order: null };
-  if (view.keptUntil)
-    return {
-      text: 'kept',
-      note: `by ${view.keptBy ?? ''}, for ${roughly(Date.parse(view.keptUntil) - now)}`,
-      order: null,
-    };
+  const { intent, step, blockedBy, heldUntil, keptUntil, keptBy = '' } = view;
+  const untimed = (text: string, note?: string) => ({ text, note, order: null });
+  if (step === 'confirmed') return untimed('ended', intent?.action);
+  if (heldUntil) return untimed('held', `for ${roughly(Date.parse(heldUntil) - now)}`);
+  if (keptUntil) return untimed('kept', `by ${keptBy}, for ${roughly(Date.parse(keptUntil) - now)}`);
   const blocks = blockedBy.filter((code) => code !== 'dry-run' && code !== 'working-hours');
-  if (blocks.length > 0) return { text: 'blocked', note: blocks.join(', '), order: null };
-  if (!intent?.actAt) return { text: '', order: null };
+  if (blocks.length > 0) return untimed('blocked', blocks.join(', '));
+  if (!intent?.actAt) return untimed('');
   const note = blockedBy.includes('dry-run') ? 'only if armed' : step === 'warned' ? 'warned' : undefined;
   return { text: `${intent.action ?? 'end'} ${whenOf(view, now)}`, note, order: timeOf(view) };
 }
@@ -180,9 +176,9 @@ function savingText({ money }: TargetView): string {
   return `saves ${money?.savesHourly === undefined ? 'an unknown amount' : `about ${formatDollars(money.savesHourly)} an hour`}`;
 }
 
-const ownerOf = ({ owner }: Pick<TargetView, 'owner'>) => owner ?? '(no owner)';
+const ownerOf = ({ owner }: TargetView) => owner ?? '(no owner)';
 
-const teamOf = ({ team }: Pick<TargetView, 'team'>) => team ?? '(no team)';
+const teamOf = ({ team }: TargetView) => team ?? '(no team)';
 
 const hasTeams = ({ targets }: Facts) => targets.some(({ team }) => team !== undefined);
 

@@ -124,15 +124,9 @@ export class KubernetesClient {
 
   /** Asks the API server whether we may, without doing it. */
   async may(verb: string, ref: Ref, deadline: Deadline): Promise<boolean> {
-    const { resource, subresource } = ref;
-    const resourceAttributes = {
-      verb,
-      group: resource.group,
-      resource: resource.plural,
-      subresource,
-      name: ref.name,
-      namespace: namespaceOf(ref),
-    };
+    const { resource, subresource, name } = ref;
+    const namespace = namespaceOf(ref);
+    const resourceAttributes = { verb, group: resource.group, resource: resource.plural, subresource, name, namespace };
     const review: Request = {
       verb: 'create',
       ref: { resource: { group: 'authorization.k8s.io', version: 'v1', plural: 'selfsubjectaccessreviews' } },

@@ -125,8 +125,7 @@ export class Connection {
   async #currentSession(deadline: Deadline): Promise<Session> {
     if (this.#session && deadline.clock.now() < this.#session.renewAt) return this.#session;
     try {
-      this.#renewal ??= this.#logIn(deadline).finally(() => (this.#renewal = undefined));
-      const renewal = this.#renewal;
+      const renewal = (this.#renewal ??= this.#logIn(deadline).finally(() => (this.#renewal = undefined)));
       renewal.catch(() => undefined);
       return await deadline.run('logging in', () => renewal);
     } catch (error) {

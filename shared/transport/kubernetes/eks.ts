@@ -3,14 +3,12 @@ import { STSClient } from '@aws-sdk/client-sts';
 import type { Cluster } from '@kubernetes/client-node';
 import type { Deadline } from '../../model/deadline.ts';
 import { MINUTE } from '../../model/time.ts';
-import { awsSendOnce, credentialsFor, withReplyLimit } from '../aws.ts';
+import { type AwsRole, awsSendOnce, credentialsFor, withReplyLimit } from '../aws.ts';
 import type { Login } from './login.ts';
 
-interface EksCluster {
+interface EksCluster extends AwsRole {
   name: string;
   region: string;
-  roleArn?: string;
-  externalId?: string;
 }
 
 /** A token lasts 15 minutes, but no longer than the credentials that signed it, which the SDK renews with 5 left. */

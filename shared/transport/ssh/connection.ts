@@ -29,9 +29,7 @@ export interface Credentials {
 }
 
 /** The server hung up after rejecting some keys, as at its `MaxAuthTries`. */
-class OutOfTries extends Error {
-  override readonly name = 'OutOfTries';
-}
+class OutOfTries extends Error {}
 
 /** ssh over one stream, which it owns: ssh2 would leave it open until the server closes its side. */
 export class Connection {

@@ -84,9 +84,7 @@ export interface Path {
 }
 
 /** The connection ended before the server's banner, as under `MaxStartups`. Worth another try. */
-export class Dropped extends Error {
-  override readonly name = 'Dropped';
-}
+export class Dropped extends Error {}
 
 export async function streamWithin(attempt: Attempt, opening: Promise<Duplex>): Promise<Duplex> {
   const guarded = opening.then((stream) => stream.on('error', () => undefined));

@@ -1,8 +1,6 @@
 import { messageOf } from '../../model/errors.ts';
 import type { ProbeFailure, SshAddress } from '../../model/ssh.ts';
-import { printable } from '../../model/text.ts';
-
-const LONGEST_QUOTE = 200;
+import { quote } from '../http.ts';
 
 /** Carries a classified failure up to `run`, which returns it. */
 export class SshFailure extends Error {
@@ -25,9 +23,7 @@ export function noTimeLeft(doing: string): SshFailure {
 }
 
 /** An error's text, which a server may have chosen. */
-export function quoted(error: unknown): string {
-  return printable(messageOf(error)).trim().slice(0, LONGEST_QUOTE);
-}
+export const quoted = (error: unknown) => quote(messageOf(error), 200);
 
 export function failureOf(error: unknown): ProbeFailure {
   return (error instanceof SshFailure ? error : unseen('ssh error', quoted(error))).failure;

@@ -114,7 +114,7 @@ export class Hops {
     const outer = new Holdings();
     try {
       if (route.jump) outer.hold(await this.useJump(route.jump, route, timeout, deadline));
-      const connection = await this.#logInToJump(route, timeout, deadline, opening, outer.hold);
+      const connection = await this.#logInToJump(route, timeout, deadline, opening, outer);
       void connection.ended.then(() => outer.end());
       return new Jump(server, connection);
     } catch (error) {
@@ -125,13 +125,7 @@ export class Hops {
     }
   }
 
-  async #logInToJump(
-    route: SshRoute,
-    timeout: Duration,
-    deadline: Deadline,
-    opening: Opening,
-    hold: (use: JumpUse) => void,
-  ): Promise<Connection> {
+  async #logInToJump(route: SshRoute, timeout: Duration, deadline: Deadline, opening: Opening, { hold }: Holdings) {
     const server = serverName(route);
     // A pod comes back with a new key, and the API server vouches for what is at the end of its tunnel.
     const vouchedFor = route.tunnel !== undefined && route.jump === undefined;

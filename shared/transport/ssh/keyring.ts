@@ -10,13 +10,9 @@ import { SECOND, systemClock } from '../../model/time.ts';
 import { readTextFile } from '../read-limited.ts';
 
 /** Its message goes after the file's name. It never quotes the file, nor a library that might. */
-export class KeyProblem extends Error {
-  override readonly name: string = 'KeyProblem';
-}
+export class KeyProblem extends Error {}
 
-class PassphraseNeeded extends KeyProblem {
-  override readonly name = 'PassphraseNeeded';
-}
+class PassphraseNeeded extends KeyProblem {}
 
 const MISTAKES: [RegExp, string][] = [
   [/^$/, 'is empty; name a private key'],

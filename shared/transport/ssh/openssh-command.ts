@@ -21,14 +21,8 @@ const EVERY_HOP = [
 
 /** Through a master, no host key would be seen. */
 const TARGET = [
-  ...[
-    'ControlPath=none',
-    'ClearAllForwardings=yes',
-    'ForkAfterAuthentication=no',
-    'StdinNull=no',
-    'SessionType=default',
-  ],
-  ...['ConnectionAttempts=1', 'LogLevel=DEBUG3', 'FingerprintHash=sha256'],
+  ...['ControlPath=none', 'ClearAllForwardings=yes', 'ForkAfterAuthentication=no', 'StdinNull=no'],
+  ...['SessionType=default', 'ConnectionAttempts=1', 'LogLevel=DEBUG3', 'FingerprintHash=sha256'],
   ...['CheckHostIP=no', 'VerifyHostKeyDNS=no', 'NoHostAuthenticationForLocalhost=no'],
 ];
 

@@ -13,14 +13,14 @@ import { SSM_PREFIX } from '../../model/secrets.ts';
 import type { JumpHost, SshIdentity } from '../../model/ssh.ts';
 import { printable } from '../../model/text.ts';
 import { type Duration, MINUTE, SECOND } from '../../model/time.ts';
-import { Attempt, Lifetime } from './attempt.ts';
-import { failureOf, noTimeLeft, serverName, SshFailure, unseen } from './failure.ts';
+import { Attempt } from './attempt.ts';
+import { noTimeLeft, serverName, SshFailure, unseen } from './failure.ts';
 import { ConnectionLimits } from './limits.ts';
 import { argumentsFor, findSsh, nestedSsh } from './openssh-command.ts';
 import { configuredJumps, type Settings } from './openssh-jumps.ts';
 import { OpenSshLog } from './openssh-log.ts';
 import type { SshCommand, SshResult, SshRoute } from './port.ts';
-import { MAX_OUTPUT_BYTES, tooMuchOutput, Transcript } from './run.ts';
+import { MAX_OUTPUT_BYTES, tooMuchOutput, transcribed, type Transcript } from './run.ts';
 
 /** For a proxy to say why it failed, or to close its own session. */
 const LAST_WORDS = 250;
@@ -76,10 +76,8 @@ export class OpenSsh {
   /** What earlier runs went through, which saves asking ssh about each host of a fleet. */
   readonly #proxies = new LRUCache<string, Settings>(KEPT);
 
-  async run(route: SshRoute, command: SshCommand, deadline: Deadline, how: How = {}): Promise<SshResult> {
-    const transcript = new Transcript();
-    const held = new Lifetime();
-    try {
+  run(route: SshRoute, command: SshCommand, deadline: Deadline, how: How = {}): Promise<SshResult> {
+    return transcribed(async (transcript, held) => {
       if (deadline.expired) throw noTimeLeft(`before it reached ${serverName(route)}`);
       held.onEnd(await this.#limits.connection(deadline));
       // Only ssh knows which hosts share a jump host, so all runs wait in one queue. A slow one does not hold it up.
@@ -101,12 +99,7 @@ export class OpenSsh {
         if (proxycommand !== undefined && !route.jump) this.#proxies.set(keyOf(route), { proxycommand });
       });
       await execute({ log, route, command, ...how, temporaryKey, attempt, transcript, onLoggedIn: endTurn });
-      return transcript.result;
-    } catch (error) {
-      return { ...transcript.result, failure: failureOf(error) };
-    } finally {
-      held.end();
-    }
+    });
   }
 
   async presented(route: SshRoute, like: string[], timeout: Duration, deadline: Deadline): Promise<string> {

@@ -151,11 +151,14 @@ async function logInAndExecute(
   }
 }
 
-export async function run(hops: Hops, route: SshRoute, command: SshCommand, deadline: Deadline): Promise<SshResult> {
-  const transcript = new Transcript();
-  const held = new Holdings();
+export const run = (hops: Hops, route: SshRoute, command: SshCommand, deadline: Deadline) =>
+  transcribed((transcript, held) => logInAndExecute(hops, route, command, deadline, transcript, held));
+
+/** Never rejects: a failure goes beside what had arrived. */
+export async function transcribed(work: (transcript: Transcript, held: Holdings) => Promise<void>): Promise<SshResult> {
+  const [transcript, held] = [new Transcript(), new Holdings()];
   try {
-    await logInAndExecute(hops, route, command, deadline, transcript, held);
+    await work(transcript, held);
     return transcript.result;
   } catch (error) {
     return { ...transcript.result, failure: failureOf(error) };

@@ -178,22 +178,13 @@ interface Block {
   settings: Directive[];
 }
 
-const SETTINGS = new Set([
-  'hostname',
-  'port',
-  'user',
-  'identityfile',
-  'proxyjump',
-  'proxycommand',
-  'canonicalizehostname',
-  'canonicaldomains',
-]);
+const SETTING = /^(hostname|port|user|identityfile|proxyjump|proxycommand|canonicalizehostname|canonicaldomains)$/;
 
 /** Passing over one of these would have us dial another machine. No other keyword of ssh is within two letters of them. */
 const ROUTING = ['HostName', 'ProxyJump', 'ProxyCommand'];
 
 function refuseMisspelling({ keyword, place }: Directive): void {
-  if (SETTINGS.has(keyword)) return;
+  if (SETTING.test(keyword)) return;
   const meant = ROUTING.find((known) => leven(known.toLowerCase(), keyword) <= 2);
   if (meant) throw fault(place, `${keyword} is not a keyword of ssh. Did you mean ${meant}?`);
 }
@@ -220,7 +211,7 @@ async function readBlocks(top: Source): Promise<Block[]> {
       refuseMisspelling(directive);
       const { keyword, words } = directive;
       if (keyword === 'host' || keyword === 'match') block = open([...outer, directive]);
-      if (SETTINGS.has(keyword) && block.settings.push(directive) > MAX_SETTINGS_PER_BLOCK) {
+      if (SETTING.test(keyword) && block.settings.push(directive) > MAX_SETTINGS_PER_BLOCK) {
         throw fault(line, `a block has more settings than the limit of ${MAX_SETTINGS_PER_BLOCK}. Remove repeats.`);
       }
       if (keyword !== 'include') continue;
