@@ -5,11 +5,11 @@ import { UsageError } from '../../shared/model/errors.ts';
 import { type Access, type AssumedRole, type IamStatement, OWN_ACCOUNT } from '../../shared/providers/definition.ts';
 import { definitionOf } from '../../shared/providers/registry.ts';
 import { storeActions } from '../../shared/store/table.ts';
+import { allow } from '../../shared/transport/aws.ts';
 import { type FunctionKind, functionName, HOLD_ALIAS } from '../../shared/transport/lambda.ts';
 import { secretPermissions } from '../../shared/transport/secrets.ts';
 import { keyFilesOf } from '../../shared/transport/ssh/port.ts';
 import {
-  allow,
   attribute,
   FUNCTIONS,
   localArn,
@@ -98,7 +98,7 @@ export function statementsFor(kind: FunctionKind, config: Config, { name, table 
   };
   return [
     mayLog(functionName(name, kind)),
-    allow(storeActions, localArn('dynamodb', `table/${table}`)),
+    allow([...storeActions], localArn('dynamodb', `table/${table}`)),
     ...own[kind],
     ...(config.deploy.vpc ? VPC_STATEMENTS : []),
     ...scopeStatements(config, kind),

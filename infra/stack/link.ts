@@ -3,9 +3,9 @@
 import type { Config } from '../../shared/config/load.ts';
 import { LINK_ALIAS } from '../../shared/lambda/contract.ts';
 import { LONGEST_FORM } from '../../shared/runbook/link.ts';
+import { allow } from '../../shared/transport/aws.ts';
 import { functionName } from '../../shared/transport/lambda.ts';
 import {
-  allow,
   attribute,
   localArn,
   logGroupOf,

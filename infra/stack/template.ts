@@ -1,3 +1,4 @@
+import { allow } from '../../shared/transport/aws.ts';
 import type { FunctionKind } from '../../shared/transport/lambda.ts';
 
 export interface Resource {
@@ -37,8 +38,6 @@ export function localArn(service: string, resource: string) {
 export const rolePath = (stack: string) => `/lastcall/${stack}/`;
 
 export const policyOf = (Statement: object[]) => ({ Version: '2012-10-17', Statement });
-
-export const allow = (Action: readonly string[], Resource: unknown) => ({ Effect: 'Allow' as const, Action, Resource });
 
 export const TRUSTS_LAMBDA = policyOf([
   { Effect: 'Allow', Principal: { Service: 'lambda.amazonaws.com' }, Action: 'sts:AssumeRole' },

@@ -3,7 +3,7 @@ import type { SNSClient } from '@aws-sdk/client-sns';
 import { type AlertSettings, sinkBlocksOf } from '../model/alert-settings.ts';
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
-import { awsCall, awsSend, regionOfArn, unless, withReplyLimit } from '../transport/aws.ts';
+import { allow, awsCall, awsSend, regionOfArn, unless, withReplyLimit } from '../transport/aws.ts';
 import { secretPermissions } from '../transport/secrets.ts';
 import { EVENT_SOURCE, toEvent } from './event.ts';
 import { headline, textOf } from './message.ts';
@@ -111,15 +111,12 @@ export function alertPermissions(settings: AlertSettings) {
     .flat()
     .map((bus) => (bus.startsWith('arn:') ? bus : `arn:*:events:*:*:event-bus/${bus}`));
   return [
-    { Effect: 'Allow' as const, Action: ['sns:ListSubscriptionsByTopic', 'sns:Publish'], Resource: topics },
+    allow(['sns:ListSubscriptionsByTopic', 'sns:Publish'], topics),
     // For a topic under a customer's own key, whose id the config does not give.
-    {
-      Effect: 'Allow' as const,
-      Action: ['kms:GenerateDataKey', 'kms:Decrypt'],
-      Resource: topics.length > 0 ? '*' : [],
-      Condition: { StringEquals: { 'kms:EncryptionContext:aws:sns:topicArn': topics } },
-    },
-    { Effect: 'Allow' as const, Action: ['events:DescribeEventBus', 'events:PutEvents'], Resource: buses },
+    allow(['kms:GenerateDataKey', 'kms:Decrypt'], topics.length > 0 ? '*' : [], {
+      StringEquals: { 'kms:EncryptionContext:aws:sns:topicArn': topics },
+    }),
+    allow(['events:DescribeEventBus', 'events:PutEvents'], buses),
     ...secretPermissions(sinks.flatMap(({ webhook }) => webhook ?? [])),
   ].filter(({ Resource }) => Resource.length > 0);
 }

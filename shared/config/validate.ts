@@ -41,9 +41,10 @@ export function located(yaml: YamlFile, path: YamlPath, message: string): string
   return `${yaml.file}:${yaml.lineOf(path)}: ${message}`;
 }
 
+const allows = (shape: Shape, ...types: unknown[]) => shape.some(({ type }) => types.includes(type));
+
 /** YAML's scalars arrive as text. The schema, not their look, decides which of them are numbers, booleans or choices. */
 function typed(value: unknown, shape: Shape): unknown {
-  const allows = (type: string) => shape.some((form) => form.type === type);
   if (Array.isArray(value)) {
     const itemShape = shapeBelow(shape, 0);
     return value.map((item) => typed(item, itemShape));
@@ -58,9 +59,9 @@ function typed(value: unknown, shape: Shape): unknown {
   const choice = choicesOf(shape).find((one) => String(one).toLowerCase() === text.toLowerCase());
   if (choice !== undefined) return choice;
   if (shape.some((form) => form.type === 'string' && choicesOf([form]).length === 0)) return value;
-  if ((allows('number') || allows('integer')) && NUMBER.test(text)) return Number(text);
+  if (allows(shape, 'number', 'integer') && NUMBER.test(text)) return Number(text);
   const flag = parseBoolean(text);
-  return allows('boolean') && 'value' in flag ? flag.value : value;
+  return allows(shape, 'boolean') && 'value' in flag ? flag.value : value;
 }
 
 type Issue = z.core.$ZodIssue;
@@ -148,18 +149,17 @@ function problemOf(issue: Issue, value: unknown, shape: Shape, expected: string)
 }
 
 function wrongType(value: unknown, shape: Shape, expected: string): string {
-  const allows = (type: string) => shape.some((form) => form.type === type);
   if (typeof value !== 'string') {
-    const dash = allows('array') ? ' Start each entry with a dash.' : '';
-    const quotes = allows('string') ? ' If it is text that starts with [ or {, put it in quotes.' : '';
+    const dash = allows(shape, 'array') ? ' Start each entry with a dash.' : '';
+    const quotes = allows(shape, 'string') ? ' If it is text that starts with [ or {, put it in quotes.' : '';
     return `is a ${Array.isArray(value) ? 'list' : 'mapping'}. ${expected}${dash || quotes}`;
   }
   const choices = choicesOf(shape).map(String);
   if (choices.length > 0) return `is not one of the choices. ${expected}${didYouMean(value, choices)}`;
-  if (allows('number') || allows('integer')) {
-    return `is not a ${describeShape(shape)}. Write digits with no unit or comma, such as ${allows('number') ? '2.5' : '20'}.`;
+  if (allows(shape, 'number', 'integer')) {
+    return `is not a ${describeShape(shape)}. Write digits with no unit or comma, such as ${allows(shape, 'number') ? '2.5' : '20'}.`;
   }
-  if (allows('array')) return 'is not a list. Put it in brackets, as in [a, b].';
-  if (allows('boolean')) return `is neither true nor false. ${expected}`;
+  if (allows(shape, 'array')) return 'is not a list. Put it in brackets, as in [a, b].';
+  if (allows(shape, 'boolean')) return `is neither true nor false. ${expected}`;
   return 'is not a mapping. Write "key: value" lines under it, with a space after each colon.';
 }

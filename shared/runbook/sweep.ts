@@ -88,6 +88,7 @@ async function pingDeadMan({ installation, deadline }: CommandContext): Promise<
   }
 }
 
+/** `fetch` would refuse some ports, and a login in the URL. */
 async function get(url: string, signal: AbortSignal): Promise<number> {
   try {
     const request = (/^https:/i.test(url) ? https : http).get(url, { signal, agent: false });

@@ -129,3 +129,10 @@ export function regionalClients<Client extends SdkClient>(
     },
   };
 }
+
+/** A statement of an IAM policy. */
+export const allow = <Resource>(
+  Action: string[],
+  Resource: Resource,
+  Condition?: Record<string, Record<string, string | string[]>>,
+) => ({ Effect: 'Allow' as const, Action, Resource, ...(Condition && { Condition }) });

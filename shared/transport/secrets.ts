@@ -3,7 +3,7 @@ import type { Deadline } from '../model/deadline.ts';
 import { messageOf } from '../model/errors.ts';
 import { type Secrets, SSM_PREFIX } from '../model/secrets.ts';
 import { MINUTE, SECOND } from '../model/time.ts';
-import { awsErrorCode, awsSendOnce, regionOfArn } from './aws.ts';
+import { allow, awsErrorCode, awsSendOnce, regionOfArn } from './aws.ts';
 import { keepingAnswer } from './repeating.ts';
 
 /** Long enough that a sweep asks once, short enough that a rotated secret is soon used. */
@@ -62,13 +62,8 @@ export function secretPermissions(references: string[]) {
     .map((arn) => arn.replace(/\{[^}]*\}/g, '*'));
   if (arns.length === 0) return [];
   return [
-    { Effect: 'Allow' as const, Action: ['ssm:GetParameter'], Resource: arns },
+    allow(['ssm:GetParameter'], arns),
     // For a SecureString under a customer's own key, whose id the config does not give.
-    {
-      Effect: 'Allow' as const,
-      Action: ['kms:Decrypt'],
-      Resource: '*',
-      Condition: { StringLike: { 'kms:EncryptionContext:PARAMETER_ARN': arns } },
-    },
+    allow(['kms:Decrypt'], '*', { StringLike: { 'kms:EncryptionContext:PARAMETER_ARN': arns } }),
   ];
 }

@@ -1,4 +1,5 @@
 import { SSM_PREFIX } from '../../model/secrets.ts';
+import { allow } from '../../transport/aws.ts';
 import { secretPermissions } from '../../transport/secrets.ts';
 import type { IamStatement, ProviderDefinition } from '../definition.ts';
 import { networkChecks } from '../vm/schema.ts';
@@ -7,8 +8,8 @@ import { type AzureConfig, azureSchema, cloudOf, KEY } from './schema.ts';
 
 function permissions(config: AzureConfig): IamStatement[] {
   if (config.clientSecret !== undefined) return secretPermissions([config.clientSecret]);
-  const Condition = { 'ForAllValues:StringEquals': { 'sts:IdentityTokenAudience': cloudOf(config).audience } };
-  return [{ Effect: 'Allow', Action: ['sts:GetWebIdentityToken'], Resource: '*', Condition }];
+  const audience = { 'sts:IdentityTokenAudience': cloudOf(config).audience };
+  return [allow(['sts:GetWebIdentityToken'], '*', { 'ForAllValues:StringEquals': audience })];
 }
 
 function refusalsOf({ clientId, clientSecret }: AzureConfig): string[] {

@@ -1,4 +1,5 @@
 import { digest } from '../../model/text.ts';
+import { allow } from '../../transport/aws.ts';
 import { type Access, type IamStatement, OWN_ACCOUNT, type ScopeSettings } from '../definition.ts';
 import { reachableActions } from '../vm/abilities.ts';
 import { type Ec2Config, roleAccountOf } from './schema.ts';
@@ -21,32 +22,27 @@ const partitionOf = (region: string) =>
 
 const CALLS = { stop: ['StopInstances', 'StartInstances'], terminate: ['TerminateInstances'] };
 
-function onSelectedInstances(config: Ec2Config, actions: string[], instanceTypes: string[] | undefined): IamStatement {
+function onSelectedInstances(config: Ec2Config, actions: string[], instanceTypes?: string[]): IamStatement {
   const conditions = Object.entries(config.tags).map(([key, patterns]): [string, string[]] => [
     `aws:ResourceTag/${key}`,
     patterns.flatMap(iamPatterns),
   ]);
   if (instanceTypes) conditions.push(['ec2:InstanceType', instanceTypes.flatMap(iamPatterns)]);
   const account = roleAccountOf(config) ?? '*';
-  return {
-    Effect: 'Allow',
-    Action: actions,
-    Resource: config.regions.map((region) => `arn:${partitionOf(region)}:ec2:${region}:${account}:instance/*`),
-    ...(conditions.length > 0 && { Condition: { StringLike: Object.fromEntries(conditions) } }),
-  };
+  const instances = config.regions.map((region) => `arn:${partitionOf(region)}:ec2:${region}:${account}:instance/*`);
+  return allow(actions, instances, conditions.length > 0 ? { StringLike: Object.fromEntries(conditions) } : undefined);
 }
+
+const inRegions = ({ regions }: Ec2Config, actions: string[]) =>
+  allow(actions, '*', { StringEquals: { 'aws:RequestedRegion': regions } });
 
 /** To start an instance, its caller must let EC2 use the keys of its disks. Which keys those are is not known beforehand. */
 function diskKeyGrants({ regions }: Ec2Config): IamStatement {
-  return {
-    Effect: 'Allow',
-    Action: ['kms:CreateGrant'],
-    Resource: regions.map((region) => `arn:${partitionOf(region)}:kms:${region}:*:key/*`),
-    Condition: {
-      Bool: { 'kms:GrantIsForAWSResource': 'true' },
-      StringEquals: { 'kms:ViaService': regions.map((region) => `ec2.${region}.amazonaws.com`) },
-    },
-  };
+  const keys = regions.map((region) => `arn:${partitionOf(region)}:kms:${region}:*:key/*`);
+  return allow(['kms:CreateGrant'], keys, {
+    Bool: { 'kms:GrantIsForAWSResource': 'true' },
+    StringEquals: { 'kms:ViaService': regions.map((region) => `ec2.${region}.amazonaws.com`) },
+  });
 }
 
 /** What the names of a scope's documents start with, in any release. It stands for all that the config puts into them. */
@@ -60,32 +56,21 @@ export const documentArn = (region: string, account: string, name: string): stri
 function runCommandStatements(config: Ec2Config, scope: ScopeSettings): IamStatement[] {
   const documents = config.regions.map((region) => documentArn(region, OWN_ACCOUNT, `${documentPrefix(scope)}*`));
   return [
-    onSelectedInstances(config, ['ssm:SendCommand'], undefined),
-    { Effect: 'Allow', Action: ['ssm:SendCommand'], Resource: documents },
-    {
-      Effect: 'Allow',
-      Action: ['ssm:DescribeInstanceInformation', 'ssm:GetCommandInvocation'],
-      Resource: '*',
-      Condition: { StringEquals: { 'aws:RequestedRegion': config.regions } },
-    },
+    onSelectedInstances(config, ['ssm:SendCommand']),
+    allow(['ssm:SendCommand'], documents),
+    inRegions(config, ['ssm:DescribeInstanceInformation', 'ssm:GetCommandInvocation']),
   ];
 }
 
 export function deployerPermissions({ probe, regions, roleArn }: Ec2Config): IamStatement[] {
   const Action = ['ssm:CreateDocument', ...(roleArn ? ['ssm:ModifyDocumentPermission'] : [])];
   const Resource = regions.map((region) => documentArn(region, '*', 'lastcall-*'));
-  return probe === 'ssm' ? [{ Effect: 'Allow', Action, Resource }] : [];
+  return probe === 'ssm' ? [allow(Action, Resource)] : [];
 }
 
 /** What must be allowed in the account that holds the instances. With `roleArn`, this is that role's policy. */
 export function accountStatements(config: Ec2Config, scope: ScopeSettings, access: Access = 'act'): IamStatement[] {
-  const describe: IamStatement = {
-    Effect: 'Allow',
-    Action: access === 'list' ? [...LISTING] : [...LISTING, 'ec2:DescribeInstanceStatus'],
-    Resource: '*',
-    Condition: { StringEquals: { 'aws:RequestedRegion': config.regions } },
-  };
-  if (access === 'list') return [describe];
+  if (access === 'list') return [inRegions(config, LISTING)];
 
   const destructive = access === 'act' && scope.mode === 'enforce' ? reachableActions(scope.policy) : [];
   // An instance's attributes include its user data, so reading them is held to the selection too.
@@ -93,20 +78,16 @@ export function accountStatements(config: Ec2Config, scope: ScopeSettings, acces
     (call) => `ec2:${call}`,
   );
   return [
-    describe,
+    inRegions(config, [...LISTING, 'ec2:DescribeInstanceStatus']),
     onSelectedInstances(config, actions, config.instanceTypes),
     // These two have no condition key for the instance type.
     ...(config.probe === 'ssm' ? runCommandStatements(config, scope) : []),
-    ...(config.instanceConnect
-      ? [onSelectedInstances(config, ['ec2-instance-connect:SendSSHPublicKey'], undefined)]
-      : []),
+    ...(config.instanceConnect ? [onSelectedInstances(config, ['ec2-instance-connect:SendSSHPublicKey'])] : []),
     ...(destructive.includes('stop') ? [diskKeyGrants(config)] : []),
   ];
 }
 
 export function permissions(config: Ec2Config, scope: ScopeSettings, access: Access): IamStatement[] {
-  const priceList: IamStatement = { Effect: 'Allow', Action: ['pricing:GetProducts'], Resource: '*' };
-  return config.roleArn === undefined
-    ? [...accountStatements(config, scope, access), priceList]
-    : [{ Effect: 'Allow', Action: ['sts:AssumeRole'], Resource: config.roleArn }, priceList];
+  const own = config.roleArn ? [allow(['sts:AssumeRole'], config.roleArn)] : accountStatements(config, scope, access);
+  return [...own, allow(['pricing:GetProducts'], '*')];
 }

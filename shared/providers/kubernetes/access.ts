@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { messageOf } from '../../model/errors.ts';
 import { type Secrets, SSM_PREFIX } from '../../model/secrets.ts';
 import { oneOrMany, textLike } from '../../model/values.ts';
+import { allow } from '../../transport/aws.ts';
 import type { KubernetesClient } from '../../transport/kubernetes/client.ts';
 import { type Login, serverId } from '../../transport/kubernetes/login.ts';
 import { ALL_NAMESPACES } from '../../transport/kubernetes/resources.ts';
@@ -109,9 +110,8 @@ export async function openCluster(access: ClusterAccess, secrets: Secrets): Prom
 
 /** What may be done inside the cluster is up to its RBAC, so these are the same at every level of access. */
 export function accessPermissions({ eks, token, certificateAuthority }: ClusterAccess): IamStatement[] {
-  const allow = (action: string, Resource: string): IamStatement => ({ Effect: 'Allow', Action: [action], Resource });
-  if (eks?.roleArn) return [allow('sts:AssumeRole', eks.roleArn)];
-  if (eks) return [allow('eks:DescribeCluster', `arn:*:eks:${eks.region}:*:cluster/${eks.name}`)];
+  if (eks?.roleArn) return [allow(['sts:AssumeRole'], eks.roleArn)];
+  if (eks) return [allow(['eks:DescribeCluster'], `arn:*:eks:${eks.region}:*:cluster/${eks.name}`)];
   return secretPermissions([token, certificateAuthority].filter((value) => value !== undefined));
 }
 

@@ -2,10 +2,11 @@ import { z } from 'zod';
 import { messageOf } from '../../model/errors.ts';
 import { SSM_PREFIX } from '../../model/secrets.ts';
 import { printable } from '../../model/text.ts';
+import { allow } from '../../transport/aws.ts';
 import { FORWARDER_SOURCE } from '../../transport/events.ts';
 import { OBJECT_NAME } from '../../transport/kubernetes/resources.ts';
 import { secretPermissions } from '../../transport/secrets.ts';
-import type { DeployChecks, Discovery, EventKind, IamStatement, ProviderDefinition } from '../definition.ts';
+import type { DeployChecks, Discovery, EventKind, ProviderDefinition } from '../definition.ts';
 import { accessDeployChecks, accessPermissions, accessRole, APPLY_RBAC, openCluster } from './access.ts';
 import { KEY } from './detail.ts';
 import { type KubernetesConfig, kubernetesSchema } from './schema.ts';
@@ -66,7 +67,7 @@ async function discover(_files: string[], _folder: string, mayLogIn: boolean): P
 }
 
 /** For the nodes that workloads run on. */
-const PRICE_LIST: IamStatement = { Effect: 'Allow', Action: ['pricing:GetProducts'], Resource: '*' };
+const PRICE_LIST = allow(['pricing:GetProducts'], '*');
 
 const prometheusSecrets = ({ workloads }: KubernetesConfig) =>
   [workloads?.prometheus, workloads?.prometheusToken].filter((each) => each !== undefined);
