@@ -11,7 +11,7 @@ export default {
   // A ceiling for a stuck test, not a speed target.
   testTimeout: 240_000,
   // The suites with real servers spend much of their time waiting.
-  maxWorkers: 5,
+  maxWorkers: 4,
   testSequencer: '<rootDir>/test/rig/jest/sequencer.js',
   // A worker that leaves writes its compile cache.
   workerGracefulExitTimeout: 5000,

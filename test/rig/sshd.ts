@@ -20,15 +20,14 @@ export function makeKey({ type = 'ed25519', passphrase = '', options = [] } = {}
   const file = join(scratchFolder(), 'key');
   execFileSync('ssh-keygen', ['-q', '-t', type, '-N', passphrase, '-a', '1', '-C', 'test', '-f', file, ...options]);
   const publicKey = readFileSync(`${file}.pub`, 'utf8').trim();
+  let listed;
   return {
     file,
     privateKey: readFileSync(file, 'utf8'),
     publicKey,
     get hostKey() {
-      const fingerprint = execFileSync('ssh-keygen', ['-l', '-f', '-'], { input: publicKey, encoding: 'utf8' }).split(
-        ' ',
-      )[1];
-      return `${publicKey.split(' ')[0]} ${fingerprint}`;
+      listed ??= execFileSync('ssh-keygen', ['-l', '-f', '-'], { input: publicKey, encoding: 'utf8' });
+      return `${publicKey.split(' ')[0]} ${listed.split(' ')[1]}`;
     },
   };
 }

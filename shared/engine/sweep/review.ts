@@ -33,7 +33,7 @@ import { reread } from '../observe.ts';
 import { reviewPauses } from '../pauses.ts';
 import { type Prices, TroubleTally } from './trouble-tally.ts';
 
-export interface ScopeSweep {
+interface ScopeSweep {
   run: Run;
   listed: number;
   /** The targets and groups that have had a check handed out, if all of them are known. */
