@@ -1,6 +1,5 @@
 import { dirname, resolve } from 'node:path';
 import type { AlertSettings } from '../model/alert-settings.ts';
-import { remembered } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import type { LinkSettings } from '../model/link.ts';
 import { resolvePolicy, type ScopeRules } from '../model/policy.ts';
@@ -14,8 +13,6 @@ import { configSchema, DEFAULT_STORE_PATH, type ProviderBlock } from './schema.t
 import { resolveSsh } from './ssh.ts';
 import { formatPath, located, validateYaml } from './validate.ts';
 import { MOST_YAML_BYTES, parseYaml, type YamlPath } from './yaml.ts';
-
-const schemaFor = remembered(configSchema);
 
 /** A scope as the config gives it, apart from its provider's block. */
 export interface ScopeSettings extends ScopeRules {
@@ -59,7 +56,7 @@ export async function loadConfig(file: string, providers: readonly ProviderBlock
 /** Reads no file: `file` names the text in messages, and its folder is where relative paths start. */
 export function parseConfig(text: string, file: string, providers: readonly ProviderBlock[]): Config {
   const yaml = parseYaml(text, file);
-  const written = validateYaml(yaml, schemaFor(providers));
+  const written = validateYaml(yaml, configSchema(providers));
   const refuse = (path: YamlPath, problem: string) =>
     new UsageError(located(yaml, path, `${formatPath(path)} ${problem}`));
 

@@ -1,5 +1,4 @@
 import type { z } from 'zod';
-import { remembered } from '../model/collections.ts';
 import { UsageError } from '../model/errors.ts';
 import { counted } from '../model/text.ts';
 import { parseBoolean, quoted } from '../model/values.ts';
@@ -19,11 +18,9 @@ import type { YamlFile, YamlPath } from './yaml.ts';
 const MOST_LISTED = 5;
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
-const shapeOfSchema = remembered((schema: z.ZodType) => shapeOf(inputJsonSchema(schema)));
-
 /** Gives the schema's output, or throws one `UsageError` with the file, line, key, value, cause and fix. */
 export function validateYaml<T>(yaml: YamlFile, schema: z.ZodType<T>): T {
-  const shape = shapeOfSchema(schema);
+  const shape = shapeOf(inputJsonSchema(schema));
   const result = schema.safeParse(typed(yaml.value, shape), { error: () => NO_OWN_MESSAGE });
   if (result.success) return result.data;
 

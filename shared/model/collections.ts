@@ -32,8 +32,8 @@ export function entryIn<K, V>(
   return value;
 }
 
-export function remembered<T, Key = string>(make: (key: Key) => T): (key: Key) => T {
-  const made = new Map<Key, T>();
+export function remembered<T>(make: (key: string) => T): (key: string) => T {
+  const made = new Map<string, T>();
   return (key) => entryIn(made, key, () => make(key));
 }
 
