@@ -139,6 +139,27 @@ describeWith(
   );
 
   test.concurrent(
+    'a process is left out while it starts a program, and is read after its parent',
+    onMachine(async (machine) => {
+      const job = (pid, parent, state) =>
+        `${pid} (job) ${state} ${parent} ${pid} 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 0 0 0 0`;
+      write(machine, {
+        'proc/100/stat': job(100, 99, 'S'),
+        'proc/100/cmdline': 'child',
+        'proc/99/stat': job(99, 1, 'S'),
+        'proc/99/cmdline': 'parent',
+        'proc/7/stat': job(7, 1, 'R'),
+        'proc/8/stat': job(8, 1, 'S'),
+        'proc/self/cmdline': 'awk\0-v\0',
+      });
+      machine.program('stat', "#!/bin/sh\nprintf '%s 0\\n' 100 7 8 99");
+      machine.program('awk', `#!/bin/sh\ncd ${machine.folder}/proc && exec mawk "$@"`);
+      const { processes } = (await look(machine, { pair: false })).observation.running;
+      expect(processes.map(({ pid }) => pid)).toEqual([99, 100, 8]);
+    }),
+  );
+
+  test.concurrent(
     'a crowded machine, by stand-ins for its files, loses no kernel time, process or connection',
     onMachine(async (machine) => {
       // One read gives all of this table, as in gVisor. To gawk, its two addresses are both the number infinity.

@@ -97,7 +97,8 @@ function say_ports(rows, row, n, s, f, connections, port, ports) {
 '
 
 # The limits keep the answer well under what a client will take. Past the one on text, a process goes by its short name.
-# A process with no command line has most often just ended. It is listed if it is still there and not exiting (flag 4).
+# A parent is read before its child, which would otherwise pass for an orphan if both ended in between. A process with
+# no command line is most often ending (flag 4) or starting a program, so it is listed only if it rests that way.
 # What the shell needs to know comes before the block. The arguments are the first read of the TCP table, the units that
 # are restarting, and then each pid and its owner.
 list_processes='
@@ -121,9 +122,15 @@ function say_wakeups(part, f) {
   if (split(whole(pid "/status"), part, "\nvoluntary_ctxt_switches:") == 2 && split(part[2], f, " ")) say("wakeups " pid " " f[1])
 }
 function say_process(folder, uid, s) {
+  if (!(folder in unread)) return
+  uid = unread[folder]; delete unread[folder]
   if (!stat(folder)) return
+  if ($2 in unread) { say_process($2); if (!stat(folder)) return }
   if (index(name, "sshd") == 1 || name == "nvidia-smi") suspects = suspects " /proc/" pid "/comm"
-  if ($1 != "Z" && (s = arguments(pid)) == "" && (!stat(folder) || $7 % 8 >= 4)) return
+  if ($1 != "Z" && (s = arguments(pid)) == "") {
+    if (!stat(folder) || $7 % 8 >= 4) return
+    if ((s = arguments(pid)) == "" && $1 ~ /[RD]/) return
+  }
   if (name ~ /[^!-$&-~]/) gsub(/[^!-$&-~]/, "?", name)
   if (name == "atd") has_atd = 1
   if (pid == 1) has_init = 1
@@ -149,7 +156,8 @@ BEGIN {
   say_ports(ARGV[1])
   say_uptime()
   RS = "\001"; nul = sprintf("%c", 0); loses_nul = !index(arguments("self"), "\t-v\t")
-  for (n = 3; n < ARGC; n += 2) say_process(ARGV[n], ARGV[n + 1])
+  for (n = 3; n < ARGC; n += 2) unread[ARGV[n]] = ARGV[n + 1]
+  for (n = 3; n < ARGC; n += 2) say_process(ARGV[n])
   RS = "\n"
   say(sprintf("kernel %.0f", kernel))
   while ((getline s <"/etc/passwd") > 0) if (split(s, f, ":") > 2 && f[3] in uids && f[1] ~ /^[!-~]+$/) say("user " f[3] " " f[1])
