@@ -10,15 +10,19 @@ const ROUNDS = 3;
 export default async function scanWithStalls() {
   const faults = Object.keys(STALL_PHASES);
   const stalling = await Promise.all(
-    loopbackHosts(STALLED, 3).map((host, n) => startStalling(faults[n % faults.length], { host })),
+    loopbackHosts(STALLED, 3).map((host, n) =>
+      startStalling(faults[n % faults.length], { host, output: '@lastcall began\n' }),
+    ),
   );
+  // A start-up file could explain a stall before the probe has begun.
+  const unknown = stalling.filter(({ fault }) => fault === 'exec').length;
   try {
     await withFleet(HOSTS, async (fleet) => {
       // Last in the list is the worst place: the healthy hosts are done, and nothing overlaps with the wait.
       const mixed = [...fleet.addresses.slice(STALLED), ...stalling];
       const results = await inRounds(ROUNDS, {
         healthy: () => timeScan(fleet, fleet.addresses, { idle: HOSTS }),
-        stalled: () => timeScan(fleet, mixed, { idle: HOSTS - STALLED, hung: STALLED }),
+        stalled: () => timeScan(fleet, mixed, { idle: HOSTS - STALLED, hung: STALLED - unknown, unknown }),
       });
       const [healthy, stalled] = Object.values(results).map((scans) => median(scans.map(({ seconds }) => seconds)));
       note(

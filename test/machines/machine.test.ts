@@ -330,7 +330,7 @@ describeWith('sshd', 'namespaces')('the probe, over OpenSSH', () => {
       'a script that is stuck ends itself, with its children, after the client has gone',
       onMachine(async (machine) => {
         machine.program('awk', '#!/bin/sh\ntouch ~/stuck; exec sleep 600');
-        const stdin = scriptWith({ pair: false, timeout: MINUTE }, { limit: 4 });
+        const stdin = scriptWith({ pair: true, timeout: MINUTE }, { list_limit: 2, limit: 2 });
         const run = ssh.run(machine.route, { command: PROBE_COMMAND.join(' '), stdin, timeout: MINUTE }, ample());
         await until('the script to stick', () => readdirSync(machine.home).includes('stuck'));
         machine.run('kill -9 $(ps -A -o pid=,args= | awk "/root@nott[y]/ { print \\$1 }") 2>/dev/null || true');

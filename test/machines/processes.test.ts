@@ -198,6 +198,14 @@ describeWith(
   );
 
   test.concurrent(
+    "a slow GPU is not held to the list's limit",
+    onMachine(async (machine) => {
+      machine.nvidiaSmi({ output: '0, 0, 1\n', script: 'while pgrep -xf "sleep 17" >/dev/null; do sleep 0.05; done' });
+      expect((await look(machine, { waits: { list_limit: 17 } })).verdict).toBe('idle');
+    }),
+  );
+
+  test.concurrent(
     'an awk that gives up, as mawk does when a process ends under its read, is run once more',
     onMachine(async (machine) => {
       const failing = (times) =>

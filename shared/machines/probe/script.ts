@@ -67,7 +67,7 @@ export function probeScript({ pair, timeout, inPod, progressFile }: ProbeOptions
     limit: seconds(limit),
     pause: pair ? seconds(pause) : '',
     gpu_limit: seconds(gpu),
-    list_limit: seconds(list),
+    list_limit: seconds(pair ? pause + list : list),
     witness_limit: seconds(witness),
     file_limit: seconds(file),
     in_pod: inPod ? '1' : '',

@@ -32,7 +32,7 @@ const clues = asked.flatMap(({ clues = [' '] }) => clues);
 // BusyBox's awk compiles an expression that is held in a variable anew for every line.
 const matches = (command: string) => `s ~ /${command.replaceAll('/', '\\/')}/`;
 const rules = asked.map(({ id, command }) => `if (${matches(command)}) kind[pid] = "${id}"`).join('; ');
-const anyOfThem = matches(asked.map(({ command }) => command).join('|'));
+const anyOfThem = matches(clues.map((clue) => clue.replace(/[^\w-]/g, '.')).join('|'));
 
 /** Their part of the probe's script. */
 export const witnessScript = [

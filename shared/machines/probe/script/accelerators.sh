@@ -142,13 +142,16 @@ find_opaque() {
   done
 }
 
-read_accelerators() {
+find_accelerators() {
   count_nvidia
   read_amd
   find_opaque
   if ! command -v nvidia-smi >/dev/null; then smi=absent; elif nvidia_is_stuck; then smi=stuck; else smi=asked; fi
   say smi "$smi"
   seal accelerators
+}
+
+read_accelerators() {
   [ "$smi" = asked ] || [ -n "$held" ] || return 0
   announce_wait
   within "$gpu_limit" query_devices || seal nvidia-timeout

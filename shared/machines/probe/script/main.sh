@@ -1,8 +1,8 @@
 # Reads how busy a Linux machine is. It writes nothing, needs no root, and uses builtins wherever it can.
 #
-# The caller sets, in seconds, `limit` (the whole run), `pause` (between two samples; empty for one), `gpu_limit`,
-# `list_limit`, `witness_limit` and `file_limit`; and `in_pod` and `progress_file`, which may be empty. It sends the other files of this folder first, and
-# removes whole-line comments and indentation.
+# The caller sets, in seconds, `pause` (between two samples; empty for one), `list_limit` (for a try with the list of
+# processes), `limit` (for one without), `gpu_limit`, `witness_limit` and `file_limit`; and `in_pod` and `progress_file`,
+# which may be empty. It sends the other files of this folder first, and removes whole-line comments and indentation.
 # shellcheck shell=sh disable=SC2015,SC2154,SC2317,SC3013
 
 probe() {
@@ -15,10 +15,13 @@ probe() {
     sleep "$pause"
     sample second
   fi
-  read_processes
+  [ -n "$is_second_try" ] || read_processes
   read_sessions
   seal sessions
   read_hook
+  find_accelerators
+  # Whatever can hang from here on has a limit of its own.
+  lift_limit
   if [ -n "$progress_file" ]; then
     announce_wait
     within "$file_limit" read_progress || { say unread its file system did not answer && seal progress; }
@@ -47,12 +50,16 @@ main() {
   PATH=$PATH:/usr/bin:/bin:/usr/local/bin:/usr/local/nvidia/bin:/opt/bin:/run/current-system/sw/bin:/usr/lib/wsl/lib
   # Where device files are looked for, other than pseudo-terminals. Test hosts cannot have a /dev of their own.
   root=${LASTCALL_ROOT-}
-  body='' out='' own_proc='' contained='' suspects='' cpu_cgroup='' io_cgroup=''
+  body='' out='' notes='' is_second_try='' own_proc='' contained='' suspects='' cpu_cgroup='' io_cgroup=''
   [ /proc/self -ef /proc/$$ ] && own_proc=1
   if [ -n "$in_pod" ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] || [ -e /run/systemd/container ] ||
     [ -d /var/run/secrets/kubernetes.io ]; then
     contained=1
   fi
+  within "$list_limit" probe && return
+  # Reading a command line waits for ever on a process that is stuck with its memory locked.
+  seal processes-timeout
+  is_second_try=1
   within "$limit" probe
 }
 

@@ -121,11 +121,11 @@ function unit(n, line) {
 function say_wakeups(part, f) {
   if (split(whole(pid "/status"), part, "\nvoluntary_ctxt_switches:") == 2 && split(part[2], f, " ")) say("wakeups " pid " " f[1])
 }
-function say_process(folder, uid, s) {
+function say_process(folder, depth, uid, s) {
   if (!(folder in unread)) return
   uid = unread[folder]; delete unread[folder]
   if (!stat(folder)) return
-  if ($2 in unread) { say_process($2); if (!stat(folder)) return }
+  if ($2 in unread && depth < 16) { say_process($2, depth + 1); if (!stat(folder)) return }
   if (index(name, "sshd") == 1 || name == "nvidia-smi") suspects = suspects " /proc/" pid "/comm"
   if ($1 != "Z" && (s = arguments(pid)) == "") {
     if (!stat(folder) || $7 % 8 >= 4) return
@@ -176,21 +176,10 @@ BEGIN {
 # mawk gives up if a process ends between the opening of its file and the read.
 twice() { "$@" || "$@"; }
 
+# awk prints only to this shell, which can be killed, so that one which hangs for good does not hold the probe's output.
 run_list() {
-  list=$(exec awk -v block=processes -v clues="$clues" -v systemd="$systemd" -v ssh_port="${connection##* }" \
-    "$send_block$read_stat$read_command$read_sockets$list_processes" "$@")
-}
-
-# awk prints to this shell, which can be killed, so that one which hangs for good holds no pipe that others wait on.
-# gVisor would give a larger read the whole TCP table, which can be too long for an argument.
-print_processes() {
-  cd /proc || return
-  connection=${SSH_CONNECTION-} systemd='' restarting=''
-  if [ -d /run/systemd/system ]; then
-    systemd=1 restarting=$(exec timeout 1 systemctl list-units --type=service --state=auto-restart --plain --no-legend)
-  fi
-  twice run_list "$(exec dd if=net/tcp bs=4k count=1)" "$restarting" $(exec stat -c '%n %u' [0-9]*)
-  printf %s "$list"
+  process_list=$(cd /proc && exec awk -v block=processes -v clues="$clues" -v systemd="$systemd" \
+    -v ssh_port="${connection##* }" "$send_block$read_stat$read_command$read_sockets$list_processes" "$@")
 }
 
 # The start of a pair, so that CPU time can be traced to the processes that used it.
@@ -198,12 +187,15 @@ read_times() {
   twice awk -v block=times "$send_block$read_stat$list_times" /proc/[0-9]*
 }
 
-# Reading a command line waits for ever on a process that is stuck with its memory locked.
 read_processes() {
-  notes=
   command -v awk >/dev/null || { say missing awk && seal processes && return; }
   announce_wait
-  process_list=$(within "$list_limit" print_processes) || { seal processes-timeout && return; }
+  connection=${SSH_CONNECTION-} systemd='' restarting=''
+  if [ -d /run/systemd/system ]; then
+    systemd=1 restarting=$(exec timeout 1 systemctl list-units --type=service --state=auto-restart --plain --no-legend)
+  fi
+  # gVisor would give a larger read the whole TCP table, which can be too long for an argument.
+  twice run_list "$(exec dd if=/proc/net/tcp bs=4k count=1)" "$restarting" $(cd /proc && exec stat -c '%n %u' [0-9]*)
   printf '%s\n' "$process_list"
   notes=${process_list%%"$nl"@*}
 }

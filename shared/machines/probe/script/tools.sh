@@ -84,3 +84,9 @@ within() {
   end_tree "$job"
   return 1
 }
+
+# For the command of `within`, which is then waited for however long it takes.
+lift_limit() {
+  trap - EXIT
+  kill -9 "$timer"
+}
