@@ -40,7 +40,7 @@ for samples in 1 2; do
   for ((n = 0; n < runs; n++)); do
     for tools; do
       echo -n "$samples $tools "
-      { time PATH=$tools:/usr/bin sh -s lastcall-probe <<<"$text" >$script.out; } 2>&1
+      { time PATH=$tools:/usr/bin sh -s lastcall-probe >&3; } <<<"$text" 3>$script.out 2>&1
       [ "$(grep -c '^p ' $script.out)" -ge $bystanders ] && grep -q '^port 22 ' $script.out || exit
     done
   done

@@ -1,5 +1,6 @@
 // `npm run bench` runs every benchmark, and `npm run bench -- stalls scale` those that are named.
 import '../rig/environment.ts';
+import { execFileSync } from 'node:child_process';
 import { cpus, loadavg, release, totalmem, type } from 'node:os';
 import { messageOf } from '../../shared/model/errors.ts';
 import prepareRig from '../rig/jest/global-setup.js';
@@ -38,9 +39,10 @@ if (unknown) {
 
 const load = () => `load ${loadavg()[0].toFixed(1)}`;
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
-console.log(`${cpus().length} × ${cpus()[0].model}, ${memory}, ${type()} ${release()}, Node ${process.version}`);
-
 prepareRig({ rootDir: ROOT });
+// The rig has chosen the Node that everything measured runs on.
+const node = execFileSync(process.execPath, ['--version'], { encoding: 'utf8' }).trim();
+console.log(`${cpus().length} × ${cpus()[0].model}, ${memory}, ${type()} ${release()}, Node ${node}`);
 process.once('SIGINT', () => process.exit(130)).once('exit', removeScratch);
 
 const failed = [];
