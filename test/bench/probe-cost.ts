@@ -78,6 +78,8 @@ export default async function probeCosts() {
     const init = ['sh', '-c', '"$@"; exit', 'init'];
     const output = execFileSync('unshare', ['--net', '--pid', '--fork', '--mount-proc', ...init, ...command], {
       encoding: 'utf8',
+      // A login's, and not the hundred variables that npm adds.
+      env: { PATH: '/usr/sbin:/usr/bin', LANG: 'C.UTF-8', HOME: folder },
     });
     const rows = output.split('\n').map((line) => line.split(' '));
     for (const [name, tools] of Object.entries(systems)) {
