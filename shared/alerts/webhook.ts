@@ -1,9 +1,10 @@
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
+import { networkCode } from '../model/errors.ts';
 import type { Secrets } from '../model/secrets.ts';
 import type { Json } from '../model/target.ts';
 import { formatDuration, type Instant } from '../model/time.ts';
-import { networkCode, retryAfter, takeLogin } from '../transport/http.ts';
+import { retryAfter, takeLogin } from '../transport/http.ts';
 import { toEvent } from './event.ts';
 import { clipped, linkIn, messageLines, textOf } from './message.ts';
 import { LONGEST_SINK_CALL, outlastingFailures, PassingFailure, type Sink, SinkError } from './sink.ts';

@@ -1,17 +1,10 @@
 // What the clients of HTTP APIs share.
 import { unescape } from 'node:querystring';
-import { z } from 'zod';
 import { printable } from '../model/text.ts';
 import { type Duration, type Instant, MINUTE, SECOND } from '../model/time.ts';
 
 /** A wrong header must not silence a long-running process for good. */
 const LONGEST_RETRY_AFTER = 15 * MINUTE;
-
-const coded = z.object({ code: z.string() });
-const networkError = z.union([coded, z.object({ cause: coded }).transform(({ cause }) => cause)]);
-
-/** Only the code, since the message can quote a URL or a header. */
-export const networkCode = (error: unknown): string => networkError.safeParse(error).data?.code ?? 'network error';
 
 /** Seconds, or an HTTP date. */
 export function retryAfter(headers: Headers, now: Instant): Duration {

@@ -1,9 +1,10 @@
 // A client for a cloud's JSON API.
 import type { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
+import { networkCode } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 import { type Duration, formatDuration, type Instant, SECOND } from '../model/time.ts';
-import { networkCode, parseJson, quote, retryAfter } from './http.ts';
+import { parseJson, quote, retryAfter } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
 import { retrying } from './repeating.ts';
 

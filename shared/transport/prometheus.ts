@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
-import { messageOf } from '../model/errors.ts';
+import { messageOf, networkCode } from '../model/errors.ts';
 import type { Secrets } from '../model/secrets.ts';
 import { type Duration, type Instant, SECOND } from '../model/time.ts';
-import { networkCode, parseJson, quote, takeLogin } from './http.ts';
+import { parseJson, quote, takeLogin } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
 
 const LARGEST_ANSWER = 64 * 2 ** 20;
