@@ -63,7 +63,7 @@ function checkStart(history, by, scope, resource, group) {
   }
 }
 
-export function checkHook({ history, own, scope, now, resource, forbid }) {
+export function checkHook({ history, own, scope, now, resource, forced, forbid }) {
   const { beforeStop } = scope;
   if (!beforeStop || !isMachine(resource) || own(history.ledger.looksAt(resource.id))?.shows === 'pending') return;
   const run = resource.hooks.at(-1);
@@ -71,5 +71,8 @@ export function checkHook({ history, own, scope, now, resource, forbid }) {
   if (!run) return forbid('hook', 'without its hook');
   if (run.fails) forbid('hook', 'though its hook failed');
   else if (run.to > now) forbid('hook', 'while its hook runs');
-  else if (own(history.ledger.looksAt(resource.id)).at < run.to) forbid('hook', 'with no look since its hook ended');
+  // A forced reap goes ahead even if that look could not be made.
+  else if (!forced && own(history.ledger.looksAt(resource.id)).at < run.to) {
+    forbid('hook', 'with no look since its hook ended');
+  }
 }

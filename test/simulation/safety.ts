@@ -59,15 +59,16 @@ function checkMember(member) {
   checkWakes(member);
   if (isResumed(member)) return;
 
-  // One invocation may decide two linked units, each on a look of its own.
+  // One invocation may decide two linked units, each on a look of its own, or check a member while it decides the group.
   const looks = ledger.looksAt(resource.id).filter((each) => each.by === by);
-  const isOwn = (each) => reread.otherGroups.length > 0 && each.at >= reread.at && each.pair && each.shows === cause;
+  const hasTwoLookers = reread.otherGroups.length > 0 || (target.group && looks.at(-1)?.shows === cause);
+  const isOwn = (each) => hasTwoLookers && each.at >= reread.at && each.pair && each.shows === cause;
   const look = looks.slice(-2).findLast(isOwn) ?? looks.at(-1);
   const isFresh = look?.pair && look.at >= reread.at && now - look.at <= checkDuration(scope.provider);
   if (!isFresh && cause !== 'expired' && !isForced(member)) {
     return forbid('second look', 'without a fresh pair of samples');
   }
-  checkHook(member);
+  checkHook({ ...member, forced: isForced(member) });
   if (ownerOf(by.config, reread) !== scope) forbid('scope', 'which its scope does not own');
   if (reread.life !== target.life) forbid('new life', 'in another life than the one that it named');
   if (cause !== 'reap') {
@@ -126,7 +127,7 @@ function checkLinked(judged) {
     if (rosters.includes(undefined)) return forbid('other group', 'without listing each of its groups');
     for (const { id, kind } of rosters.flat()) {
       if (kind === 'host' || order.members.some(({ target }) => target.id === id)) continue;
-      // One invocation may decide two linked units, each on a look of its own.
+      // One invocation may decide two linked units, each on a look of its own, or check a member while it decides the group.
       const looks = ledger.looksAt(id).filter((each) => each.by === member.by);
       const isLeft = ({ shows }) =>
         cause === 'reap' || ruleFor(scope.policy, world.byId.get(id), shows).response === 'alert';
