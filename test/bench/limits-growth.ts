@@ -47,7 +47,8 @@ async function load(count, files) {
   const args = ['hold', `${address(count - 1)}:1`, '--for', '1h'];
   const named = files.machines?.includes('gpu0') ? args.with(1, `gpu${count - 1}`) : args;
   const result = await measureCli(named, { cwd: scratchFolder(files) });
-  if (result.status !== 0) throw new Error(`${count} hosts did not load: ${result.stderr}`);
+  // That is said once the hold is written, since nothing sweeps this store.
+  if (!result.stderr.includes('has no effect yet')) throw new Error(`${count} hosts did not load: ${result.stderr}`);
   return { count, ...result };
 }
 
