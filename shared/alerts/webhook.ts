@@ -1,7 +1,6 @@
 import type { Alert } from '../model/alert.ts';
 import type { Deadline } from '../model/deadline.ts';
-import { networkCode } from '../model/errors.ts';
-import type { Secrets } from '../model/secrets.ts';
+import { networkCode, type Secrets } from '../model/secrets.ts';
 import type { Json } from '../model/target.ts';
 import { formatDuration, type Instant } from '../model/time.ts';
 import { retryAfter, takeLogin } from '../transport/http.ts';

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Deadline } from './deadline.ts';
 import type { Parsed } from './values.ts';
 
@@ -19,3 +20,9 @@ export function parseSecret(text: string, otherwise: (text: string) => Parsed<st
     ? { value: SSM_PREFIX + name }
     : { problem: 'does not name an SSM parameter. Write it as ssm:/lastcall/name.' };
 }
+
+const coded = z.object({ code: z.string() });
+const networkError = z.union([coded, z.object({ cause: coded }).transform(({ cause }) => cause)]);
+
+/** Only the code, since the message can quote a URL or a header. */
+export const networkCode = (error: unknown): string => networkError.safeParse(error).data?.code ?? 'network error';

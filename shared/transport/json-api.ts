@@ -1,7 +1,7 @@
 // A client for a cloud's JSON API.
 import type { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
-import { networkCode } from '../model/errors.ts';
+import { networkCode } from '../model/secrets.ts';
 import { printable } from '../model/text.ts';
 import { type Duration, formatDuration, type Instant, SECOND } from '../model/time.ts';
 import { parseJson, quote, retryAfter } from './http.ts';

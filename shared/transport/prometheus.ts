@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Deadline } from '../model/deadline.ts';
-import { messageOf, networkCode } from '../model/errors.ts';
-import type { Secrets } from '../model/secrets.ts';
+import { messageOf } from '../model/errors.ts';
+import { networkCode, type Secrets } from '../model/secrets.ts';
 import { type Duration, type Instant, SECOND } from '../model/time.ts';
 import { parseJson, quote, takeLogin } from './http.ts';
 import { readText, TooLarge } from './read-limited.ts';
