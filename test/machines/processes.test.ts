@@ -5,7 +5,7 @@ import { probeScript } from '../../shared/machines/probe/script.ts';
 import { describeWith } from '../rig/suite.ts';
 import { toolHome } from '../rig/tools.js';
 import { until } from '../rig/wait.ts';
-import { connect, look, onMachine, processesOf, startInside, write } from './support.ts';
+import { assess, connect, look, onMachine, processesOf, startInside, write } from './support.ts';
 
 const programs = ({ work }) => work.map(({ program }) => program).sort();
 
@@ -102,6 +102,12 @@ describeWith(
       person.type('exec 3<> <(:); >typed; while :; do read -t 0.05 -u 3; done\n');
       await until('the loop', () => existsSync(join(machine.home, 'typed')));
       expect(await twoLooks()).toMatchObject({ verdict: 'quiet', work: [{ program: 'bash' }] });
+
+      // The earlier look may catch it awake.
+      const { observation } = await look(machine);
+      for (const process of observation.running.processes) if (process.hasTerminal) process.state = 'R';
+      const next = await look(machine, { after: assess(observation) });
+      expect(next).toMatchObject({ verdict: 'quiet', work: [{ program: 'bash' }] });
     }),
   );
 

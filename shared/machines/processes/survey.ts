@@ -94,10 +94,12 @@ function testimonySignal(testimony: Testimony, { background }: Sorted): Signal[]
 }
 
 /** A shell at its prompt never wakes by itself. One that does is running a loop that was typed there. */
-function loopsAtPrompts({ background }: Sorted, earlier: Marks): { shells: Named[]; marks: Marks } {
-  const prompts = background.filter(
-    ({ role, command, wakeups, forked }) =>
-      (role === 'prompt' || role === 'wrapper') && command.shell === 'input' && wakeups !== undefined && !forked,
+function loopsAtPrompts({ all }: Sorted, earlier: Marks): { shells: Named[]; marks: Marks } {
+  // One that is caught awake is work already. It is marked too, or the next look could take it for resting.
+  const isAlone = ({ role, children }: Named) =>
+    role === 'prompt' || role === 'wrapper' || (role === 'work' && children.length === 0);
+  const prompts = all.filter(
+    (shell) => isAlone(shell) && shell.command.shell === 'input' && shell.wakeups !== undefined && !shell.forked,
   );
   if (prompts.length === 0) return { shells: [], marks: {} };
   const marks = {
@@ -105,7 +107,8 @@ function loopsAtPrompts({ background }: Sorted, earlier: Marks): { shells: Named
     promptWakeups: sumBy(prompts, ({ wakeups = 0 }) => wakeups),
   };
   const woke = marks.prompts === earlier.prompts && marks.promptWakeups !== earlier.promptWakeups;
-  return { shells: woke ? prompts.sort((a, b) => (b.wakeups ?? 0) - (a.wakeups ?? 0)).slice(0, 1) : [], marks };
+  const busiest = woke ? prompts.sort((a, b) => (b.wakeups ?? 0) - (a.wakeups ?? 0)).slice(0, 1) : [];
+  return { shells: busiest.filter(({ role }) => role !== 'work'), marks };
 }
 
 /** One entry for each program and user, those that have used the most CPU first. */
